@@ -1,0 +1,1 @@
+"""Q-learning on arrays: networks, decomposed replay, SSD-RL and DQN."""

@@ -1,0 +1,1 @@
+"""The preset scenarios, installed as `dcsim.presets`."""

@@ -1,0 +1,1 @@
+"""A multi-process simulator for data-center workload."""

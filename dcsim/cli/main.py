@@ -1,0 +1,27 @@
+"""The `dcsim` command. Commands import what they need when they run, so that help is quick."""
+
+from typing import Any
+
+import click
+
+from dcsim.cli.trace import trace
+from dcsim.errors import RunError, UserError
+from trace_tools.errors import TraceError
+
+
+class Commands(click.Group):
+    """A group that reports expected failures as one message."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly on this one
+        except (UserError, RunError, TraceError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=Commands, commands=[trace])
+@click.version_option(package_name="dcsim")
+def main() -> None:
+    """Simulate data-center workload on real traces and compare allocation policies."""

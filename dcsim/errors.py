@@ -1,0 +1,9 @@
+"""The errors that end a command with a message in place of a traceback."""
+
+
+class UserError(ValueError):
+    """A config, option or policy can't be used. The message names the cause and the cure."""
+
+
+class RunError(RuntimeError):
+    """A run broke off. The message names the process and what happened to it."""

@@ -1,0 +1,1 @@
+"""The scenario, its arrivals, the dynamics of a site and the accounting."""

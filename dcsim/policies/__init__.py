@@ -1,0 +1,1 @@
+"""Whatever picks a site for a job: heuristics, learners and users' own classes."""

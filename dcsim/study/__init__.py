@@ -1,0 +1,1 @@
+"""Whole jobs: simulate, train and compare, with their statistics and stored results."""

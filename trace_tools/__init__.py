@@ -1,0 +1,1 @@
+"""Cluster traces in, per-machine CPU series in Parquet out."""

@@ -1,0 +1,58 @@
+"""One machine's CPU series, and the summary by which machines are chosen."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+# Series files store profiles, so a change to either of these needs a new format version.
+MAX_GAP_S = 1_800
+COVERAGE_BIN_S = 300
+
+
+@dataclass(frozen=True)
+class Machine:
+    """The bins that have a sample: their starts (int64, rising) and their means (float32)."""
+
+    machine_id: str
+    time_s: np.ndarray
+    cpu_pct: np.ndarray
+
+    def stretches(self, step_s: int) -> list[tuple[int, int]]:
+        """Return the (start, end) of each part of the series that lies between long holes."""
+        before_hole = np.flatnonzero(np.diff(self.time_s) > step_s + MAX_GAP_S)
+        starts = self.time_s[np.append(0, before_hole + 1)]
+        ends = self.time_s[np.append(before_hole, -1)] + step_s
+        return list(zip(starts.tolist(), ends.tolist(), strict=True))
+
+    def profile(self, step_s: int) -> "Profile":
+        coarse = self.time_s // COVERAGE_BIN_S
+        covered_bins = 1 + int(np.count_nonzero(coarse[1:] != coarse[:-1]))
+        return Profile(
+            machine_id=self.machine_id,
+            bins=len(self.time_s),
+            mean_cpu_pct=float(self.cpu_pct.mean(dtype=np.float64)),
+            covered_s=covered_bins * max(step_s, COVERAGE_BIN_S),
+            stretches=self.stretches(step_s),
+        )
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What can be known of a machine without loading it."""
+
+    machine_id: str
+    bins: int
+    mean_cpu_pct: float
+    covered_s: int
+    stretches: list[tuple[int, int]]
+
+
+def usable_spans(stretches: list[tuple[int, int]]) -> np.ndarray:
+    """Return int64[stretches, 2]: the spans over which a machine can be simulated.
+
+    The time before its first bin and after its last is a gap like any other.
+    """
+    spans = np.array(stretches, dtype=np.int64)
+    spans[0, 0] -= MAX_GAP_S
+    spans[-1, 1] += MAX_GAP_S
+    return spans

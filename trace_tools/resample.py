@@ -1,0 +1,77 @@
+"""Machines' series on a regular grid of ticks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from trace_tools.durations import format_duration
+from trace_tools.errors import TraceError
+from trace_tools.machine import MAX_GAP_S, Machine, usable_spans
+from trace_tools.series import Series
+
+
+@dataclass(frozen=True)
+class Grid:
+    """`cpu_pct` is float32[ticks, machines]; `filled_share` of its cells had no sample."""
+
+    cpu_pct: np.ndarray
+    filled_share: float
+
+
+def resample(
+    series: Series, machine_ids: Sequence[str], start_s: int, end_s: int, tick_s: int
+) -> Grid:
+    """Load machines from `start_s` to `end_s`, which may cut the last tick short.
+
+    A tick takes the mean of the bins that overlap it, and with none the last bin before it.
+    """
+    if tick_s <= 0 or end_s <= start_s:
+        raise TraceError(f"there are no ticks of {tick_s} s from {start_s:,} s to {end_s:,} s")
+    series.check_ids(machine_ids)
+    for machine_id in machine_ids:
+        check_span(series, machine_id, start_s, end_s)
+    edges_s = np.append(np.arange(start_s, end_s, tick_s), end_s)
+    cpu_pct = np.empty((len(edges_s) - 1, len(machine_ids)), dtype=np.float32)
+    filled = 0
+    for column, machine in enumerate(series.load(machine_ids)):
+        cpu_pct[:, column], carried = tick_means(machine, series.step_s, edges_s)
+        filled += carried
+    return Grid(cpu_pct, filled / max(cpu_pct.size, 1))
+
+
+def tick_means(machine: Machine, step_s: int, edges_s: np.ndarray) -> tuple[np.ndarray, int]:
+    """Return the CPU between each two edges, and how many of those values were carried over."""
+    first, last = np.searchsorted(machine.time_s, edges_s[[0, -1]], side="right")
+    near = slice(max(first - 1, 0), last + 1)
+    time_s, cpu_pct = machine.time_s[near], machine.cpu_pct[near].astype(np.float64)
+
+    # Integrate the sampled time and its CPU up to each edge: whole bins, and a part of one.
+    latest = np.maximum(np.searchsorted(time_s, edges_s, side="right") - 1, 0)
+    into_latest_s = np.clip(edges_s - time_s[latest], 0, step_s)
+    sampled_s = np.diff(latest * step_s + into_latest_s)
+    cpu_before = np.cumsum(cpu_pct) - cpu_pct
+    area = np.diff(cpu_before[latest] * step_s + cpu_pct[latest] * into_latest_s)
+
+    means = np.divide(area, sampled_s, out=cpu_pct[latest[:-1]], where=sampled_s > 0)
+    return means.clip(0, 100), int(np.count_nonzero(sampled_s == 0))
+
+
+def check_span(series: Series, machine_id: str, start_s: int, end_s: int) -> None:
+    """Raise unless the machine can be loaded over the span."""
+    stretches = series.stretches(machine_id)
+    spans = usable_spans(stretches)
+    if np.any((spans[:, 0] <= start_s) & (end_s <= spans[:, 1])):
+        return
+    following = np.count_nonzero(spans[:, 0] <= start_s)
+    if following == 0:
+        missing = f"before {stretches[0][0]:,} s"
+    elif following == len(stretches):
+        missing = f"after {stretches[-1][1]:,} s"
+    else:
+        missing = f"from {stretches[following - 1][1]:,} s to {stretches[following][0]:,} s"
+    raise TraceError(
+        f"machine {machine_id} has no samples {missing}, so it can't run from {start_s:,} s to "
+        f"{end_s:,} s (gaps of up to {format_duration(MAX_GAP_S)} are filled): "
+        "choose another span or machine"
+    )

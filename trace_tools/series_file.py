@@ -1,0 +1,187 @@
+"""The series file: Parquet sorted by machine and time, with an index in its metadata.
+
+A row group holds whole machines, and the index holds their profiles. So machines are chosen
+without reading a bin, and loading one reads one row group.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from trace_tools.arrays import text_to_arrow, to_arrow, to_numpy
+from trace_tools.errors import TraceError
+from trace_tools.machine import Machine, Profile
+from trace_tools.series import ContentHash, Series
+
+FORMAT = "dcsim-series"
+FORMAT_VERSION = 1
+ROW_GROUP_ROWS = 200_000
+# A machine with more stretches has none listed, which keeps the index small for any data.
+MAX_LISTED_STRETCHES = 256
+
+# Arrow's schema is not stored, so readers see the dictionary of ids as plain strings.
+SCHEMA = pa.schema(
+    [
+        pa.field("machine_id", pa.dictionary(pa.int32(), pa.string()), nullable=False),
+        pa.field("time_s", pa.int64(), nullable=False),
+        pa.field("cpu_pct", pa.float32(), nullable=False),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class _Header:
+    step_s: int
+    source: str
+    digest: str
+    index: str
+
+
+def write_series(path: Path, machines: Iterable[Machine], *, step_s: int, source: str) -> None:
+    """Write machines, which come sorted by id, holding one row group in memory."""
+    content = ContentHash(step_s)
+    index: list[list[Profile]] = []
+    with pq.ParquetWriter(
+        path,
+        SCHEMA,
+        store_schema=False,
+        compression="snappy",
+        use_dictionary=["machine_id", "cpu_pct"],
+        column_encoding={"time_s": "DELTA_BINARY_PACKED"},
+        write_statistics=["machine_id"],
+        write_batch_size=65_536,
+        write_page_checksum=True,
+    ) as writer:
+        for group in _row_groups(machines):
+            table = _table(group)
+            writer.write_table(table, row_group_size=len(table))
+            index.append([_listed(machine.profile(step_s)) for machine in group])
+            for machine in group:
+                content.add(machine)
+        writer.add_key_value_metadata(
+            {
+                "format": FORMAT,
+                "format_version": str(FORMAT_VERSION),
+                "step_s": str(step_s),
+                "source": source.encode(errors="replace"),
+                "digest": content.digest(),
+                "index": msgspec.json.encode(index),
+            }
+        )
+
+
+def _row_groups(machines: Iterable[Machine]) -> Iterator[list[Machine]]:
+    group, rows = [], 0
+    for machine in machines:
+        group.append(machine)
+        rows += len(machine.time_s)
+        if rows >= ROW_GROUP_ROWS:
+            yield group
+            group, rows = [], 0
+    if group:
+        yield group
+
+
+def _table(group: list[Machine]) -> pa.Table:
+    codes = np.repeat(np.arange(len(group), dtype=np.int32), [len(m.time_s) for m in group])
+    ids = text_to_arrow([machine.machine_id for machine in group])
+    columns = [
+        pa.DictionaryArray.from_arrays(to_arrow(codes), ids, safe=False),
+        to_arrow(np.concatenate([machine.time_s for machine in group], dtype=np.int64)),
+        to_arrow(np.concatenate([machine.cpu_pct for machine in group], dtype=np.float32)),
+    ]
+    return pa.Table.from_arrays(columns, schema=SCHEMA)
+
+
+def _listed(profile: Profile) -> Profile:
+    too_many = len(profile.stretches) > MAX_LISTED_STRETCHES
+    return replace(profile, stretches=[]) if too_many else profile
+
+
+class SeriesFile(Series):
+    """A series read from disk as it is needed."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._file = _open_parquet(path)
+        header, self._index = _read_metadata(path, self._file.metadata)
+        self.step_s, self.source, self._digest = header.step_s, header.source, header.digest
+        self._places: dict[str, tuple[int, slice]] = {}
+        for group, profiles in enumerate(self._index):
+            row = 0
+            for profile in profiles:
+                self._places[profile.machine_id] = group, slice(row, row + profile.bins)
+                row += profile.bins
+        self.machine_ids = tuple(self._places)
+
+    @property
+    def digest(self) -> str:
+        return self._digest
+
+    @cached_property
+    def profiles(self) -> Mapping[str, Profile]:
+        profiles = {profile.machine_id: profile for group in self._index for profile in group}
+        unlisted = [profile.machine_id for profile in profiles.values() if not profile.stretches]
+        return profiles | {m.machine_id: m.profile(self.step_s) for m in self._read(unlisted)}
+
+    def _read(self, machine_ids: Sequence[str]) -> Iterator[Machine]:
+        read_group = lru_cache(maxsize=1)(self._read_group)
+        for machine_id in machine_ids:
+            group, rows = self._places[machine_id]
+            time_s, cpu_pct = read_group(group)
+            yield Machine(machine_id, time_s[rows].copy(), cpu_pct[rows].copy())
+
+    def _read_group(self, group: int) -> tuple[np.ndarray, np.ndarray]:
+        try:
+            table = self._file.read_row_group(group, ["time_s", "cpu_pct"], use_threads=False)
+        except (pa.ArrowException, OSError) as error:
+            raise TraceError(f"{self._path} is damaged ({error}): import it again") from error
+        return to_numpy(table["time_s"]), to_numpy(table["cpu_pct"])
+
+
+def _open_parquet(path: Path) -> pq.ParquetFile:
+    if not path.is_file():
+        raise TraceError(f"there is no file {path}")
+    try:
+        return pq.ParquetFile(pa.OSFile(str(path)), page_checksum_verification=True)
+    except PermissionError:
+        raise
+    except (pa.ArrowException, OSError) as error:
+        raise TraceError(
+            f"{path} is not a series file, or is cut short: "
+            "make one with `dcsim trace import FILE -o OUT.parquet`"
+        ) from error
+
+
+def _read_metadata(path: Path, parquet: pq.FileMetaData) -> tuple[_Header, list[list[Profile]]]:
+    stored = {
+        key.decode(errors="replace"): value.decode(errors="replace")
+        for key, value in (parquet.metadata or {}).items()
+    }
+    if stored.get("format") != FORMAT:
+        raise TraceError(f"{path} is not a series file: make one with `dcsim trace import`")
+    if (version := stored.get("format_version")) != str(FORMAT_VERSION):
+        raise TraceError(
+            f"{path} has series format {version} and this dcsim reads format {FORMAT_VERSION}: "
+            "upgrade dcsim"
+        )
+    try:
+        header = msgspec.convert(stored, _Header, strict=False)
+        index = msgspec.json.decode(header.index, type=list[list[Profile]])
+    except msgspec.MsgspecError as error:
+        raise TraceError(f"{path} is damaged ({error}): import it again") from error
+    rows = [parquet.row_group(group).num_rows for group in range(parquet.num_row_groups)]
+    indexed_rows = [sum(profile.bins for profile in group) for group in index]
+    # pyarrow copies metadata into the files that it derives, and adds this key.
+    if rows != indexed_rows or "ARROW:schema" in stored:
+        raise TraceError(
+            f"{path} was rewritten by another program, so its index no longer holds: "
+            "save the table as CSV and run `dcsim trace import` on that"
+        )
+    return header, index

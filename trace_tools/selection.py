@@ -31,7 +31,7 @@ class Choice:
 def choose(
     series: Series,
     *,
-    machines: int,
+    machines: int | None,
     ids: Sequence[str] = (),
     length_s: int | None = None,
     start_s: int | None = None,
@@ -39,18 +39,20 @@ def choose(
     """Return `ids`, up to `machines` more that are well covered and not idle, and a span.
 
     The span is the busiest one of `length_s` or, without that, the longest run of whole days.
-    `start_s` fixes where it starts.
+    `start_s` fixes where it starts. `machines=None` takes all that don't shorten the span.
     """
     if length_s is not None and length_s <= 0:
         raise TraceError(f"a span can't last {format_duration(length_s)}: give a positive length")
+    if machines is not None and machines < 0:
+        raise TraceError(f"can't choose {machines} machines")
     named = tuple(dict.fromkeys(ids))
     series.check_ids(named)
-    candidates = [m for m in _candidates(series) if m not in named] if machines > 0 else []
+    candidates = [m for m in _candidates(series) if m not in named] if machines != 0 else []
     if not named and not candidates:
         raise TraceError(
             f"every machine of the trace is idle (mean CPU below {IDLE_BELOW_PCT}%): "
             "name the machines to use by their ids"
-            if machines > 0
+            if machines != 0
             else "no machines were asked for: give a number of machines or their ids"
         )
     rule = _SpanRule(series, length_s, start_s)
@@ -108,14 +110,15 @@ def _overlaps(span_sets: Sequence[np.ndarray]) -> np.ndarray:
     """Return the spans that lie in every set."""
     if not span_sets:
         return np.empty((0, 2), dtype=np.int64)
-    starts, ends = np.sort(np.concatenate(span_sets), axis=0).T
+    bounds = np.sort(np.concatenate(span_sets), axis=0)
+    starts, ends = bounds[:, 0], bounds[:, 1]
     ended = np.searchsorted(ends, starts, side="right")
     in_all = np.arange(1, len(starts) + 1) - ended == len(span_sets)
     return np.column_stack([starts[in_all], ends[ended[in_all]]])
 
 
 def _companions(
-    rule: _SpanRule, named: Sequence[str], candidates: Sequence[str], wanted: int
+    rule: _SpanRule, named: Sequence[str], candidates: Sequence[str], wanted: int | None
 ) -> tuple[str, ...]:
     """Return the first `wanted` candidates that share a long span with the named machines.
 
@@ -131,8 +134,10 @@ def _companions(
 
     available = len(_best_covered(spans, rule.least_s))
     half = (available + 1) // 2
-    out_of_reach = rule.whole_days and wanted > available
-    needed = half if out_of_reach else max(half, min(wanted, available))
+    if wanted is None or (rule.whole_days and wanted > available):
+        needed = half
+    else:
+        needed = max(half, min(wanted, available))
     # Lengths go by whole days, so that a few minutes more don't set a machine apart.
     longest_s = int(np.ptp(spans, axis=1).max())
     lengths_s = [rule.least_s, *range((rule.least_s // DAY_S + 1) * DAY_S, longest_s + 1, DAY_S)]

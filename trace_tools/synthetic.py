@@ -73,7 +73,7 @@ class SyntheticSeries(Series):
 
     @cached_property
     def _shared(self) -> np.ndarray:
-        curve = MEAN_BY_HOUR_PCT - np.mean(MEAN_BY_HOUR_PCT)
+        curve = np.array(MEAN_BY_HOUR_PCT) - np.mean(MEAN_BY_HOUR_PCT)
         day = np.interp(np.arange(0, DAY_S, STEP_S) / 3_600, np.arange(24) + 0.5, curve, period=24)
         noise = self._noise(np.random.default_rng([self.seed, 0]), self._gain(SHARED_NOISE))
         return np.resize(day, len(noise)) + noise

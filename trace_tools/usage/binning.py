@@ -46,12 +46,19 @@ class Binner:
         self._scratch = scratch
         self._ids = pa.nulls(0, pa.string())  # a machine's code is its position here
         self._pending: list[Samples] = []
+        self._pending_samples = 0
         self._runs: list[_Run] = []
+
+    @property
+    def machine_count(self) -> int:
+        """The number of ids seen so far, also in rows that were skipped."""
+        return len(self._ids)
 
     def add(self, samples: Samples) -> None:
         if len(samples.values):
             self._pending.append(samples)
-        if sum(len(pending.values) for pending in self._pending) >= RUN_SAMPLES:
+            self._pending_samples += len(samples.values)
+        if self._pending_samples >= RUN_SAMPLES:
             self._write_run()
 
     def machines(self) -> Iterator[Machine]:
@@ -83,7 +90,7 @@ class Binner:
     def _write_run(self) -> None:
         if not self._pending:
             return
-        pending, self._pending = self._pending, []
+        pending, self._pending, self._pending_samples = self._pending, [], 0
         known = len(self._ids)
         encoded = pa.concat_arrays([self._ids, *(s.ids for s in pending)]).dictionary_encode()
         self._ids = encoded.dictionary

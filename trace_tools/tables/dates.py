@@ -1,0 +1,98 @@
+"""Dates as people write them, in seconds since 1970. A date without a zone is taken as UTC.
+
+One pattern reads every spelling, so a column may mix them, as spreadsheets do at midnight.
+"""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_PART = rf"[0-9]{{1,4}}|(?:{'|'.join(MONTHS)})[a-z]*"
+CLOCK = (
+    r"(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})(?::(?P<second>[0-9]{2})(?:[.,][0-9]+)?)?"
+    r" ?(?P<half>am|pm)?"
+)
+DATE = (
+    rf"^(?P<a>{_PART})(?P<mark>[-/. ])(?P<b>{_PART})[-/., ]{{1,2}}(?P<c>[0-9]{{1,4}})"
+    rf"(?:[t_, ]+{CLOCK} ?(?:z|utc|gmt)?"
+    r"(?:(?P<sign>[+-])(?P<zone_hour>[0-9]{2}):?(?P<zone_minute>[0-9]{2})?)?)?$"
+)
+_DATE = re.compile(DATE)
+
+
+def _match(cell: str) -> re.Match[str] | None:
+    match = _DATE.match(cell.lower())
+    # 1.234.567 and 1 234 567 are numbers.
+    return match if match and not (len(match["b"]) == 3 and match["b"].isdigit()) else None
+
+
+def is_date(cell: str) -> bool:
+    return _match(cell) is not None
+
+
+def is_clock(cell: str) -> bool:
+    return bool(re.fullmatch(CLOCK, cell.lower()))
+
+
+def date_order(cells: Iterable[str]) -> str | None:
+    """Return `ymd`, `dmy` or `mdy`, or None where the cells allow more than one reading."""
+    orders = set()
+    for match in filter(None, map(_match, cells)):
+        a, b, c = match["a"], match["b"], match["c"]
+        if a.isalpha() or b.isalpha():
+            orders.add("mdy" if a.isalpha() else "ymd" if len(a) == 4 else "dmy")
+        elif len(a) == 4:
+            orders.add("ymd")
+        elif int(b) > 12 and len(c) == 4:
+            orders.add("mdy")
+        elif (int(a) > 12 and len(c) == 4) or match["mark"] == ".":
+            orders.add("dmy")
+        else:
+            orders.add("open")
+    if {"dmy", "mdy"} <= orders:
+        return None
+    return next((order for order in ("dmy", "mdy") if order in orders), None) or (
+        None if "open" in orders else "ymd"
+    )
+
+
+def parse_dates(cells: pa.Array, order: str) -> np.ndarray:
+    """Return float64 seconds, with NaN for a cell that is no date."""
+    parts = pc.extract_regex(pc.utf8_lower(pc.utf8_trim_whitespace(cells)), DATE)
+
+    def text(name: str) -> pa.Array:
+        return pc.struct_field(parts, name).fill_null("")
+
+    def where(name: str, pattern: str) -> np.ndarray:
+        return pc.match_substring_regex(text(name), pattern).to_numpy(zero_copy_only=False)
+
+    def number(name: str) -> np.ndarray:
+        digits = pc.if_else(pc.utf8_is_digit(text(name)), text(name), "0").cast(pa.int64())
+        month = pc.index_in(pc.utf8_slice_codeunits(text(name), 0, 3), pa.array(MONTHS))
+        return digits.to_numpy() + month.fill_null(-1).to_numpy() + 1
+
+    a, b, c = map(number, "abc")
+    year_first = where("a", "^[0-9]{4}$") | (where("c", "^..?$") & (order == "ymd"))
+    month_first = where("a", "^[a-z]") | (where("b", "^[0-9]") & (order == "mdy"))
+    year = np.where(year_first, a, c)
+    year += np.select([year < 70, year < 100], [2000, 1900])
+    month = np.where(month_first & ~year_first, a, b)
+    day = np.select([year_first, month_first], [c, b], a)
+    # Where the year was expected first, nothing has said how to read 01/02/2024.
+    undecided = ~year_first & where("a", "^[0-9]") & where("b", "^[0-9]") & (order == "ymd")
+
+    hour, minute, second = map(number, ("hour", "minute", "second"))
+    valid = (month >= 1) & (month <= 12) & (hour <= 24) & (minute < 60) & (second <= 60)
+    hour = np.where(where("half", "m"), hour % 12 + 12 * where("half", "p"), hour)
+    zone_s = number("zone_hour") * 3_600 + number("zone_minute") * 60
+    zone_s = np.where(where("sign", "-"), -zone_s, zone_s)
+
+    months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
+    days = months.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")
+    valid &= (days.astype("datetime64[M]") == months) & ~undecided
+    seconds = days.astype(np.int64) * 86_400 + hour * 3_600 + minute * 60 + second - zone_s
+    return np.where(valid, seconds, np.nan)

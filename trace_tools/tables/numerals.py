@@ -1,0 +1,52 @@
+"""Numbers as people write them: `12,5`, `1.234,5`, `41%`."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
+SPACERS = " '\u00a0\u202f"
+NUMERAL = re.compile(rf"[+-]?[.,]?[0-9][0-9.,{SPACERS}]*(?:[eE][+-]?[0-9]+)?\s*%?")
+MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "\\n")
+
+_MAYBE_GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
+
+
+def is_numeral(cell: str) -> bool:
+    return bool(NUMERAL.fullmatch(cell))
+
+
+def is_plain(cell: str) -> bool:
+    """Tell whether Arrow reads the cell as a number or as missing."""
+    return not cell or bool(re.fullmatch(PLAIN, cell))
+
+
+def is_ambiguous(cell: str) -> bool:
+    """Tell whether the cell's one mark could be decimal or group thousands, as in `1,234`."""
+    return bool(_MAYBE_GROUPED.fullmatch(cell))
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """Return the decimal mark that most of the telling cells use, if any cell tells."""
+    votes = {".": 0, ",": 0}
+    for cell in filter(is_numeral, cells):
+        marks = re.findall("[.,]", cell)
+        if marks and not is_ambiguous(cell):
+            groups = marks.count(marks[-1]) > 1
+            votes[{".": ",", ",": "."}[marks[-1]] if groups else marks[-1]] += 1
+    return max(votes, key=votes.__getitem__) if any(votes.values()) else None
+
+
+def parse_numbers(cells: pa.Array, decimal: str) -> np.ndarray:
+    """Return float64 values, with NaN for a cell that is no number."""
+    text = pc.utf8_rtrim(pc.utf8_trim_whitespace(cells), f"%{SPACERS}")
+    grouping = f"[{',' if decimal == '.' else '.'}{SPACERS}]"
+    grouped = rf"^[+-]?[1-9][0-9]{{0,2}}(?:{grouping}[0-9]{{3}})+(?:[{decimal}][0-9]*)?$"
+    ungrouped = pc.replace_substring_regex(text, grouping, "")
+    text = pc.if_else(pc.match_substring_regex(text, grouped), ungrouped, text)
+    text = pc.replace_substring(text, ",", ".")
+    text = pc.if_else(pc.match_substring_regex(text, f"^{PLAIN}$"), text, None)
+    return text.cast(pa.float64()).to_numpy(zero_copy_only=False)

@@ -1,0 +1,198 @@
+"""Reading a table block by block on several threads, with every row accounted for."""
+
+import os
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from trace_tools.tables.fields import TEXT
+from trace_tools.tables.shape import Shape
+
+THREADS = min(os.cpu_count() or 1, 4)
+MALFORMED = "wrong number of fields or an open quote"
+SAMPLE_CHARS = 200
+
+T = TypeVar("T")
+Cells = dict[int, pa.Array]
+# Takes a block's columns. Gives what it made of the good rows, and reason → mask of bad rows.
+Convert = Callable[[Cells], tuple[T, Mapping[str, np.ndarray]]]
+
+
+@dataclass
+class Skipped:
+    """The rows skipped for one reason, and the first of them."""
+
+    rows: int
+    table: str
+    line: int
+    text: str
+
+
+@dataclass
+class Tally:
+    """What became of the rows. Lines above the data, and lines with no cell filled, are none."""
+
+    used: int = 0
+    skipped: dict[str, Skipped] = field(default_factory=dict)
+
+    @property
+    def read(self) -> int:
+        return self.used + sum(skipped.rows for skipped in self.skipped.values())
+
+    def add(self, other: "Tally", lines_before: int = 0) -> None:
+        self.used += other.used
+        for reason, new in other.skipped.items():
+            first = Skipped(0, new.table, new.line + lines_before, new.text)
+            self.skipped.setdefault(reason, first).rows += new.rows
+
+
+@dataclass(frozen=True)
+class _Part(Generic[T]):
+    result: T
+    tally: Tally
+    lines: int
+
+
+def read_table(
+    shape: Shape,
+    blocks: Iterable[bytes],
+    types: Mapping[int, pa.DataType],
+    convert: Convert[T],
+    tally: Tally,
+) -> Iterator[T]:
+    """Yield `convert`'s result for each block, in order, and count the rows in `tally`.
+
+    Columns come in the given types, but all as TEXT in a block where one doesn't convert.
+    """
+    lines = shape.top_lines
+    with ThreadPoolExecutor(THREADS) as pool:
+        data = _after_top(blocks, shape.top_lines)
+        for part in _ahead(pool.submit(_read_block, shape, b, types, convert) for b in data):
+            tally.add(part.tally, lines)
+            lines += part.lines
+            yield part.result
+
+
+def _after_top(blocks: Iterable[bytes], top_lines: int) -> Iterator[bytes]:
+    top = re.compile(rb"(?:\xef\xbb\xbf)?(?:[^\r\n]*(?:\r\n?|\n)){%d}" % top_lines)
+    for number, block in enumerate(blocks):
+        if number == 0 and (match := top.match(block)):
+            block = block[match.end() :]
+        if block:
+            yield block
+
+
+def _ahead(futures: Iterable[Future[T]]) -> Iterator[T]:
+    """Yield results in order, with just enough work under way to keep the threads busy."""
+    running: deque[Future[T]] = deque()
+    for future in futures:
+        running.append(future)
+        if len(running) > 2 * THREADS:
+            yield running.popleft().result()
+    yield from (future.result() for future in running)
+
+
+def _read_block(
+    shape: Shape, block: bytes, types: Mapping[int, pa.DataType], convert: Convert[T]
+) -> _Part[T]:
+    lines = _Lines(block, shape.separator)
+    try:
+        cells = _parse(shape, block, types)
+        count = len(next(iter(cells.values())))
+        if b'"' in block and count != len(lines.text):
+            raise pa.ArrowInvalid("a quote runs over the end of its line")
+        parsed, bad_lines = np.arange(count), {}
+    except pa.ArrowInvalid:
+        well_formed = lines.match(_row_pattern(shape))
+        cells = _parse_some(shape, lines.joined(well_formed), types)
+        count, parsed = len(well_formed), np.flatnonzero(well_formed)
+        bad_lines = {MALFORMED: np.flatnonzero(~well_formed)}
+
+    result, faults = convert(cells)
+    unclaimed = np.ones(len(parsed), dtype=bool)
+    for reason, mask in faults.items():
+        bad_lines[reason] = parsed[mask & unclaimed]
+        unclaimed &= ~mask
+    tally = Tally(used=int(np.count_nonzero(unclaimed)))
+    for reason, numbers in bad_lines.items():
+        if len(numbers := lines.filled(numbers)):
+            text = lines.text[numbers[0]].as_py()[:SAMPLE_CHARS]
+            tally.skipped[reason] = Skipped(len(numbers), shape.name, int(numbers[0]) + 1, text)
+    return _Part(result, tally, count)
+
+
+def _parse(shape: Shape, data: bytes | pa.Buffer, types: Mapping[int, pa.DataType]) -> Cells:
+    """Parse a row from every line, the empty ones too, so that rows keep their line numbers."""
+    table = csv.read_csv(
+        pa.BufferReader(data),
+        csv.ReadOptions(
+            column_names=list(map(str, range(shape.width))),
+            use_threads=False,
+            block_size=len(data) + 1,
+        ),
+        csv.ParseOptions(delimiter=shape.separator, ignore_empty_lines=False),
+        csv.ConvertOptions(
+            column_types={str(column): kind for column, kind in types.items()},
+            include_columns=list(map(str, types)),
+        ),
+    )
+    return {column: _whole(table[str(column)]) for column in types}
+
+
+def _whole(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def _parse_some(shape: Shape, data: pa.Buffer, types: Mapping[int, pa.DataType]) -> Cells:
+    if not len(data):
+        return {column: pa.array([], TEXT) for column in types}
+    return _parse(shape, data, dict.fromkeys(types, TEXT))
+
+
+def _row_pattern(shape: Shape) -> str:
+    separator = rf"\x{ord(shape.separator):02x}"
+    cell = f'(?:"(?:[^"]|"")*"|[^"{separator}][^{separator}]*|)'
+    # RE2 repeats a group 1,000 times at most.
+    thousands, rest = divmod(shape.width - 1, 1_000)
+    more = "".join(f"(?:{separator}{cell}){{{count}}}" for count in [1_000] * thousands + [rest])
+    return f"^{cell}{more}$"
+
+
+class _Lines:
+    """A block's lines, which are split only if something is wrong with one."""
+
+    def __init__(self, block: bytes, separator: str) -> None:
+        self._block, self._separator = block, separator
+        self._text: pa.Array | None = None
+
+    @property
+    def text(self) -> pa.Array:
+        if self._text is None:
+            block = self._block
+            if b"\r" in block:
+                block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            whole = block.decode(errors="backslashreplace").removesuffix("\n")
+            self._text = pc.split_pattern(pa.array([whole]), "\n").values
+        return self._text
+
+    def match(self, pattern: str) -> np.ndarray:
+        return pc.match_substring_regex(self.text, pattern).to_numpy(zero_copy_only=False)
+
+    def joined(self, keep: np.ndarray) -> pa.Buffer:
+        kept = self.text.filter(keep)
+        return pc.binary_join(pa.ListArray.from_arrays([0, len(kept)], kept), "\n")[0].as_buffer()
+
+    def filled(self, numbers: np.ndarray) -> np.ndarray:
+        """Return those of the lines that hold more than separators and space."""
+        if not len(numbers):
+            return numbers
+        rest = pc.utf8_trim(self.text.take(numbers), f' \t"\x1a{self._separator}')
+        return numbers[pc.binary_length(rest).to_numpy() > 0]

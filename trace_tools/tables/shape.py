@@ -1,0 +1,160 @@
+"""The shape of a table, worked out from its first block: separator, header and sample rows."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+from trace_tools.errors import TraceError
+from trace_tools.tables.dates import is_date
+from trace_tools.tables.numerals import MISSING, is_numeral
+
+SEPARATORS = ("\t", ";", "|", ",", " ")
+TOP_LINES = 200
+SPREAD_LINES = 300
+MAX_LINE_CHARS = 100_000
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Data starts after `top_lines` lines. `rows` is a sample of it, each of `width` cells."""
+
+    name: str
+    separator: str
+    width: int
+    header: tuple[str, ...] | None
+    top_lines: int
+    rows: list[list[str]]
+
+    def cells(self, column: int) -> list[str]:
+        """Return the column's sample cells that hold something."""
+        return [row[column] for row in self.rows if row[column].lower() not in MISSING]
+
+    @cached_property
+    def kinds(self) -> str:
+        """A letter for each column, by most of its cells: number, date, text, or - for empty."""
+        counts = (Counter(map(_kind, self.cells(column))) for column in range(self.width))
+        return "".join(max("ndt", key=count.__getitem__) if count else "-" for count in counts)
+
+    @property
+    def header_fits(self) -> bool:
+        if self.header is None:
+            return False
+        return len(self.header) <= self.width and not self.kinds[len(self.header) :].strip("-")
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """Each column's name, or an empty string."""
+        names = self.header if self.header and self.header_fits else ()
+        return (*names, *[""] * (self.width - len(names)))
+
+    def label(self, column: int) -> str:
+        name = self.names[column]
+        return f"column {column + 1} ({name!r})" if name else f"column {column + 1}"
+
+    def find(self, wanted: str) -> int:
+        """Return the column that a user means by a name, or by a number from 1."""
+        if wanted in self.names and self.names.count(wanted) == 1:
+            return self.names.index(wanted)
+        matches = [i for i, name in enumerate(self.names) if name and words(name) == words(wanted)]
+        if len(matches) == 1:
+            return matches[0]
+        if re.fullmatch("[0-9]{1,6}", wanted) and 1 <= int(wanted) <= self.width:
+            return int(wanted) - 1
+        names = ", ".join(repr(name) for name in self.names if name)
+        raise TraceError(
+            f"{self.name} has {'more than one' if matches else 'no'} column {wanted!r}: "
+            f"give a number from 1 to {self.width}" + (f", or one of {names}" if names else "")
+        )
+
+
+def words(name: str) -> list[str]:
+    """Split a column's name into lower-case words, as in `CpuUsage [%]`: cpu, usage, %."""
+    return re.findall(r"[^\W_]+|%", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def sniff(name: str, block: bytes, header_words: re.Pattern[str]) -> Shape:
+    """Find a table's shape. Of the lines above the data, the header has most `header_words`."""
+    if b"\0" in block[:1_000]:
+        raise TraceError(
+            f"{name} is not UTF-8 text (a workbook, an archive or UTF-16?): save it as CSV in UTF-8"
+        )
+    lines = block.splitlines()
+    stride = max(1, (len(lines) - TOP_LINES) // SPREAD_LINES)
+    sample = lines[:TOP_LINES] + lines[TOP_LINES:][::-stride][::-1]
+    texts = [line[:MAX_LINE_CHARS].decode("utf-8-sig", errors="replace") for line in sample]
+    if not any(map(str.strip, texts)):
+        raise TraceError(f"{name} is empty")
+
+    separator, width, rows = _split(texts)
+    full = [number for number, row in enumerate(rows) if _is_data(row) and len(row) == width]
+    if not full:
+        raise TraceError(f"{name} has no rows of data: it starts with {texts[0][:80]!r}")
+    # A title can be padded to the table's width and hold a number, but it fills fewer cells.
+    filled = sorted(sum(map(bool, rows[number])) for number in full)[len(full) // 2]
+    first = next(number for number in full if sum(map(bool, rows[number])) >= min(filled, 3))
+    at = _header_line(rows[: min(first + 10, TOP_LINES)], first, header_words)
+
+    header = None if at is None else _without_empty_end(rows[at])
+    if at is None and _numbers_the_columns(rows[first]):
+        at = first
+    top_lines = 0 if at is None else at + 1
+    data = [rows[number] for number in full if number >= top_lines]
+    if not data:
+        raise TraceError(f"{name} has a header and no rows of data")
+    return Shape(name, separator, width, header, top_lines, data)
+
+
+def _split(lines: list[str]) -> tuple[str, int, list[list[str]]]:
+    """Return the separator that gives the most lines one width, that width, and the cells."""
+    splits = []
+    for separator in SEPARATORS:
+        rows = [_cells(line, separator) if separator in line else [line.strip()] for line in lines]
+        widths = Counter(len(row) for row in rows if len(row) > 1 and _is_data(row))
+        width, agreeing = widths.most_common(1)[0] if widths else (1, 0)
+        # With a comma and a tab between cells, a split at tabs leaves the commas behind.
+        leftovers = sum(row[0].endswith((",", ";")) for row in rows if len(row) > 1)
+        splits.append((agreeing - leftovers, separator, width, rows))
+    most = max(split[0] for split in splits)
+    # Commas and spaces also occur inside cells, so they must win clearly.
+    return next(split[1:] for split in splits if split[0] >= 0.8 * most)
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    cells = next(csv.reader([line], delimiter=separator)) if '"' in line else line.split(separator)
+    return [cell.strip().strip('"') for cell in cells]
+
+
+def _kind(cell: str) -> str:
+    return "d" if is_date(cell) else "n" if is_numeral(cell) else "t"
+
+
+def _is_data(row: list[str]) -> bool:
+    return any(is_numeral(cell) or is_date(cell) for cell in row)
+
+
+def _header_line(rows: list[list[str]], first: int, header_words: re.Pattern[str]) -> int | None:
+    """Find the header: above the first line of data, or soon after it if it has known names."""
+
+    def known(row: list[str]) -> int:
+        return sum(any(map(header_words.fullmatch, words(cell))) for cell in row)
+
+    def merit(number: int) -> tuple[int, int]:
+        return known(rows[number]), sum(map(bool, rows[number]))
+
+    named = [n for n, row in enumerate(rows) if not _is_data(row) and merit(n)[1] > 0]
+    half_width = len(rows[first]) / 2
+    above = [n for n in named if n < first and len(rows[n]) > half_width]
+    above = [n for n in above if merit(n)[0] > 1 or merit(n)[1] >= half_width]
+    return max(above or [n for n in named if merit(n)[0] > 1], key=merit, default=None)
+
+
+def _without_empty_end(row: list[str]) -> tuple[str, ...]:
+    return tuple(row[: max(number for number, cell in enumerate(row) if cell) + 1])
+
+
+def _numbers_the_columns(row: list[str]) -> bool:
+    """Tell whether the row is `0,1,2`, the header that pandas writes for unnamed columns."""
+    cells = row if row[0] else row[1:]
+    return len(cells) > 2 and cells == list(map(str, range(len(cells))))

@@ -1,0 +1,1 @@
+"""Importing tables of CPU usage as series."""

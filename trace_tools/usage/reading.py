@@ -1,0 +1,105 @@
+"""How one table's rows become samples, or are skipped and why."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from trace_tools.arrays import text_to_arrow, to_numpy
+from trace_tools.tables.fields import TEXT, DateField, NumberField, date_field, number_field
+from trace_tools.tables.reader import Cells
+from trace_tools.tables.shape import Shape
+from trace_tools.usage import units
+from trace_tools.usage.binning import SAMPLE, TIME_LIMIT_S, Samples
+from trace_tools.usage.columns import find_columns
+from trace_tools.usage.options import CPU_UNITS, DECIMAL_MARKS, TIME_UNITS, ReadOptions
+
+INVALID_MARKERS = (-1, 101)
+NO_CPU = "no CPU value"
+MARKED_INVALID = "CPU marked invalid (-1 or 101)"
+TOTALS = r"(?i)^((grand )?totals?|sum|average|mean):?$"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The columns and units of one table. Without a `machine` column it is all `file_machine`."""
+
+    machine: int | None
+    file_machine: str
+    time: NumberField | DateField
+    time_unit: str
+    cpu: NumberField
+    cpu_unit: str
+
+    @property
+    def types(self) -> dict[int, pa.DataType]:
+        machine = {} if self.machine is None else {self.machine: TEXT}
+        return machine | self.time.types | self.cpu.types
+
+    def describe(self, shape: Shape) -> dict[str, str]:
+        time = f"{shape.label(self.time.column)}, in {self.time_unit}"
+        if isinstance(self.time, DateField):
+            clock = "" if self.time.clock is None else f" and {shape.label(self.time.clock)}"
+            time = f"{shape.label(self.time.column)}{clock}, as dates ({self.time.order})"
+        return {
+            "machine": "the file's name" if self.machine is None else shape.label(self.machine),
+            "time": time,
+            "cpu": f"{shape.label(self.cpu.column)}, as {self.cpu_unit}",
+        }
+
+    def convert(self, cells: Cells) -> tuple[Samples, dict[str, np.ndarray]]:
+        """Return the samples in a block, and its other rows by reason. The first reason counts."""
+        time_s, cpu = self._seconds(self.time.read(cells)), self.cpu.read(cells)
+        scale = CPU_UNITS[self.cpu_unit]
+        ids, machine = self._machines(cells, len(cpu))
+        no_id = to_numpy(pc.binary_length(ids)) == 0
+        totals = to_numpy(pc.match_substring_regex(ids, TOTALS).cast(pa.uint8())) > 0
+        time_fits = (time_s >= 0) & (time_s < TIME_LIMIT_S)
+        cpu_fits = (cpu >= 0) & (cpu <= 100 / scale)
+
+        good, faults = time_fits & cpu_fits, {}
+        if no_id.any() or totals.any() or not good.all():
+            good &= ~(no_id | totals)[machine]
+            faults = {
+                "no machine id": no_id[machine],
+                "a row of totals": totals[machine],
+                "time missing or unreadable": np.isnan(time_s),
+                "time negative or too large": ~time_fits,
+                NO_CPU: self.cpu.missing(cells),
+                "CPU unreadable": np.isnan(cpu),
+                MARKED_INVALID: np.isin(cpu, INVALID_MARKERS),
+                "CPU outside 0 to 100%": ~cpu_fits,
+            }
+            machine, time_s, cpu = machine[good], time_s[good], cpu[good]
+        values = np.empty(len(cpu), SAMPLE)
+        values["time_s"], values["cpu_pct"] = time_s, cpu if scale == 1 else cpu * scale
+        return Samples(ids, machine, values), faults
+
+    def _seconds(self, time: np.ndarray) -> np.ndarray:
+        seconds_in_one, ones_in_a_second, at_1970 = TIME_UNITS[self.time_unit]
+        if seconds_in_one > 1:  # 0.003472222 days are meant as five minutes, not just under
+            return np.rint((np.clip(time, -1, TIME_LIMIT_S) - at_1970) * seconds_in_one)
+        return time if ones_in_a_second == 1 else time / ones_in_a_second
+
+    def _machines(self, cells: Cells, rows: int) -> tuple[pa.Array, np.ndarray]:
+        if self.machine is None:
+            return text_to_arrow([self.file_machine]), np.zeros(rows, dtype=np.int32)
+        ids = cells[self.machine]
+        return pc.utf8_trim(ids.dictionary, ' \t"\u00a0\ufeff'), to_numpy(ids.indices)
+
+
+def plan_reading(shape: Shape, stem: str, options: ReadOptions) -> Reading:
+    """Settle a table's columns and units, or raise with the option that would."""
+    columns = find_columns(shape, options.columns)
+    decimal = DECIMAL_MARKS.get(options.decimal or "")
+    time: NumberField | DateField
+    if shape.kinds[columns.time] == "d":
+        time, time_unit = date_field(shape, columns.time, options.date_order, columns.clock), "s"
+    else:
+        time = number_field(shape, columns.time, decimal)
+        time_unit = options.time_unit or units.time_unit(shape, columns, time.sample(shape))
+    cpu = number_field(shape, columns.cpu, decimal)
+    cpu_unit = options.cpu_unit or units.cpu_unit(shape, columns, cpu.sample(shape))
+    file_machine = stem.encode(errors="backslashreplace").decode()
+    return Reading(columns.machine, file_machine, time, time_unit, cpu, cpu_unit)

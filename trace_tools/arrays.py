@@ -10,10 +10,12 @@ def to_arrow(values: np.ndarray) -> pa.Array:
     return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)])
 
 
-def to_numpy(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
+def whole(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def to_numpy(column: pa.Array) -> np.ndarray:
     """Return a column of numbers, in which nulls become NaN."""
-    if isinstance(column, pa.ChunkedArray):
-        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     return column.to_numpy(zero_copy_only=False) if column.null_count else np.from_dlpack(column)
 
 

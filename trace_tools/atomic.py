@@ -15,7 +15,8 @@ def atomic_output(path: Path, *, force: bool) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
     try:
-        scratch.touch()
+        scratch.touch()  # fail now, not after the work
+        scratch.unlink()
     except OSError as error:
         raise TraceError(f"can't write {path}: {error.strerror}") from error
     try:

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from trace_tools.arrays import text_to_arrow, to_arrow, to_numpy
+from trace_tools.arrays import text_to_arrow, to_arrow, to_numpy, whole
 from trace_tools.errors import TraceError
 from trace_tools.machine import Machine, Profile
 from trace_tools.series import ContentHash, Series
@@ -142,7 +142,7 @@ class SeriesFile(Series):
             table = self._file.read_row_group(group, ["time_s", "cpu_pct"], use_threads=False)
         except (pa.ArrowException, OSError) as error:
             raise TraceError(f"{self._path} is damaged ({error}): import it again") from error
-        return to_numpy(table["time_s"]), to_numpy(table["cpu_pct"])
+        return to_numpy(whole(table["time_s"])), to_numpy(whole(table["cpu_pct"]))
 
 
 def _open_parquet(path: Path) -> pq.ParquetFile:

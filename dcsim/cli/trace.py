@@ -1,5 +1,6 @@
 """The `dcsim trace` commands."""
 
+import signal
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -36,8 +37,12 @@ def _one_of(choices: Iterable[str]) -> click.Choice:
 
 
 @click.group()
-def trace() -> None:
+@click.pass_context
+def trace(ctx: click.Context) -> None:
     """Turn cluster traces into per-machine CPU series."""
+    # Stop on SIGTERM as on Ctrl-C, which removes a half-written file.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, previous))
 
 
 @trace.command("import")

@@ -1,11 +1,9 @@
 """Reading a table block by block on several threads, with every row accounted for."""
 
-import os
 import re
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -13,10 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from trace_tools.arrays import whole
 from trace_tools.tables.fields import TEXT
 from trace_tools.tables.shape import Shape
+from trace_tools.threads import map_ahead
 
-THREADS = min(os.cpu_count() or 1, 4)
 MALFORMED = "wrong number of fields or an open quote"
 SAMPLE_CHARS = 200
 
@@ -73,12 +72,11 @@ def read_table(
     Columns come in the given types, but all as TEXT in a block where one doesn't convert.
     """
     lines = shape.top_lines
-    with ThreadPoolExecutor(THREADS) as pool:
-        data = _after_top(blocks, shape.top_lines)
-        for part in _ahead(pool.submit(_read_block, shape, b, types, convert) for b in data):
-            tally.add(part.tally, lines)
-            lines += part.lines
-            yield part.result
+    read_block = partial(_read_block, shape, types, convert)
+    for part in map_ahead(read_block, _after_top(blocks, shape.top_lines)):
+        tally.add(part.tally, lines)
+        lines += part.lines
+        yield part.result
 
 
 def _after_top(blocks: Iterable[bytes], top_lines: int) -> Iterator[bytes]:
@@ -90,18 +88,8 @@ def _after_top(blocks: Iterable[bytes], top_lines: int) -> Iterator[bytes]:
             yield block
 
 
-def _ahead(futures: Iterable[Future[T]]) -> Iterator[T]:
-    """Yield results in order, with just enough work under way to keep the threads busy."""
-    running: deque[Future[T]] = deque()
-    for future in futures:
-        running.append(future)
-        if len(running) > 2 * THREADS:
-            yield running.popleft().result()
-    yield from (future.result() for future in running)
-
-
 def _read_block(
-    shape: Shape, block: bytes, types: Mapping[int, pa.DataType], convert: Convert[T]
+    shape: Shape, types: Mapping[int, pa.DataType], convert: Convert[T], block: bytes
 ) -> _Part[T]:
     lines = _Lines(block, shape.separator)
     try:
@@ -144,11 +132,7 @@ def _parse(shape: Shape, data: bytes | pa.Buffer, types: Mapping[int, pa.DataTyp
             include_columns=list(map(str, types)),
         ),
     )
-    return {column: _whole(table[str(column)]) for column in types}
-
-
-def _whole(column: pa.ChunkedArray) -> pa.Array:
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    return {column: whole(table[str(column)]) for column in types}
 
 
 def _parse_some(shape: Shape, data: pa.Buffer, types: Mapping[int, pa.DataType]) -> Cells:
@@ -171,17 +155,14 @@ class _Lines:
 
     def __init__(self, block: bytes, separator: str) -> None:
         self._block, self._separator = block, separator
-        self._text: pa.Array | None = None
 
-    @property
+    @cached_property
     def text(self) -> pa.Array:
-        if self._text is None:
-            block = self._block
-            if b"\r" in block:
-                block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-            whole = block.decode(errors="backslashreplace").removesuffix("\n")
-            self._text = pc.split_pattern(pa.array([whole]), "\n").values
-        return self._text
+        block = self._block
+        if b"\r" in block:
+            block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        decoded = block.decode(errors="backslashreplace").removesuffix("\n")
+        return pc.split_pattern(pa.array([decoded]), "\n").values
 
     def match(self, pattern: str) -> np.ndarray:
         return pc.match_substring_regex(self.text, pattern).to_numpy(zero_copy_only=False)

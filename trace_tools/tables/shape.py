@@ -41,12 +41,13 @@ class Shape:
     def header_fits(self) -> bool:
         if self.header is None:
             return False
-        return len(self.header) <= self.width and not self.kinds[len(self.header) :].strip("-")
+        unnamed_data = self.kinds[len(self.header) :].strip("-")
+        return not unnamed_data and not any(self.header[self.width :])
 
     @cached_property
     def names(self) -> tuple[str, ...]:
         """Each column's name, or an empty string."""
-        names = self.header if self.header and self.header_fits else ()
+        names = self.header[: self.width] if self.header and self.header_fits else ()
         return (*names, *[""] * (self.width - len(names)))
 
     def label(self, column: int) -> str:
@@ -96,7 +97,7 @@ def sniff(name: str, block: bytes, header_words: re.Pattern[str]) -> Shape:
     first = next(number for number in full if sum(map(bool, rows[number])) >= min(filled, 3))
     at = _header_line(rows[: min(first + 10, TOP_LINES)], first, header_words)
 
-    header = None if at is None else _without_empty_end(rows[at])
+    header = None if at is None else tuple(rows[at])
     if at is None and _numbers_the_columns(rows[first]):
         at = first
     top_lines = 0 if at is None else at + 1
@@ -114,7 +115,7 @@ def _split(lines: list[str]) -> tuple[str, int, list[list[str]]]:
         widths = Counter(len(row) for row in rows if len(row) > 1 and _is_data(row))
         width, agreeing = widths.most_common(1)[0] if widths else (1, 0)
         # With a comma and a tab between cells, a split at tabs leaves the commas behind.
-        leftovers = sum(row[0].endswith((",", ";")) for row in rows if len(row) > 1)
+        leftovers = sum(row[-2].endswith((",", ";")) for row in rows if len(row) > 1)
         splits.append((agreeing - leftovers, separator, width, rows))
     most = max(split[0] for split in splits)
     # Commas and spaces also occur inside cells, so they must win clearly.
@@ -148,10 +149,6 @@ def _header_line(rows: list[list[str]], first: int, header_words: re.Pattern[str
     above = [n for n in named if n < first and len(rows[n]) > half_width]
     above = [n for n in above if merit(n)[0] > 1 or merit(n)[1] >= half_width]
     return max(above or [n for n in named if merit(n)[0] > 1], key=merit, default=None)
-
-
-def _without_empty_end(row: list[str]) -> tuple[str, ...]:
-    return tuple(row[: max(number for number, cell in enumerate(row) if cell) + 1])
 
 
 def _numbers_the_columns(row: list[str]) -> bool:

@@ -6,19 +6,21 @@ grouped by machine in the order of the ids. Neighbouring machines are then one s
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import IO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trace_tools.arrays import to_numpy
+from trace_tools.arrays import to_arrow, to_numpy
 from trace_tools.machine import Machine
+from trace_tools.threads import map_ahead
 
 TIME_LIMIT_S = 2**32
 SAMPLE = np.dtype([("time_s", np.uint32), ("cpu_pct", np.float32)])
 RUN_SAMPLES = 2_000_000
-BATCH_SAMPLES = 1_000_000
+BATCH_SAMPLES = 500_000
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,16 @@ class _Run:
 
     codes: np.ndarray
     bounds: np.ndarray
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """Samples of neighbouring machines: `sizes[i]` in a row are those of `ids[machine[i]]`."""
+
+    ids: list[str]
+    chunks: list[bytes]
+    machine: np.ndarray
+    sizes: np.ndarray
 
 
 class Binner:
@@ -64,21 +76,9 @@ class Binner:
     def machines(self) -> Iterator[Machine]:
         """Yield the machines that have samples, sorted by id."""
         self._write_run()
-        codes, rank = self._order()
-        ids = self._ids.to_pylist()
-        totals = np.zeros(len(ids), dtype=np.int64)
-        for run in self._runs:
-            totals[rank[run.codes]] += np.diff(run.bounds)
-        batch_of = (np.cumsum(totals) - totals) // BATCH_SAMPLES
-        cuts = np.append(np.unique(batch_of, return_index=True)[1], len(ids))
-        run_cuts = np.array([np.searchsorted(rank[run.codes], cuts) for run in self._runs])
-        for batch in range(len(cuts) - 1):
-            first, last = cuts[batch : batch + 2]
-            values = self._read_batch(run_cuts[:, batch : batch + 2], rank)
-            ends = np.cumsum(totals[first:last])
-            for code, own in zip(codes[first:last], np.split(values, ends[:-1]), strict=True):
-                if len(own):
-                    yield Machine(ids[code], *_bin_means(own, self._step_s))
+        if self._runs:
+            for machines in map_ahead(self._bin_batch, self._batches()):
+                yield from machines
 
     def _order(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the codes in the order of their ids, and each code's place in that order."""
@@ -108,31 +108,45 @@ class Binner:
         self._runs.append(_Run(codes[present], np.cumsum(np.append(written, counts[present]))))
         self._scratch.write(_sort_pieces(values, ranks, sizes).data)
 
-    def _read_batch(self, run_cuts: np.ndarray, rank: np.ndarray) -> np.ndarray:
-        """Read a slice of machines from each run, and group the samples by machine."""
-        values, ranks, sizes = [], [], []
-        for run, (first, last) in zip(self._runs, run_cuts.tolist(), strict=True):
-            if first < last:
-                bounds = run.bounds[first : last + 1]
+    def _batches(self) -> Iterator[_Batch]:
+        """Read the machines back in the order of their ids, about BATCH_SAMPLES at a time."""
+        codes, rank = self._order()
+        ids = self._ids.take(to_arrow(codes)).to_pylist()
+        totals = np.zeros(len(ids), dtype=np.int64)
+        for run in self._runs:
+            totals[rank[run.codes]] += np.diff(run.bounds)
+        batch_of = (np.cumsum(totals) - totals) // BATCH_SAMPLES
+        cuts = np.append(np.unique(batch_of, return_index=True)[1], len(ids)).tolist()
+        run_cuts = [np.searchsorted(rank[run.codes], cuts) for run in self._runs]
+        for number, (first, last) in enumerate(pairwise(cuts)):
+            chunks, machine, sizes = [], [], []
+            for run, own_cuts in zip(self._runs, run_cuts, strict=True):
+                start, end = own_cuts[number : number + 2]
+                bounds = run.bounds[start : end + 1]
                 self._scratch.seek(bounds[0] * SAMPLE.itemsize)
-                values.append(self._scratch.read((bounds[-1] - bounds[0]) * SAMPLE.itemsize))
-                ranks.append(rank[run.codes[first:last]])
+                chunks.append(self._scratch.read((bounds[-1] - bounds[0]) * SAMPLE.itemsize))
+                machine.append(rank[run.codes[start:end]] - first)
                 sizes.append(np.diff(bounds))
-        if not values:
-            return np.empty(0, SAMPLE)
-        joined = np.frombuffer(b"".join(values), np.uint64)
-        return _sort_pieces(joined, np.concatenate(ranks), np.concatenate(sizes)).view(SAMPLE)
+            yield _Batch(ids[first:last], chunks, np.concatenate(machine), np.concatenate(sizes))
+
+    def _bin_batch(self, batch: _Batch) -> list[Machine]:
+        values = np.concatenate([np.frombuffer(chunk, np.uint64) for chunk in batch.chunks])
+        values = _sort_pieces(values, batch.machine, batch.sizes).view(SAMPLE)
+        counts = np.bincount(batch.machine, batch.sizes, len(batch.ids)).astype(np.int64)
+        return [
+            Machine(machine_id, *_bin_means(own, self._step_s))
+            for machine_id, own in zip(batch.ids, np.split(values, counts.cumsum()), strict=False)
+            if len(own)
+        ]
 
 
 def _sort_pieces(values: np.ndarray, keys: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Reorder consecutive pieces of `values`, of the given sizes, stably by their keys."""
+    if len(values) <= 64 * len(keys):  # too short to be worth copying one by one
+        return values.take(np.argsort(np.repeat(keys, sizes), kind="stable"))
     order = np.argsort(keys, kind="stable")
-    if len(keys) == len(values):
-        return values.take(order)
-    starts, sizes = (np.cumsum(sizes) - sizes)[order], sizes[order]
-    positions = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
-    positions += np.arange(len(values))
-    return values.take(positions)
+    pieces = zip(sizes.cumsum()[order].tolist(), sizes[order].tolist(), strict=True)
+    return np.concatenate([values[end - size : end] for end, size in pieces])
 
 
 def _bin_means(samples: np.ndarray, step_s: int) -> tuple[np.ndarray, np.ndarray]:

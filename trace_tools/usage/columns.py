@@ -146,8 +146,8 @@ def _holds_clock(shape: Shape, column: int) -> bool:
 
 def _unsettled(shape: Shape, role: str, columns: list[int]) -> TraceError:
     listed = ", ".join(map(shape.label, (columns or range(shape.width))[:20]))
-    problem = f"several {role} columns" if columns else f"no {role} column among"
+    problem = f"several {role} columns:" if columns else f"no {role} column, only"
     return TraceError(
-        f"{shape.name} has {problem}: {listed}. Pass --columns {role}=NAME with the one to use"
+        f"{shape.name} has {problem} {listed}. Pass --columns {role}=NAME with the one to use"
         + ("" if columns else ", or add one to the file")
     )

@@ -52,8 +52,10 @@ def time_unit(shape: Shape, columns: Columns, values: np.ndarray) -> str:
     official = columns.layout.time_unit if columns.layout else None
     if official == "ms" and round_thousands:
         return "ms"
-    far_apart = gap is not None and gap >= 5_000 and gap % 3_600 != 0
-    like_ms = len(set(values)) > 3 and (far_apart or (round_thousands and gap is None))
+    # Nobody samples every 30,000 s, but some do every few hours or each week.
+    whole_hours = gap is not None and gap % 3_600 == 0 and (gap <= 86_400 or gap == 604_800)
+    far_apart = gap is not None and gap >= 5_000
+    like_ms = len(set(values)) > 2 and (far_apart or round_thousands) and not whole_hours
     if official == "ms" or (like_ms and (official is None or round_thousands)):
         raise unclear("milliseconds: pass --time-unit s or --time-unit ms")
     return "s"

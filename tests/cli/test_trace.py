@@ -1,0 +1,88 @@
+import json
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from dcsim.cli.main import main
+from trace_tools.series import Series
+from trace_tools.synthetic import builtin_series
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("in.csv").write_text("box,when,busy\na,0,20\na,60,-1\nb,0,40\n")
+
+
+def trace(line):
+    return CliRunner().invoke(main, ["trace", *line.split()], catch_exceptions=False)
+
+
+IMPORT = "import in.csv -o out.parquet --columns machine=box,time=2,cpu=busy"
+
+
+def test_import_reports_as_json():
+    result = json.loads(trace(f"{IMPORT} --step 1m --json").stdout)
+    assert [result[key] for key in ("rows_read", "rows_used", "machines", "step_s")] == [
+        3,
+        2,
+        2,
+        60,
+    ]
+    assert result["rows_skipped"] == {"CPU marked invalid (-1 or 101)": 1}
+
+
+def test_import_says_what_it_took_and_skipped():
+    printed = trace(IMPORT).stdout
+    assert "column 3 ('busy'), as percent" in printed
+    assert "first in line 3: 'a,60,-1'" in printed
+    assert "2 machines, 2 bins of 5m" in printed
+
+
+def test_only_force_overwrites():
+    trace(IMPORT)
+    refused = trace(f"{IMPORT} --step 1m")
+    assert (refused.exit_code, Series.open("out.parquet").step_s) == (1, 300)
+    assert "--force" in refused.stderr
+    trace(f"{IMPORT} --step 1m --force")
+    assert Series.open("out.parquet").step_s == 60
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (f"{IMPORT} --step 5", "like 10s"),
+        (f"{IMPORT} --step 0s", "from 1s"),
+        ("import in.csv -o out.parquet --columns host=box", "machine, time, cpu"),
+        ("import in.csv -o out.parquet --columns cpu=load", "one of 'box', 'when', 'busy'"),
+        ("import in.csv -o out.parquet --columns box", "like machine=A"),
+        ("select in.csv", "dcsim trace import"),
+        ("synth -o out.txt", ".parquet"),
+        ("synth -o out.csv --machines 0", "1 to"),
+    ],
+)
+def test_mistakes_name_the_cure_and_write_nothing(line, message):
+    result = trace(line)
+    assert result.exit_code != 0
+    assert message in result.stderr
+    assert [path.name for path in Path().iterdir()] == ["in.csv"]
+
+
+def test_synth_writes_the_built_in_trace():
+    trace("synth -o all.parquet")
+    assert Series.open("all.parquet").digest == builtin_series().digest
+
+
+def test_select_writes_the_busiest_hour_on_the_same_clock():
+    trace("synth -o all.parquet --machines 5 --length 1d")
+    line = "select all.parquet --machines 3 --ids m_5 --busiest -o hour.parquet --json"
+    chosen = json.loads(trace(line).stdout)
+    assert chosen["machine_ids"] == ["m_5", "m_1", "m_2"]
+    machines = list(Series.open("hour.parquet").load(chosen["machine_ids"]))
+    hour = list(range(chosen["start_s"], chosen["start_s"] + 3_600, 10))
+    assert all(machine.time_s.tolist() == hour for machine in machines)
+    assert chosen["mean_cpu_pct"] == pytest.approx(sum(m.cpu_pct.mean() for m in machines) / 3)
+    day = json.loads(trace("select all.parquet --json").stdout)
+    assert (len(day["machine_ids"]), day["end_s"], day["coverage"]) == (5, 86_400, 1)
+    assert chosen["mean_cpu_pct"] > day["mean_cpu_pct"] + 10

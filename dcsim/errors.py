@@ -1,5 +1,8 @@
 """The errors that end a command with a message in place of a traceback."""
 
+from agents.errors import DivergedError
+from trace_tools.errors import TraceError
+
 
 class UserError(ValueError):
     """A config, option or policy can't be used. The message names the cause and the cure."""
@@ -7,3 +10,6 @@ class UserError(ValueError):
 
 class RunError(RuntimeError):
     """A run broke off. The message names the process and what happened to it."""
+
+
+EXPECTED = (UserError, RunError, TraceError, DivergedError, OSError)

@@ -4,9 +4,10 @@ from typing import Any
 
 import click
 
+from dcsim.cli.demo import demo
+from dcsim.cli.runs import compare, init, simulate, train
 from dcsim.cli.trace import trace
-from dcsim.errors import RunError, UserError
-from trace_tools.errors import TraceError
+from dcsim.errors import EXPECTED
 
 
 class Commands(click.Group):
@@ -17,11 +18,11 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly on this one
-        except (UserError, RunError, TraceError, OSError) as error:
+        except EXPECTED as error:
             raise click.ClickException(str(error)) from error
 
 
-@click.group(cls=Commands, commands=[trace])
+@click.group(cls=Commands, commands=[demo, trace, init, simulate, train, compare])
 @click.version_option(package_name="dcsim")
 def main() -> None:
     """Simulate data-center workload on real traces and compare allocation policies."""

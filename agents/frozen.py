@@ -1,0 +1,77 @@
+"""Trained networks packed for acting: compiled code evaluates one state at a time, without torch.
+
+One state's result never depends on what else is in a batch. A packed network is a float32 vector:
+the number of layers, the residual flag and the sizes; three scratch vectors; the inputs' means and
+scales; then each layer's biases and its weights [in, out].
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numba
+import numpy as np
+
+LAYERS, RESIDUAL, WIDEST, SIZES, HEADER = 0, 1, 2, 3, 16
+
+_inner = numba.njit(error_model="numpy", _nrt=False, fastmath={"contract"})
+_view = numba.njit(inline="always")  # code without reference counts can't return an array
+
+
+def pack(networks: Sequence[Mapping[str, np.ndarray] | None]) -> np.ndarray:
+    """Pack each network's weights into a row of a matrix. None gives a row that is `absent`."""
+    rows = [np.zeros(HEADER) if weights is None else _pack_one(weights) for weights in networks]
+    packed = np.zeros((len(rows), max(map(len, rows), default=0)), np.float32)
+    for target, row in zip(packed, rows, strict=True):
+        target[: len(row)] = row
+    return packed
+
+
+def _pack_one(weights: Mapping[str, np.ndarray]) -> np.ndarray:
+    count = sum(name.endswith(".bias") for name in weights)
+    layers = [(weights[f"layers.{i}.bias"], weights[f"layers.{i}.weight"].T) for i in range(count)]
+    sizes = [len(weights["mean"]), *(len(bias) for bias, _ in layers)]
+    header = np.zeros(HEADER)
+    header[: SIZES + len(sizes)] = [count, weights["residual"][0], max(sizes), *sizes]
+    parts = [header, np.zeros(3 * max(sizes)), weights["mean"], weights["scale"]]
+    return np.concatenate(parts + [array.ravel() for layer in layers for array in layer])
+
+
+@_inner
+def absent(network: np.ndarray) -> bool:
+    return network[LAYERS] == 0
+
+
+@_view
+def inputs(network: np.ndarray) -> np.ndarray:
+    """Return the vector to fill with a state before `evaluate`."""
+    return network[HEADER : HEADER + int(network[SIZES])]
+
+
+@_view
+def evaluate(network: np.ndarray) -> np.ndarray:
+    """Return the Q-values of the state in `inputs(network)`, valid until the next call."""
+    return network[HEADER : HEADER + _forward(network)]
+
+
+@_inner
+def _forward(network: np.ndarray) -> int:
+    """Replace the inputs by the outputs, and return how many those are."""
+    state, widest = inputs(network), int(network[WIDEST])
+    signal, spare = network[HEADER + widest :], network[HEADER + 2 * widest :]
+    rest, size = network[HEADER + 3 * widest :], len(state)
+    for i in range(size):
+        signal[i] = (state[i] - rest[i]) * rest[size + i]
+    rest = rest[2 * size :]
+    for layer in range(int(network[LAYERS])):
+        outputs = int(network[SIZES + layer + 1])
+        for j in range(outputs):
+            spare[j] = rest[j]
+        for i in range(size):
+            value = signal[i]
+            if value > 0 or layer == 0:
+                weights = rest[(i + 1) * outputs :]
+                for j in range(outputs):
+                    spare[j] += value * weights[j]
+        signal, spare, rest, size = spare, signal, rest[(size + 1) * outputs :], outputs
+    for j in range(size):
+        network[HEADER + j] = signal[j] + (state[j] if network[RESIDUAL] else np.float32(0))
+    return size

@@ -1,0 +1,61 @@
+"""Q-learning: one network that learns from one replay buffer."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from agents.errors import DivergedError
+from agents.network import QNetwork
+from agents.replay import Replay
+from agents.schedule import Round
+from agents.settings import Settings
+from agents.update import Optimiser, Shape, update
+
+DRAWN_AT_ONCE = 1000  # batches, which bounds the memory that their row numbers take
+
+
+class QLearner:
+    """A network, its buffer and its optimiser. Each batch takes `shares[i]` from buffer part i."""
+
+    def __init__(self, network: QNetwork, shares: Sequence[int], settings: Settings) -> None:
+        self.network = network
+        self.settings = settings
+        self.replay = Replay(shares, settings.buffer, network.sizes[0], network.sizes[-1])
+        self.optimiser = Optimiser(network.flat, *np.zeros((3, network.flat.size), np.float32))
+        self.updates = 0
+
+    def learn(self, round_: Round, rng: np.random.Generator) -> float | None:
+        """Make the round's updates and return their mean loss, or None if the buffer is empty."""
+        if not self.replay.added.any():
+            return None
+        network, settings = self.network, self.settings
+        if settings.standardise and not self.updates:
+            parts = range(len(self.replay.shares))
+            network.standardise(np.concatenate([self.replay.held(part).state for part in parts]))
+        shape = Shape(
+            np.array(network.sizes),
+            network.mean.numpy(),
+            network.scale.numpy(),
+            bool(network.residual),
+        )
+        loss = 0.0
+        for done in range(0, round_.updates, DRAWN_AT_ONCE):
+            batches = self.replay.sample(rng, min(DRAWN_AT_ONCE, round_.updates - done))
+            loss += len(batches) * update(
+                shape,
+                self.optimiser,
+                self.replay.data,
+                batches,
+                round_.rate,
+                self.updates,
+                settings.target_updates,
+                settings.double_q,
+            )
+            self.updates += len(batches)
+        if not (math.isfinite(loss) and np.isfinite(network.flat).all()):
+            raise DivergedError(
+                f"learning diverged by episode {round_.episodes.stop}: "
+                "lower the learning rate or the discount"
+            )
+        return loss / round_.updates

@@ -1,0 +1,43 @@
+"""The replay buffer, plain or decomposed (Wong 2021, section 6.3)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from agents.transitions import Transitions, empty_transitions
+
+
+class Replay:
+    """Rings of transitions that are filled and sampled separately, in one set of arrays.
+
+    Part i gives `shares[i]` transitions to each batch, however rare its transitions are.
+    """
+
+    def __init__(self, shares: Sequence[int], capacity: int, inputs: int, actions: int) -> None:
+        self.shares = shares
+        self.capacity = capacity
+        self.added = np.zeros(len(shares), np.int64)
+        self.data = empty_transitions(len(shares) * capacity, inputs, actions)
+
+    def add(self, batch: Transitions, part: int = 0) -> None:
+        kept = batch.take(slice(-self.capacity, None))
+        rows = part * self.capacity + (self.added[part] + np.arange(kept.size)) % self.capacity
+        for column, values in zip(self.data, kept, strict=True):
+            column[rows] = values
+        self.added[part] += kept.size
+
+    def held(self, part: int = 0) -> Transitions:
+        """Return what one part holds, as views."""
+        start = part * self.capacity
+        return self.data.take(slice(start, start + min(self.added[part], self.capacity)))
+
+    def sample(self, rng: np.random.Generator, batches: int) -> np.ndarray:
+        """Draw rows of `data`, [batches, batch size]. An empty part gives none."""
+        rows = [
+            part * self.capacity + rng.integers(min(added, self.capacity), size=(batches, share))
+            for part, (share, added) in enumerate(
+                zip(self.shares, self.added.tolist(), strict=True)
+            )
+            if added
+        ]
+        return np.hstack(rows)

@@ -1,0 +1,118 @@
+"""The commands that run a scenario."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from dcsim.cli import summaries
+from dcsim.cli.options import (
+    EPISODE_COUNT,
+    FOLDER,
+    given,
+    runtime_option,
+    takes_scenario,
+    usable_cores,
+)
+from dcsim.cli.output import force_option, json_option, print_json, progress_bar
+
+if TYPE_CHECKING:
+    from dcsim.model.scenario import Scenario
+
+
+@click.command()
+@click.argument("preset", default="thesis")
+def init(preset: str) -> None:
+    """Print a preset as a commented config to start from."""
+    from dcsim.model.config_file import preset_text
+
+    click.echo(preset_text(preset).encode(), nl=False)
+
+
+@click.command()
+@takes_scenario
+@click.option("-p", "--policy", required=True, help="A heuristic or a trained run's folder.")
+@click.option("-o", "--out", type=FOLDER, help="Store the metrics in this folder.")
+@click.option("--episodes", type=EPISODE_COUNT, help="How many to play.  [default: 20]")
+@runtime_option
+@force_option
+@json_option
+def simulate(
+    scenario: "Scenario",
+    policy: str,
+    out: Path | None,
+    episodes: int | None,
+    runtime: str,
+    force: bool,
+    as_json: bool,
+) -> None:
+    """Play held-out episodes of CONFIG, a TOML file or a preset, under one policy."""
+    from dcsim.study import simulation
+
+    with progress_bar(f"Simulating {policy}") as progress:
+        options = given(episodes=episodes, runtime=runtime, out=out, force=force)
+        result = simulation.simulate(scenario, policy, progress=progress, **options)
+    (print_json if as_json else summaries.print_simulation)(result)
+
+
+@click.command()
+@takes_scenario
+@click.option("--agent", default="ssd", show_default=True, help="ssd, independent or dqn.")
+@click.option("-o", "--out", type=FOLDER, required=True, help="The run's folder.")
+@click.option("--episodes", type=EPISODE_COUNT, help="Stretch or shrink the plan to this many.")
+@runtime_option
+@force_option
+@json_option
+def train(
+    scenario: "Scenario",
+    agent: str,
+    out: Path,
+    episodes: int | None,
+    runtime: str,
+    force: bool,
+    as_json: bool,
+) -> None:
+    """Train a learner on CONFIG, a TOML file or a preset."""
+    from dcsim.study import training
+
+    with progress_bar(f"Training {agent}") as progress:
+        result = training.train(
+            scenario, agent, out, episodes=episodes, runtime=runtime, force=force, progress=progress
+        )
+    (print_json if as_json else summaries.print_training)(result)
+
+
+@click.command()
+@takes_scenario
+@click.option(
+    "-p",
+    "--policy",
+    "policies",
+    multiple=True,
+    help="A heuristic, a learner to train or a trained run's folder.  [default: all built in]",
+)
+@click.option("-o", "--out", type=FOLDER, help="Store the study in this folder.")
+@click.option("--episodes", type=EPISODE_COUNT, help="Held-out episodes.  [default: 200]")
+@click.option("--seeds", type=click.IntRange(1, 1000), help="For each learner.  [default: 5]")
+@click.option("--baseline", help="The policy that differences are taken from.  [default: local]")
+@force_option
+@json_option
+def compare(
+    scenario: "Scenario",
+    policies: tuple[str, ...],
+    out: Path | None,
+    episodes: int | None,
+    seeds: int | None,
+    baseline: str | None,
+    force: bool,
+    as_json: bool,
+) -> None:
+    """Compare policies on the same held-out episodes of CONFIG, a TOML file or a preset."""
+    from dcsim.study import comparison
+
+    with progress_bar("Comparing") as progress:
+        options = given(episodes=episodes, seeds=seeds, baseline=baseline, out=out, force=force)
+        result = comparison.compare(
+            scenario, policies, workers=usable_cores(), progress=progress, **options
+        )
+    (print_json if as_json else summaries.print_comparison)(result)

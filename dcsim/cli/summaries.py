@@ -1,0 +1,73 @@
+"""Results as text for the terminal."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import click
+
+from dcsim.cli.output import note, print_table
+
+Result = Mapping[str, Any]
+
+
+def _note_filling(result: Result) -> None:
+    if result["filled_share"]:
+        note(f"{result['filled_share']:.1%} of the CPU values were carried over short gaps.")
+
+
+def print_simulation(result: Result) -> None:
+    _note_filling(result)
+    sites = [(f"site {site}", totals) for site, totals in enumerate(result["sites"])]
+    print_table(
+        ["", "reward", "served", "arrived", "local", "offloaded", "lost", "utilisation"],
+        [
+            [
+                name,
+                f"{totals['reward']:,.2f}",
+                f"{totals['served_share']:.1%}",
+                *(f"{count:,}" for count in totals["jobs"].values()),
+                f"{totals['utilisation']:.1%}",
+            ]
+            for name, totals in [*sites, ("total", result)]
+        ],
+    )
+    click.echo(
+        f"Reward is per episode; jobs are counted over all {result['episodes']:,}.\n"
+        f"{result['decisions']:,} decisions in {result['seconds']:.2f} s. "
+        f"Digest {result['digest'][:16]}."
+    )
+
+
+def print_training(result: Result) -> None:
+    _note_filling(result["test"])
+    split, seconds = result["process_seconds"], result["seconds"]
+    shares = [f"{name} {part / sum(split.values()):.0%}" for name, part in split.items()]
+    sent = [f"{kind} {size / 1e6:,.2f}" for kind, size in result["bytes_sent"].items()]
+    click.echo(
+        f"{result['agent']} earns {result['reward']:,.2f} an episode "
+        f"over {result['test']['episodes']} held-out episodes.\n"
+        f"{result['episodes']:,} episodes, {result['decisions']:,} decisions and "
+        f"{result['updates']:,} updates in {seconds:.1f} s "
+        f"({result['decisions'] / seconds:,.0f} decisions a second; {', '.join(shares)}).\n"
+        f"{result['messages']:,} messages. MB sent: {', '.join(sent)}.\n"
+        f"Digest {result['digest'][:16]}."
+    )
+
+
+def print_comparison(result: Result) -> None:
+    _note_filling(result)
+    print_table(
+        ["policy", "reward", "95% interval", "gap closed", "served", "offloaded"],
+        [
+            [
+                row["name"],
+                f"{row['reward']:,.2f}",
+                "{:,.2f} to {:,.2f}".format(*row["ci"]),
+                "" if row["gap_closed"] is None else f"{row['gap_closed']:.1%}",
+                f"{row['served_share']:.1%}",
+                f"{row['offloaded_share']:.1%}",
+            ]
+            for row in result["policies"]
+        ],
+    )
+    click.echo(f"Mean of {result['episodes']} episodes. The gap runs from local to optimal.")

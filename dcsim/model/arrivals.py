@@ -1,0 +1,121 @@
+"""Where and when jobs arrive."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from dcsim.model.config import DAY_S, Config, JobMix, Poisson, Priorities, Switching, cycle
+from dcsim.model.records import CORE_STEP, whole_steps
+from dcsim.model.streams import Purpose, stream
+
+LONGEST_IN_MEANS = 20  # two geometric durations in a billion are cut to this
+
+
+class Jobs(NamedTuple):
+    """One site's jobs in one episode, by tick. The fields are those of `records.JOB`."""
+
+    tick: np.ndarray
+    cores: np.ndarray
+    duration: np.ndarray
+    priority: np.ndarray
+    draw: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Jobs":
+        return Jobs(*(column[rows] for column in self))
+
+
+class Episode(NamedTuple):
+    purpose: Purpose
+    number: int
+
+
+class Arrivals(Protocol):
+    longest: int  # no job lasts more ticks
+    per_episode: float  # the expected number of jobs at all sites
+    mean_work: float  # of a job, in core-hours
+
+    def draw(self, episode: Episode, start_s: int, sites: Sequence[int]) -> list[Jobs]:
+        """Return these sites' jobs, which don't depend on what other sites are asked for."""
+
+
+def offered_cores(config: Config, load: Sequence[float]) -> np.ndarray:
+    """Return the cores that each site's jobs would hold on average if all were served."""
+    cores = np.multiply(config.machine_counts, config.machine_cores)
+    return cores * cycle(load, config.site_count)
+
+
+def draw_priorities(mix: Priorities, rng: np.random.Generator, count: int) -> np.ndarray:
+    return 1 + (mix.high_priority - 1) * (rng.random(count) < mix.high_share)
+
+
+class MadeUpJobs:
+    """Draws the sizes, durations and priorities of a job mix."""
+
+    def __init__(self, config: Config, mix: JobMix) -> None:
+        self.config, self.mix = config, mix
+        mean_ticks = max(1.0, (mix.duration_s or 0) / config.tick_s)
+        self.fixed = mix.durations == "fixed" or mean_ticks == 1
+        self.mean_ticks = config.to_ticks(mix.duration_s) if self.fixed else mean_ticks
+        self.longest = round(self.mean_ticks * (1 if self.fixed else LONGEST_IN_MEANS))
+        self.mean_core_ticks = sum(mix.cores) / 2 * self.mean_ticks
+        self.mean_work = self.mean_core_ticks * config.tick_s / 3600
+
+    def at(self, ticks: np.ndarray, rng: np.random.Generator) -> Jobs:
+        count = len(ticks)
+        cores = np.maximum(whole_steps(rng.uniform(*self.mix.cores, count)), CORE_STEP)
+        if self.fixed:
+            duration = np.full(count, self.longest)
+        else:  # by inversion, which is quicker than Generator.geometric
+            waits = rng.standard_exponential(count) / -np.log1p(-1 / self.mean_ticks)
+            duration = np.minimum(np.floor(waits) + 1, self.longest)
+        priority = draw_priorities(self.mix, rng, count)
+        return Jobs(ticks, cores, duration, priority, rng.random(count, np.float32))
+
+
+class SwitchingArrivals(MadeUpJobs):
+    def __init__(self, config: Config, settings: Switching) -> None:
+        super().__init__(config, settings)
+        self.switch_probability = settings.switch_probability
+        self.per_episode = float(config.ticks)
+
+    def draw(self, episode: Episode, start_s: int, sites: Sequence[int]) -> list[Jobs]:
+        ticks, count = self.config.ticks, self.config.site_count
+        rng = stream(self.config.seed, episode.purpose, None, episode.number)
+        moves = (rng.random(ticks) < self.switch_probability) * rng.integers(1, count, ticks)
+        origins = (rng.integers(count) + np.cumsum(moves)) % count
+        jobs = self.at(np.arange(ticks), rng)
+        return [jobs.take(origins == site) for site in sites]
+
+
+class PoissonArrivals(MadeUpJobs):
+    def __init__(self, config: Config, settings: Poisson) -> None:
+        super().__init__(config, settings)
+        self.settings = settings
+        self.per_tick = offered_cores(config, settings.load) / self.mean_core_ticks
+        self.per_episode = float(self.per_tick.sum()) * config.ticks
+        self.shifts_s = [shift * config.tick_s for shift in config.shift_ticks]
+
+    def draw(self, episode: Episode, start_s: int, sites: Sequence[int]) -> list[Jobs]:
+        return [self._draw_site(episode, start_s, site) for site in sites]
+
+    def _draw_site(self, episode: Episode, start_s: int, site: int) -> Jobs:
+        config, swing = self.config, self.settings.daily_swing
+        rng = stream(config.seed, episode.purpose, site, episode.number)
+        count = rng.poisson(self.per_tick[site] * (1 + swing) * config.ticks)
+        ticks = np.sort(rng.integers(config.ticks, size=count, dtype=np.int32))
+        if swing:  # thin out arrivals drawn at the peak rate
+            peak_s = (self.settings.peak_s + self.shifts_s[site] - start_s) % DAY_S
+            shape = np.cos(2 * np.pi / DAY_S * (ticks * float(config.tick_s) - peak_s))
+            ticks = ticks[rng.random(count) * (1 + swing) < 1 + swing * shape]
+        return self.at(ticks, rng)
+
+
+KINDS: dict[str, Callable[..., Arrivals]] = {
+    "switching": SwitchingArrivals,
+    "poisson": PoissonArrivals,
+}
+
+
+def make_arrivals(config: Config) -> Arrivals:
+    return KINDS[config.arrivals.kind](config, config.arrivals)

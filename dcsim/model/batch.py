@@ -1,0 +1,151 @@
+"""A batch of episodes in progress, and the policies that can drive it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from dcsim.errors import RunError
+from dcsim.model import accounting, driving
+from dcsim.model.compiled import callback
+from dcsim.model.observation import Observation
+from dcsim.model.records import JOB, NONE, REPORT, RULE, World
+
+RESULT_FIELDS = ["machine", "outcome", "served", "reward"]
+
+
+class Policy(Protocol):
+    def act(self, obs: Observation) -> np.ndarray:
+        """Return an action for each job of the batch."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A policy that is compiled into the simulation loop. `function` has the signature RULE."""
+
+    function: Callable[..., int]
+    parameters: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
+    networks: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))
+
+    def act(self, obs: Observation) -> np.ndarray:
+        actions = np.zeros(len(obs), np.int64)
+        views = obs.job_views, obs.site_views, obs.cpu_pct
+        compiled = callback(self.function, RULE)
+        driving.decide(compiled, *views, self.parameters, self.networks, actions)
+        return actions
+
+
+class Mail(NamedTuple):
+    """What sites send each other after a window."""
+
+    offloads: np.ndarray  # JOB
+    reports: np.ndarray  # REPORT
+
+
+def route(sent: list[Mail]) -> list[Mail]:
+    """Turn what each site sent into what each site gets, in the order in which jobs land."""
+    offloads = joined([mail.offloads for mail in sent], JOB)
+    reports = joined([mail.reports for mail in sent], REPORT)
+    offloads = offloads.take(np.argsort(offloads["tick"], kind="stable"))
+    return [Mail(jobs, reports) for jobs in by_site(offloads, "destination", len(sent))]
+
+
+def joined(tables: list[np.ndarray], dtype: np.dtype) -> np.ndarray:
+    """Concatenate records, without numpy's slow comparison of their fields."""
+    return np.frombuffer(bytearray().join(table.tobytes() for table in tables), dtype)
+
+
+def by_site(jobs: np.ndarray, role: str, sites: int) -> list[np.ndarray]:
+    """Split jobs by their origin or destination, keeping their order."""
+    jobs = jobs.take(np.argsort(jobs[role], kind="stable"))
+    edges = np.searchsorted(jobs[role], np.arange(sites + 1)).tolist()
+    return [jobs[edges[site] : edges[site + 1]] for site in range(sites)]
+
+
+class Batch:
+    """Episodes that advance together, for the sites that one world runs."""
+
+    def __init__(self, world: World) -> None:
+        self.world = world
+        self.own_count = len(world.jobs)
+        self.end_tick = int(world.rules["end_tick"])
+        self.restart()
+
+    def restart(self) -> None:
+        """Go back to empty sites at tick 0, with the same jobs to come."""
+        world = self.world
+        world.counts["jobs"] = self.own_count
+        world.clocks["tick"], world.clocks["site"] = 0, NONE
+        jobs = world.lanes[["first_job", "end_job"]].copy()
+        for array in (world.lanes, world.held, world.ending, world.reports):
+            array.view(np.uint8).fill(0)
+        world.lanes[["first_job", "end_job"]] = jobs
+        world.lanes["next_job"] = jobs["first_job"]
+        world.landing["first"] = NONE
+        world.reports["load"] = 1  # a peer counts as full until it is heard from
+
+    def run(self, policy: Policy, until: int | None = None) -> None:
+        """Run to the start of tick `until`, or to the end."""
+        world, until = self.world, self.end_tick if until is None else until
+        if isinstance(policy, Rule):
+            compiled = callback(policy.function, RULE)
+            driving.play(world, until, compiled, policy.parameters, policy.networks)
+            return
+        rows = np.full(len(world.clocks), NONE)
+        actions = np.zeros_like(rows)
+        while True:
+            driving.step(world, until, rows, actions)
+            (waiting,) = np.nonzero(rows != NONE)
+            if not len(waiting):
+                return
+            actions[waiting] = policy.act(self.observation(waiting))
+
+    def observation(self, slots: np.ndarray) -> Observation:
+        world = self.world
+        views = world.job_views, world.site_views, world.cpu_views
+        return Observation(*(view.take(slots, axis=0) for view in views))
+
+    def take_mail(self) -> Mail:
+        world, counts = self.world, self.world.counts
+        mail = Mail(world.offloads[: counts["offloads"]], world.posted[: counts["reports"]])
+        counts["offloads"] = counts["reports"] = 0
+        return mail
+
+    def deliver(self, mail: Mail) -> None:
+        needed = self.world.counts["jobs"] + len(mail.offloads)
+        if needed > len(self.world.jobs):
+            self._grow(needed + len(self.world.jobs) // 2)
+        if not driving.deliver(self.world, *mail):
+            raise RunError("a peer sent a job or a report that is not part of this batch")
+
+    def _grow(self, rows: int) -> None:
+        views = ["job_views", "site_views", "cpu_views"] if self.world.rules["keeps_views"] else []
+        for name in ["jobs", *views]:
+            old = getattr(self.world, name)
+            new = np.zeros((rows, *old.shape[1:]), old.dtype)
+            new[: len(old)] = old
+            self.world = self.world._replace(**{name: new})
+
+    @property
+    def own_jobs(self) -> np.ndarray:
+        return self.world.jobs[: self.own_count]
+
+    @property
+    def landed_jobs(self) -> np.ndarray:
+        """The jobs that came from other worlds."""
+        return self.world.jobs[self.own_count : self.world.counts["jobs"]]
+
+    def record_outcomes(self, settled: np.ndarray) -> None:
+        """Take in what became of this world's offloads."""
+        rows = self.world.lanes["first_job"][settled["episode"], settled["origin"]]
+        for name in RESULT_FIELDS:
+            self.own_jobs[name][rows + settled["index"]] = settled[name]
+
+    def tally(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return [episodes, sites run] TALLY, and the jobs sent, [sites run, K]."""
+        episodes, hosted, _ = self.world.log.shape
+        tallies = np.zeros((episodes, hosted), accounting.TALLY)
+        flows = np.zeros((hosted, len(self.world.sites)), np.int64)
+        accounting.count(self.world, tallies, flows)
+        return tallies, flows

@@ -1,0 +1,51 @@
+"""How the model and the built-in policies are compiled.
+
+None of this code allocates, so it runs without reference counts, which would cost more than the
+simulation itself.
+"""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache
+from importlib import resources
+from typing import Any
+
+import numba
+
+OPTIONS = {"_nrt": False, "error_model": "numpy"}
+
+
+@cache
+def _source_stamp() -> str:
+    files = [
+        file
+        for package in ("dcsim.model", "dcsim.policies")
+        for file in sorted(resources.files(package).iterdir(), key=str)
+        if file.name.endswith(".py")
+    ]
+    sources = [file.read_bytes() for file in (*files, resources.files("agents") / "frozen.py")]
+    kernels = [source for source in sources if b"numba" in source or b".compiled import" in source]
+    return hashlib.sha256(b"".join(kernels)).hexdigest()[:8]
+
+
+def _stamped(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Key the cache by all compiled source: numba misses a change to a callee in another file."""
+    function.__qualname__ = f"{function.__name__}_{_source_stamp()}"
+    return function
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls, on first use, and keep the result on disk."""
+    return numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, **OPTIONS)(_stamped(function))
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """Compile a function into the compiled functions that call it."""
+    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(forceinline=True, **wrappers, **OPTIONS)(function)
+
+
+@cache
+def callback(function: Callable[..., Any], signature: Any) -> Any:
+    """Compile a function now, to be passed to compiled code as an argument."""
+    return numba.cfunc(signature, cache=True, **OPTIONS)(_stamped(function))

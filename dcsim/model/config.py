@@ -1,0 +1,263 @@
+"""The typed config. A field named `tick_s` is the key `tick`, written as a duration."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    field_validator,
+    model_validator,
+)
+
+from agents.settings import Settings
+from trace_tools.durations import format_duration, parse_duration
+
+MAX_SITES = 64
+MAX_MACHINES = 100_000
+MAX_TICKS = 10_000_000
+DAY_S = 86_400
+
+T = TypeVar("T")
+
+
+def _seconds(value: Any) -> int:
+    return parse_duration(str(value))
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _word(value: Any) -> Any:
+    return value.strip().lower().replace("_", "-") if isinstance(value, str) else value
+
+
+Duration = Annotated[int, BeforeValidator(_seconds), PlainSerializer(format_duration)]
+Length = Annotated[Duration, Field(gt=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Amount = Annotated[float, Field(ge=0, le=1e9)]
+Cores = Annotated[float, Field(ge=0, le=4096)]
+Word = Annotated[T, BeforeValidator(_word)]
+PerSite = Annotated[tuple[T, ...], BeforeValidator(_listed), Field(min_length=1)]
+PerPair = PerSite[PerSite[T]]
+
+
+def cycle(values: Sequence[T], count: int) -> list[T]:
+    """Give each of `count` sites its value, repeating a shorter list."""
+    return [values[site % len(values)] for site in range(count)]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        alias_generator=lambda name: name.removesuffix("_s"),
+        serialize_by_alias=True,
+    )
+
+
+class Trace(Table):
+    """Which part of the trace is used."""
+
+    span: Word[Literal["days", "busiest"]] = "days"
+    start_s: Duration | None = None
+    test_days: int | None = Field(None, ge=1)
+
+
+class Sites(Table):
+    count: int | None = Field(None, ge=2, le=MAX_SITES)
+    machines: PerSite[int | tuple[str, ...]] = (4, 3, 3, 2)
+    cores: PerSite[Annotated[Cores, Field(ge=1)]] = (96,)
+    shift_s: PerSite[Duration] | None = None  # None spreads the sites evenly over the day
+
+    @field_validator("machines", mode="before")
+    @classmethod
+    def _counts_or_ids(cls, value: Any) -> Any:
+        for site in _listed(value):
+            counted = type(site) is int and site > 0
+            named = isinstance(site, list | tuple) and site and all(type(i) is str for i in site)
+            if not (counted or named):
+                raise ValueError(
+                    f"{site!r} is neither a count above 0 nor a list of ids: "
+                    'give each site one of them, as in [3, ["m_1", "m_2"]]'
+                )
+        return value
+
+    @field_validator("shift_s", mode="before")
+    @classmethod
+    def _spread(cls, value: Any) -> Any:
+        return None if _word(value) == "spread" else value
+
+
+class Priorities(Table):
+    high_share: Share = 0
+    high_priority: float = Field(3, gt=1, le=1e6)
+
+
+class JobMix(Priorities):
+    """Made-up jobs: a uniform size, a duration and one of two priorities."""
+
+    cores: tuple[Cores, Cores] = (4.8, 43.2)
+    duration_s: Length | None = None  # None is one tick
+    durations: Word[Literal["geometric", "fixed"]] = "geometric"
+
+    @field_validator("cores", mode="before")
+    @classmethod
+    def _one_size(cls, value: Any) -> Any:
+        return cycle(sizes, 2) if len(sizes := _listed(value)) == 1 else sizes
+
+    @field_validator("cores")
+    @classmethod
+    def _ascending(cls, value: tuple[float, float]) -> tuple[float, float]:
+        if value[0] > value[1] or value[1] == 0:
+            raise ValueError("write [smallest, largest], with the largest above 0")
+        return value
+
+
+class Switching(JobMix):
+    """One job a tick, in a stream that moves between the sites (Wong 2021, algorithm 4)."""
+
+    kind: Literal["switching"] = "switching"
+    switch_probability: Share = 0.2
+
+
+class Poisson(JobMix):
+    kind: Literal["poisson"] = "poisson"
+    load: PerSite[Annotated[float, Field(ge=0, le=100)]] = (0.6,)
+    daily_swing: Share = 0
+    peak_s: Duration = 14 * 3600
+
+
+class Instant(Table):
+    """A job is served at once, in part if need be, and holds nothing."""
+
+    kind: Literal["instant"] = "instant"
+    local_reward: Amount = 1
+    remote_reward: Amount = 0.75
+    partial_local_reward: Amount = 0.5
+    partial_remote_reward: Amount = 0.25
+
+
+class Held(Table):
+    """A job holds its cores on one machine until it ends, or is lost."""
+
+    kind: Literal["held"] = "held"
+    placement: Word[Literal["first-fit", "best-fit", "worst-fit"]] = "best-fit"
+    overload_penalty: Amount = 3
+
+
+class Links(Table):
+    delay_s: PerPair[Annotated[Duration, Field(ge=0)]] | None = None  # None is one tick
+    cost: PerPair[Amount] = ((0,),)
+    report_every_s: Length | None = None  # None is every tick
+
+
+class Config(Table):
+    """Everything that, with a trace, fixes a result."""
+
+    seed: int = Field(0, ge=0, lt=2**62)
+    tick_s: Length = 60
+    episode_s: Length = DAY_S
+    trace: Trace = Trace()
+    sites: Sites = Sites()
+    arrivals: Switching | Poisson = Field(Poisson(), discriminator="kind")
+    service: Instant | Held = Field(Held(), discriminator="kind")
+    links: Links = Links()
+    learning: Settings = Settings()
+
+    @property
+    def site_count(self) -> int:
+        return self.sites.count or len(self.sites.machines)
+
+    @property
+    def ticks(self) -> int:
+        return self.episode_s // self.tick_s
+
+    @property
+    def holds(self) -> bool:
+        return isinstance(self.service, Held)
+
+    @property
+    def actions(self) -> int:
+        """A job goes to one of the sites or, where jobs hold capacity, may be rejected."""
+        return self.site_count + self.holds
+
+    @property
+    def machine_counts(self) -> list[int]:
+        machines = cycle(self.sites.machines, self.site_count)
+        return [site if isinstance(site, int) else len(site) for site in machines]
+
+    @property
+    def machine_cores(self) -> list[float]:
+        return cycle(self.sites.cores, self.site_count)
+
+    @property
+    def shift_ticks(self) -> list[int]:
+        count = self.site_count
+        shifts_s = self.sites.shift_s or [site * DAY_S // count for site in range(count)]
+        return [round(shift_s / self.tick_s) for shift_s in cycle(shifts_s, count)]
+
+    def to_ticks(self, duration_s: int | None) -> int:
+        """Round a duration up to whole ticks, at least one."""
+        return max(1, -(-(duration_s or 0) // self.tick_s))
+
+    @model_validator(mode="after")
+    def _sizes_agree(self) -> Self:
+        count = self.site_count
+        if not 2 <= count <= MAX_SITES:
+            raise ValueError(
+                f"a scenario has 2 to {MAX_SITES} sites, not {count}: "
+                "set sites.count, or give sites.machines an entry for each site"
+            )
+        if sum(self.machine_counts) > MAX_MACHINES:
+            raise ValueError(f"sites.machines adds up to more than the limit of {MAX_MACHINES:,}")
+        lists = {
+            "sites.cores": self.sites.cores,
+            "sites.shift": self.sites.shift_s or (),
+            "arrivals.load": getattr(self.arrivals, "load", ()),
+        }
+        for key, values in lists.items():
+            if len(values) > count:
+                raise ValueError(f"{key} has {len(values)} entries for {count} sites")
+        for key, rows in {"links.delay": self.links.delay_s, "links.cost": self.links.cost}.items():
+            if rows and {len(rows), *map(len, rows)} not in ({1}, {count}):
+                raise ValueError(f"{key} must be one value, or {count} rows of {count} values")
+        return self
+
+    @model_validator(mode="after")
+    def _times_agree(self) -> Self:
+        tick = format_duration(self.tick_s)
+        if self.episode_s % self.tick_s:
+            raise ValueError(f"episode must be a whole number of ticks of {tick}")
+        if self.trace.span == "days" and DAY_S % self.tick_s:
+            raise ValueError(f"a day must be a whole number of ticks, and tick is {tick}")
+        if self.trace.span == "busiest" and self.trace.test_days:
+            raise ValueError('trace.test_days needs trace.span = "days"')
+        if self.ticks > MAX_TICKS:
+            raise ValueError(f"episode has {self.ticks:,} ticks; the limit is {MAX_TICKS:,}")
+        delays_s = [delay_s for row in self.links.delay_s or () for delay_s in row]
+        if max([*delays_s, self.links.report_every_s or 0]) > self.episode_s:
+            raise ValueError("links.delay and links.report_every can't be longer than the episode")
+        return self
+
+    @model_validator(mode="after")
+    def _instant_jobs_are_plain(self) -> Self:
+        arrivals = self.arrivals
+        if self.holds:
+            return self
+        if not isinstance(arrivals, Switching) or arrivals.duration_s or arrivals.high_share:
+            raise ValueError(
+                'service.kind = "instant" takes switching arrivals with no duration or priority: '
+                'for other jobs set service.kind = "held"'
+            )
+        if self.links != Links():
+            raise ValueError(
+                'service.kind = "instant" has no links: an offload costs what '
+                "service.remote_reward takes off the reward"
+            )
+        return self

@@ -1,0 +1,179 @@
+"""Reading a config: a preset or a TOML file, with `--set` overrides and helpful errors."""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from dcsim.errors import UserError
+from dcsim.model.config import Config
+
+MAX_CONFIG_BYTES = 10_000_000
+
+Tree = dict[str, Any]
+
+
+def preset_names() -> list[str]:
+    files = resources.files("dcsim.presets").iterdir()
+    return sorted(file.name.removesuffix(".toml") for file in files if file.name.endswith(".toml"))
+
+
+def preset_text(name: str) -> str:
+    if name.lower() not in preset_names():
+        raise UserError(f"{name!r} is no file and no preset. Presets: {', '.join(preset_names())}")
+    return (resources.files("dcsim.presets") / f"{name.lower()}.toml").read_text("utf-8")
+
+
+def load_config(source: str | Path, overrides: Mapping[str, Any] | None = None) -> Config:
+    """Read a TOML file or a preset, apply overrides such as `{"sites.count": 8}`, and validate."""
+    return _validate(_read(str(source)), overrides or {}, str(source))
+
+
+def override(config: Config, overrides: Mapping[str, Any]) -> Config:
+    """Return a config with some keys changed."""
+    return _validate(config.model_dump(mode="json"), overrides, "the config")
+
+
+def parse_overrides(assignments: Sequence[str]) -> dict[str, Any]:
+    """Parse `key.path=value` strings."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals:
+            raise UserError(f"--set {assignment!r} has no value: write key.path=value")
+        overrides[key.strip()] = parse_value(text.strip())
+    return overrides
+
+
+def parse_value(text: str) -> Any:
+    """Parse a TOML value in which words and durations need no quotes."""
+    if text.startswith("[") and not re.search("[\"']", text):
+        text = re.sub(r"[^\[\],\s]+", lambda word: _as_toml(word[0]), text)
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text
+
+
+def _as_toml(word: str) -> str:
+    return f"'{word}'" if isinstance(parse_value(word), str) else word
+
+
+def _read(source: str) -> Tree:
+    path = Path(source)
+    if not path.exists() or path.is_dir():
+        return _parse(preset_text(source), source)
+    if path.stat().st_size > MAX_CONFIG_BYTES:
+        raise UserError(f"{source} is too large for a config. A trace goes after --trace")
+    try:
+        return _parse(path.read_text("utf-8-sig"), source)
+    except UnicodeDecodeError:
+        raise UserError(f"{source} is not UTF-8 text: save the config as UTF-8") from None
+
+
+def _parse(text: str, source: str) -> Tree:
+    try:
+        tree = _normalised(tomllib.loads(text))
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(
+            f'{source} is not valid TOML: {error}. Words and durations need quotes, as in "10s"'
+        ) from None
+    base = tree.pop("base", None)
+    return _merge(_parse(preset_text(str(base)), str(base)), tree) if base else tree
+
+
+def _normalised(tree: Tree) -> Tree:
+    """Spell keys and kinds the one way."""
+    result: Tree = {}
+    for typed, value in tree.items():
+        key = typed.lower().replace("-", "_")
+        if key in result:
+            raise UserError(f"the key {typed!r} is given twice, in different spellings")
+        if isinstance(value, dict):
+            value = _normalised(value)
+        result[key] = value.lower() if key == "kind" and isinstance(value, str) else value
+    return result
+
+
+def _merge(base: Tree, changes: Tree) -> Tree:
+    merged = dict(base)
+    for key, value in changes.items():
+        old = base.get(key)
+        if isinstance(value, dict) and isinstance(old, dict):
+            if value.get("kind", old.get("kind")) != old.get("kind"):
+                kept = _keys(key, value["kind"])  # the rest belong to the kind being replaced
+                old = {name: old[name] for name in old if name in kept}
+            value = _merge(old, value)
+        merged[key] = value
+    return merged
+
+
+def _validate(tree: Tree, overrides: Mapping[str, Any], source: str) -> Config:
+    for path, value in overrides.items():
+        for key in reversed(path.split(".")):
+            value = {key: value}
+        tree = _merge(tree, _normalised(value))
+    for name, field in Config.model_fields.items():
+        if field.discriminator and isinstance(tree.get(name), dict):
+            tree = tree | {name: {"kind": field.default.kind} | tree[name]}
+    try:
+        return Config.model_validate(tree)
+    except ValidationError as error:
+        problems = dict.fromkeys(_explain(problem) for problem in error.errors())
+        raise UserError("\n  ".join([f"{source} can't be used:", *problems])) from None
+
+
+def _tables() -> Iterator[tuple[str, type[BaseModel]]]:
+    yield "", Config
+    for name, field in Config.model_fields.items():
+        for model in get_args(field.annotation) or [field.annotation]:
+            if isinstance(model, type) and issubclass(model, BaseModel):
+                yield name, model
+
+
+def _keys(table: str, kind: Any = None) -> list[str]:
+    return [
+        field.alias or key
+        for name, model in _tables()
+        if name == table and kind in (None, getattr(model.model_fields.get("kind"), "default", ""))
+        for key, field in model.model_fields.items()
+    ]
+
+
+def _explain(problem: ErrorDetails) -> str:
+    names = [part for part in problem["loc"] if isinstance(part, str)]
+    tagged = len(names) > 1 and "kind" in _keys(names[0])
+    kind = names.pop(1) if tagged else None
+    path = ".".join(names[:2])
+    match problem["type"]:
+        case "extra_forbidden":
+            return _unknown_key(names, kind)
+        case "value_error":
+            reason = str(problem["ctx"]["error"])
+        case "missing":
+            reason = "this is required"
+        case "union_tag_invalid":
+            path, reason = f"{path}.kind", f"must be one of {problem['ctx']['expected_tags']}"
+        case "model_type" | "model_attributes_type":
+            reason = f"this is a table, with the keys {', '.join(dict.fromkeys(_keys(path)))}"
+        case _:
+            reason = f"{problem['msg'].replace('Input should', 'must')}, not {problem['input']!r}"
+    return f"{path}: {reason}" if path else reason
+
+
+def _unknown_key(names: list[str], kind: str | None) -> str:
+    path, table, key = ".".join(names), "".join(names[:-1]), names[-1]
+    if kind and key in _keys(table):
+        return f"{path} does not apply when {table}.kind is {kind!r}"
+    valid = {name: f"{owner}.{name}".lstrip(".") for owner, _ in _tables() for name in _keys(owner)}
+    valid |= {name: f"{table}.{name}".lstrip(".") for name in _keys(table, kind)}
+    nearest = (
+        [key] if key in valid else difflib.get_close_matches(key, _keys(table, kind), 1)
+    ) or difflib.get_close_matches(key, valid, 1, cutoff=0)
+    return f"{path} is not a key. Did you mean {valid[nearest[0]]}?"

@@ -1,0 +1,74 @@
+"""The compiled entry points that move a batch of episodes along."""
+
+from typing import Any
+
+import numpy as np
+
+from dcsim.model.compiled import compiled
+from dcsim.model.dynamics import advance, apply, enqueue, measure, settle
+from dcsim.model.observation import observe
+from dcsim.model.records import NONE, World
+
+
+@compiled
+def play(world: World, until: int, rule: Any, parameters: np.ndarray, networks: np.ndarray) -> None:
+    """Run every episode to tick `until` under a compiled policy."""
+    for episode in range(len(world.clocks)):
+        while True:
+            row = advance(world, episode, until)
+            if row == NONE:
+                break
+            slot = observe(world, row, np.int64(world.jobs[row].origin))
+            job, sites, cpu = world.job_views[slot], world.site_views[slot], world.cpu_views[slot]
+            apply(world, row, rule(job, sites, cpu, parameters, networks))
+
+
+@compiled
+def step(world: World, until: int, rows: np.ndarray, actions: np.ndarray) -> None:
+    """Apply an action to each episode's waiting job in `rows`, and put its next one there."""
+    for episode in range(len(rows)):
+        if rows[episode] != NONE:
+            apply(world, rows[episode], actions[episode])
+        row = rows[episode] = advance(world, episode, until)
+        if row != NONE:
+            observe(world, row, np.int64(world.jobs[row].origin))
+
+
+@compiled
+def deliver(world: World, offloads: np.ndarray, reports: np.ndarray) -> bool:
+    """Take in other worlds' mail. Return False at the first item that can't belong here."""
+    rules, episodes, sites = world.rules, len(world.clocks), len(world.sites)
+    for index in range(len(reports)):
+        report = reports[index]
+        if not (0 <= report.episode < episodes and 0 <= report.site < sites):
+            return False
+        slot = (report.tick // rules.report_every) & (world.reports.shape[1] - 1)
+        world.reports[report.episode, slot, report.site] = report
+    for index in range(len(offloads)):
+        job, row = offloads[index], world.counts.jobs
+        known = 0 <= job.episode < episodes and 0 <= job.origin < sites
+        if not (known and job.destination == rules.first_site and 0 <= job.tick < rules.ticks):
+            return False
+        world.jobs[row] = job
+        world.counts.jobs += 1
+        if rules.holds:
+            enqueue(world, row)
+        else:  # nothing is held, so the past can be revisited
+            measure(world, np.int64(job.episode), rules.first_site, np.int64(job.tick))
+            settle(world, row, np.int64(job.tick))
+    return True
+
+
+@compiled
+def decide(
+    rule: Any,
+    job_views: np.ndarray,
+    site_views: np.ndarray,
+    cpu_views: np.ndarray,
+    parameters: np.ndarray,
+    networks: np.ndarray,
+    actions: np.ndarray,
+) -> None:
+    """Ask a compiled policy about a batch of observations."""
+    for i in range(len(actions)):
+        actions[i] = rule(job_views[i], site_views[i], cpu_views[i], parameters, networks)

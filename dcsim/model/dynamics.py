@@ -1,0 +1,192 @@
+"""The physics: how a site's machines fill and empty, and what becomes of each job.
+
+In a tick, ended jobs leave and the background moves; offloads land in the order (tick sent, origin,
+job); each site decides on its own jobs; and the sites report. Everything else only drives this.
+"""
+
+import numpy as np
+
+from dcsim.model.compiled import inlined
+from dcsim.model.observation import observe, summarise
+from dcsim.model.records import (
+    BEST_FIT,
+    FIRST_FIT,
+    LOCAL,
+    NO_ROOM,
+    NO_ROOM_ON_LANDING,
+    NONE,
+    OFFLOADED,
+    REJECTED,
+    World,
+)
+
+
+@inlined
+def instant_reward(rewards: np.ndarray, cores: float, room: float, remote: bool) -> float:
+    """Return what an instant job earns on a machine with this room (Wong 2021, section 8.2)."""
+    return rewards[int(remote)] if cores <= room else rewards[2 + remote] * max(room, 0) / cores
+
+
+@inlined
+def measure(world: World, episode: int, site: int, tick: int) -> None:
+    """Bring a site's room up to the background of this tick."""
+    layout, lane = world.sites[site], world.lanes[episode, site]
+    moment = world.clocks[episode].start + tick
+    if moment >= len(world.spare):
+        moment %= len(world.spare)
+    most, free, total = 0.0, 0.0, 0.0
+    for machine in range(np.uint64(layout.first_machine), np.uint64(layout.end_machine)):
+        room = world.spare[moment, machine] - world.held[episode, machine]
+        world.room[episode, machine] = room
+        most, free, total = max(most, room), free + max(room, 0.0), total + room
+    lane.room, lane.free, lane.overload = most, free, free - total
+    lane.background = layout.cores - total - lane.held
+
+
+@inlined
+def release(world: World, episode: int, site: int, tick: int) -> None:
+    layout, lane = world.sites[site], world.lanes[episode, site]
+    slot, ended = tick & (world.ending.shape[1] - 1), 0.0
+    for machine in range(np.uint64(layout.first_machine), np.uint64(layout.end_machine)):
+        cores = world.ending[episode, slot, machine]
+        world.held[episode, machine] -= cores
+        world.ending[episode, slot, machine] = 0
+        ended += cores
+    lane.backlog -= lane.held
+    lane.held -= ended
+
+
+@inlined
+def pick_machine(world: World, episode: int, site: int, cores: float) -> int:
+    """Return the machine that the placement rule gives a job that fits. Ties go to the first."""
+    layout, placement = world.sites[site], world.rules.placement
+    chosen, best = layout.first_machine, np.inf
+    for machine in range(layout.first_machine, layout.end_machine):
+        room = world.room[episode, np.uint64(machine)]
+        if placement == FIRST_FIT and room >= cores:
+            return machine
+        rank = room if placement == BEST_FIT else -room
+        if room >= cores and rank < best:
+            chosen, best = machine, rank
+    return chosen
+
+
+@inlined
+def settle(world: World, row: int, tick: int) -> None:
+    """Place a job at its destination, or lose it there, and credit its origin."""
+    rules, job = world.rules, world.jobs[row]
+    episode, site = np.int64(job.episode), np.int64(job.destination)
+    lane, remote = world.lanes[episode, site], site != job.origin
+    if rules.holds:
+        job.served = job.cores <= lane.room
+        worth = job.served * job.priority - world.links[job.origin, site].cost
+        job.reward = worth * job.cores * job.duration * rules.tick_h
+    else:
+        job.served = min(1.0, lane.room / job.cores)
+        job.reward = instant_reward(rules.rewards, job.cores, lane.room, remote)
+    world.lanes[episode, job.origin].earned += job.reward
+    if not job.served:
+        job.outcome = NO_ROOM_ON_LANDING if remote else NO_ROOM
+        return
+    machine = pick_machine(world, episode, site, min(job.cores, lane.room))
+    job.outcome = OFFLOADED if remote else LOCAL
+    job.machine = machine - world.sites[site].first_machine
+    if rules.holds:
+        end = min(tick + job.duration, rules.end_tick)
+        world.ending[episode, end & (world.ending.shape[1] - 1), machine] += job.cores
+        world.held[episode, machine] += job.cores
+        lane.held += job.cores
+        lane.backlog += job.cores * job.duration
+        measure(world, episode, site, tick)
+
+
+@inlined
+def enqueue(world: World, row: int) -> None:
+    """Put an offloaded job in line for the tick at which it lands."""
+    job = world.jobs[row]
+    lands = job.tick + world.links[job.origin, job.destination].delay
+    queue = world.landing[job.episode, lands & (world.landing.shape[1] - 1), job.destination]
+    if queue.first == NONE:
+        queue.first = row
+    else:
+        world.jobs[queue.last].behind = row
+    queue.last, job.behind = row, NONE
+
+
+@inlined
+def open_tick(world: World, episode: int, tick: int) -> None:
+    rules = world.rules
+    if not rules.holds:  # every site is in plain sight
+        for site in range(len(world.sites)):
+            measure(world, episode, site, tick)
+        return
+    for site in range(rules.first_site, rules.end_site):
+        release(world, episode, site, tick)
+        measure(world, episode, site, tick)
+        queue = world.landing[episode, tick & (world.landing.shape[1] - 1), site]
+        row, queue.first = np.int64(queue.first), NONE
+        while row != NONE:
+            if rules.keeps_views:
+                observe(world, row, site)
+            settle(world, row, tick)
+            row = np.int64(world.jobs[row].behind)
+
+
+@inlined
+def close_tick(world: World, episode: int, tick: int) -> None:
+    rules = world.rules
+    if tick >= rules.ticks:
+        return
+    number = tick // rules.report_every if rules.report_every > 1 else tick
+    for site in range(rules.first_site, rules.end_site):
+        lane = world.lanes[episode, site]
+        lane.overload_sum += lane.overload
+        lane.busy_sum += lane.background + lane.held - lane.overload
+        lane.earned -= lane.overload * rules.tick_h * rules.overload_penalty
+        if world.log.shape[2]:
+            entry = world.log[episode, site - rules.first_site, tick]
+            entry.background, entry.held, entry.overload = lane.background, lane.held, lane.overload
+        if rules.holds and number * rules.report_every == tick:
+            report = world.reports[episode, number & (world.reports.shape[1] - 1), site]
+            report.episode, report.site, report.tick = episode, site, tick
+            summarise(world, episode, site, report)
+            if len(world.posted):
+                world.posted[world.counts.reports] = report
+                world.counts.reports += 1
+
+
+@inlined
+def advance(world: World, episode: int, until: int) -> int:
+    """Run to the next job that needs a decision and return its row, or to tick `until` and NONE."""
+    rules, clock = world.rules, world.clocks[episode]
+    while clock.tick < until:
+        if clock.site == NONE:
+            open_tick(world, episode, clock.tick)
+            clock.site = rules.first_site
+        while clock.site < rules.end_site:
+            lane = world.lanes[episode, clock.site]
+            if lane.next_job < lane.end_job and world.jobs[lane.next_job].tick == clock.tick:
+                return lane.next_job
+            clock.site += 1
+        close_tick(world, episode, clock.tick)
+        clock.tick, clock.site = clock.tick + 1, NONE
+    return NONE
+
+
+@inlined
+def apply(world: World, row: int, action: int) -> None:
+    """Carry out the decision on the job that `advance` returned."""
+    rules, job, count = world.rules, world.jobs[row], len(world.sites)
+    world.lanes[job.episode, job.origin].next_job += 1
+    job.machine, job.served, job.reward = NONE, 0, 0
+    if action == count:
+        job.destination, job.outcome = NONE, REJECTED
+        return
+    job.destination = job.origin + action - (count if job.origin + action >= count else 0)
+    if not rules.first_site <= job.destination < rules.end_site:
+        world.offloads[world.counts.offloads] = job
+        world.counts.offloads += 1
+    elif action and rules.holds:
+        enqueue(world, row)
+    else:
+        settle(world, row, np.int64(job.tick))

@@ -1,0 +1,51 @@
+"""An observation as one flat vector, for networks that see all of it."""
+
+from typing import Any
+
+import numpy as np
+
+from dcsim.model.compiled import compiled, inlined
+from dcsim.model.config import Config
+from dcsim.model.observation import Observation
+
+JOB_FEATURES = 6
+SITE_FEATURES = 7
+
+
+def feature_count(config: Config) -> int:
+    if not config.holds:
+        return sum(config.machine_counts) + 2
+    return JOB_FEATURES + SITE_FEATURES * config.site_count
+
+
+@inlined
+def write_job(job: Any, out: np.ndarray) -> None:
+    angle = np.float32(2 * np.pi / 24) * job.hour
+    out[0], out[1], out[2] = job.cores, job.duration, job.priority
+    out[3], out[4], out[5] = job.work * job.priority, np.sin(angle), np.cos(angle)
+
+
+@inlined
+def write_features(job: Any, sites: np.ndarray, cpu_pct: np.ndarray, out: np.ndarray) -> None:
+    if len(cpu_pct):  # the state of Wong 2021, section 8.2
+        for machine in range(len(cpu_pct)):
+            out[machine] = cpu_pct[machine]
+        out[len(cpu_pct)], out[len(cpu_pct) + 1] = job.cores, job.site
+        return
+    write_job(job, out)
+    for choice in range(len(sites)):
+        site, part = sites[choice], out[JOB_FEATURES + SITE_FEATURES * choice :]
+        part[0], part[1], part[2], part[3] = site.room, site.free, site.held, site.load
+        part[4], part[5], part[6] = site.age + site.delay, site.cost, job.site == choice
+
+
+@compiled
+def _write_batch(jobs: np.ndarray, sites: np.ndarray, cpu_pct: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(out)):
+        write_features(jobs[i], sites[i], cpu_pct[i], out[i])
+
+
+def features(obs: Observation, config: Config) -> np.ndarray:
+    out = np.empty((len(obs), feature_count(config)), np.float32)
+    _write_batch(obs.job_views, obs.site_views, obs.cpu_pct, out)
+    return out

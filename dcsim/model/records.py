@@ -1,0 +1,142 @@
+"""The state of a batch of episodes, as the arrays that the compiled model works on.
+
+CPU is in cores and work in core-hours. Cores are multiples of `CORE_STEP`, so that float32 adds and
+subtracts them exactly and released capacity always comes back whole.
+"""
+
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+CORE_STEP = 1 / 256
+NONE = -1
+
+OUTCOMES = ("local", "offloaded", "rejected", "no_room", "no_room_on_landing")
+LOCAL, OFFLOADED, REJECTED, NO_ROOM, NO_ROOM_ON_LANDING = range(len(OUTCOMES))
+PLACEMENTS = ("first-fit", "best-fit", "worst-fit")
+FIRST_FIT, BEST_FIT, WORST_FIT = range(len(PLACEMENTS))
+
+
+def record(**fields: Any) -> np.dtype:
+    return np.dtype(list(fields.items()), align=True)
+
+
+def whole_steps(cores: np.ndarray) -> np.ndarray:
+    return np.rint(cores / CORE_STEP) * CORE_STEP
+
+
+RULES = record(
+    ticks="i8",  # in an episode
+    end_tick="i8",  # by which the last offload has landed
+    tick_h="f8",
+    start_h="f8",  # the hour of the day at which the span starts
+    first_site="i8",  # this world runs the sites from first_site up to end_site
+    end_site="i8",
+    report_every="i8",
+    placement="i8",
+    overload_penalty="f8",
+    rewards=("f4", 4),  # for instant jobs: local, remote, partial local, partial remote
+    holds="?",
+    keeps_views="?",  # whether each job has its own row of views, or each episode
+)
+SITE = record(first_machine="i8", end_machine="i8", machine_cores="f8", cores="f8")
+LINK = record(delay="i4", cost="f4")
+JOB = record(
+    episode="i4",  # its place in the batch
+    origin="i4",
+    index="i4",  # among the jobs of its origin in its episode
+    tick="i4",
+    cores="f4",
+    duration="i4",
+    priority="f4",
+    draw="f4",  # uniform in [0, 1): all the randomness that a policy gets
+    destination="i4",
+    machine="i4",  # within the destination
+    outcome="i4",
+    served="f4",  # share of its work
+    reward="f4",
+    behind="i4",  # the next job in its landing queue
+)
+REPORT = record(
+    episode="i4", site="i4", tick="i4", room="f4", free="f4", held="f4", backlog="f4", load="f4"
+)
+CLOCK = record(start="i8", tick="i8", site="i8")  # site is NONE until the tick is opened
+LANE = record(  # one site in one episode
+    first_job="i8",
+    next_job="i8",
+    end_job="i8",
+    room="f8",  # the most that is free on one machine
+    free="f8",
+    held="f8",
+    backlog="f8",  # core-ticks that the running jobs have left
+    background="f8",
+    overload="f8",  # cores above 100% now
+    overload_sum="f8",  # this and the next add up core-ticks over the episode
+    busy_sum="f8",
+    earned="f8",  # reward settled so far
+)
+QUEUE = record(first="i4", last="i4")
+TICK = record(background="f4", held="f4", overload="f4")
+COUNTS = record(jobs="i8", offloads="i8", reports="i8")
+
+JOB_VIEW = record(
+    site="f4",
+    index="f4",
+    tick="f4",
+    hour="f4",
+    cores="f4",
+    duration="f4",
+    priority="f4",
+    work="f4",
+    draw="f4",
+    reject="f4",
+)
+SITE_VIEW = record(
+    room="f4",
+    free="f4",
+    held="f4",
+    backlog="f4",
+    load="f4",
+    age="f4",
+    delay="f4",
+    cost="f4",
+    total_cores="f4",
+    machine_cores="f4",
+)
+
+# A compiled policy: (job view, site views, machines' CPU, parameters, networks) -> action.
+RULE = numba.int64(
+    numba.from_dtype(JOB_VIEW),
+    numba.from_dtype(SITE_VIEW)[::1],
+    numba.float32[::1],
+    numba.float32[::1],
+    numba.float32[:, ::1],
+)
+
+
+class World(NamedTuple):
+    """E episodes of K sites, of which this world runs one or all, with M machines in sight.
+
+    An axis marked "ring" has a power-of-two length and is indexed by tick modulo that length.
+    """
+
+    rules: Any  # RULES
+    counts: Any  # COUNTS: the rows in use of jobs, offloads and posted
+    sites: np.ndarray  # [K] SITE
+    links: np.ndarray  # [K, K] LINK, from the row's site to the column's
+    spare: np.ndarray  # [ticks of the span, M] cores that the background leaves
+    clocks: np.ndarray  # [E] CLOCK
+    lanes: np.ndarray  # [E, K] LANE
+    held: np.ndarray  # [E, M] cores
+    room: np.ndarray  # [E, M] cores, negative in overload
+    ending: np.ndarray  # [E, ring, M] cores to release
+    landing: np.ndarray  # [E, ring, K] QUEUE of offloaded jobs
+    reports: np.ndarray  # [E, ring, K] REPORT, indexed by the report's number
+    jobs: np.ndarray  # JOB: own jobs by episode, site and tick, then jobs from other worlds
+    offloads: np.ndarray  # JOB, waiting to be sent to other worlds
+    posted: np.ndarray  # REPORT, likewise
+    log: np.ndarray  # [E, sites run, ticks or 0] TICK
+    job_views: np.ndarray  # [E or jobs] JOB_VIEW
+    site_views: np.ndarray  # [E or jobs, K] SITE_VIEW, the origin first
+    cpu_views: np.ndarray  # [E or jobs, M or 0] percent, where jobs are instant

@@ -1,0 +1,114 @@
+"""A config resolved against a trace: which machines stand where, and which time is held out."""
+
+import itertools
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict
+
+from dcsim.errors import UserError
+from dcsim.model.config import DAY_S, Config, cycle
+from dcsim.model.streams import Purpose
+from trace_tools.selection import choose
+from trace_tools.series import Series
+from trace_tools.synthetic import builtin_series
+
+Span = tuple[int, int]  # start and end in seconds, on the trace's clock
+
+
+class Scenario(BaseModel):
+    """All that a site needs to know to load its own data and play its part."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    config: Config
+    trace: str | None  # None is the built-in trace
+    trace_digest: str
+    machine_ids: tuple[tuple[str, ...], ...]  # by site
+    train_s: Span
+    test_s: Span
+
+    def span_s(self, purpose: Purpose) -> Span:
+        return self.test_s if purpose == Purpose.TEST else self.train_s
+
+    def with_config(self, **changes: object) -> "Scenario":
+        """Change parts of the config that have no bearing on the machines and spans."""
+        return self.model_copy(update={"config": self.config.model_copy(update=changes)})
+
+    def open_series(self) -> Series:
+        series = _open(self.trace)
+        if series.digest != self.trace_digest:
+            raise UserError(f"{self.trace or 'the built-in trace'} has changed since the run began")
+        return series
+
+    def notes(self) -> list[str]:
+        """Say what was taken from the trace."""
+        ids = [machine for site in self.machine_ids for machine in site]
+        source = self.trace or "the built-in synthetic trace (pass --trace for a real one)"
+        notes = [f"{len(self.machine_ids)} sites with {len(ids)} machines from {source}."]
+        if len(set(ids)) < len(ids):
+            notes.append(f"{len(set(ids))} machines of the trace stand in for these {len(ids)}.")
+        if self.train_s == self.test_s:
+            start_s, end_s = self.train_s
+            notes.append(f"Span: {start_s:,} s to {end_s:,} s. Only the arrivals are held out.")
+        else:
+            notes.append(f"Training on {_days(self.train_s)}, testing on {_days(self.test_s)}.")
+        return notes
+
+
+def resolve(config: Config, trace: str | Path | None = None) -> Scenario:
+    """Choose machines and spans from a series file, or from the built-in trace."""
+    path = None if trace is None else str(Path(trace).absolute())
+    series = _open(path)
+    sites = cycle(config.sites.machines, config.site_count)
+    named = list(dict.fromkeys(m for site in sites if not isinstance(site, int) for m in site))
+    choice = choose(
+        series,
+        machines=sum(site for site in sites if isinstance(site, int)),
+        ids=named,
+        length_s=config.episode_s if config.trace.span == "busiest" else None,
+        start_s=config.trace.start_s,
+    )
+    pool = itertools.cycle(choice.machine_ids[len(named) :] or named)
+    train_s, test_s = _split(config, (choice.start_s, choice.end_s))
+    return Scenario(
+        config=config,
+        trace=path,
+        trace_digest=series.digest,
+        machine_ids=tuple(
+            tuple(itertools.islice(pool, site)) if isinstance(site, int) else site for site in sites
+        ),
+        train_s=train_s,
+        test_s=test_s,
+    )
+
+
+def _open(trace: str | None) -> Series:
+    return builtin_series() if trace is None else Series.open(trace)
+
+
+def _split(config: Config, span_s: Span) -> tuple[Span, Span]:
+    if config.trace.span == "busiest":
+        return span_s, span_s
+    days = (span_s[1] - span_s[0]) // DAY_S
+    test_days = config.trace.test_days or max(1, days // 3)
+    if test_days >= days:
+        raise UserError(
+            f"the trace has only {_days(span_s)} whole and free of long holes, which leaves no day "
+            f"to train on beside {test_days} to test on: use a longer trace, lower "
+            "trace.test_days, or hold out only arrivals with --set trace.span=busiest"
+        )
+    middle_s = span_s[1] - test_days * DAY_S
+    return (span_s[0], middle_s), (middle_s, span_s[1])
+
+
+def day_name(time_s: int) -> str:
+    """Name the day of a moment: by its date on the Unix clock, or counted from 1."""
+    if time_s > 10**8:
+        return datetime.fromtimestamp(time_s, UTC).date().isoformat()
+    return f"day {time_s // DAY_S + 1}"
+
+
+def _days(span_s: Span) -> str:
+    first, last = day_name(span_s[0]), day_name(span_s[1] - DAY_S)
+    return first if first == last else f"{first} to {last}"

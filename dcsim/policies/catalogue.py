@@ -1,0 +1,49 @@
+"""From a policy as the user types it to something that acts."""
+
+import difflib
+import math
+from pathlib import Path
+
+from dcsim.errors import UserError
+from dcsim.model.batch import Policy
+from dcsim.model.config import Config
+from dcsim.policies.acting import learned_rule
+from dcsim.policies.heuristics import HEURISTICS, make_heuristic
+from dcsim.policies.trained import load_weights
+
+AGENTS = ("ssd", "independent", "dqn")
+
+
+def parse_policy(text: str) -> tuple[str, dict[str, float]]:
+    """Split `name:key=1,other=2` into the name and its parameters."""
+    name, _, listed = text.partition(":")
+    parameters = {}
+    for assignment in filter(None, listed.split(",")):
+        key, _, number = assignment.partition("=")
+        try:
+            value = float(number)
+        except ValueError:
+            value = math.nan
+        if math.isnan(value):
+            raise UserError(f"{assignment!r} in {text!r} is no parameter: write name:key=number")
+        parameters[key.strip().replace("-", "_")] = value
+    return name, parameters
+
+
+def load_policy(text: str, config: Config) -> Policy:
+    """Make a heuristic, or load a trained run's folder."""
+    name = text.partition(":")[0]
+    if name in HEURISTICS:
+        return make_heuristic(*parse_policy(text), config)
+    if text in AGENTS:
+        raise UserError(
+            f"{text} has to learn first: run `dcsim train CONFIG --agent {text} -o DIR` and give "
+            f"DIR as the policy. A folder named {text} is ./{text}"
+        )
+    if Path(text).is_dir():
+        return learned_rule(load_weights(Path(text), config), config)
+    names = [*HEURISTICS, *AGENTS]
+    nearest = "".join(
+        f" Did you mean {n}?" for n in difflib.get_close_matches(name.lower(), names, 1)
+    )
+    raise UserError(f"{text!r} is no policy and no folder.{nearest} Policies: {', '.join(names)}")

@@ -1,0 +1,1 @@
+"""The learners of `agents`, divided between the sites and the combiner."""

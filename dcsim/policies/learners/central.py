@@ -1,0 +1,66 @@
+"""DQN, the central baseline: sites ship every decision, and one network learns at the combiner."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from agents import ssd
+from agents.schedule import Round
+from agents.transitions import Steps, chain
+from dcsim.model.config import Config
+from dcsim.model.features import feature_count, features
+from dcsim.policies.acting import CENTRAL, Networks
+from dcsim.policies.learners.halves import (
+    Arrays,
+    Experience,
+    Lesson,
+    first_weights,
+    gather,
+    post,
+    study,
+)
+
+
+class Decisions(NamedTuple):
+    episode: np.ndarray
+    tick: np.ndarray
+    state: np.ndarray
+    legal: np.ndarray
+    action: np.ndarray
+    reward: np.ndarray
+
+
+class Site:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+
+    def learn(self, round_: Round, experience: Experience) -> Lesson:
+        jobs = experience.jobs
+        decisions = Decisions(
+            episode=jobs["episode"],
+            tick=jobs["tick"],
+            state=features(experience.obs, self.config),
+            legal=np.ones((len(jobs), self.config.actions), np.uint8),
+            action=experience.actions.astype(np.uint8),
+            reward=jobs["reward"],
+        )
+        return Lesson(post("transitions", decisions), {})
+
+
+class Combiner:
+    def __init__(self, config: Config, parameters: int) -> None:
+        self.config = config
+        problem = ssd.Problem(feature_count(config), config.actions, subspaces=1)
+        self.learner = ssd.dqn_learner(problem, parameters, config.learning, first_weights(config))
+
+    def learn(self, round_: Round, received: Sequence[Arrays], networks: Networks) -> Lesson:
+        settings = self.config.learning
+        unordered = gather("transitions", Decisions, received)
+        order = np.lexsort((unordered.tick, unordered.episode))
+        made = Decisions(*(column[order] for column in unordered))
+        continues = np.diff(made.episode, append=-1) == 0
+        discount = settings.discount ** (np.diff(made.tick, append=0) * continues)
+        steps = Steps(made.state, made.legal, made.action, made.reward, discount, continues)
+        self.learner.replay.add(chain(steps, settings.return_steps))
+        return study(self.learner, CENTRAL, round_, self.config)

@@ -1,0 +1,76 @@
+"""What every learner is made of: a half at each site and a half at the combiner."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from agents.learner import QLearner
+from agents.schedule import Round
+from dcsim.model.config import Config
+from dcsim.model.observation import Observation
+from dcsim.model.streams import Purpose, stream
+from dcsim.policies.acting import Networks
+
+Arrays = dict[str, np.ndarray]  # named "kind/name"; traffic is counted by kind
+Columns = TypeVar("Columns", bound=NamedTuple)
+
+
+@dataclass(frozen=True)
+class Experience:
+    """A round's training episodes as one site lived them."""
+
+    jobs: np.ndarray  # [n] JOB that arrived here, by episode and tick, with their outcomes
+    obs: Observation  # of those jobs
+
+    @property
+    def actions(self) -> np.ndarray:
+        sites = self.obs.site_views.shape[1]
+        destination = self.jobs["destination"]
+        return np.where(destination < 0, sites, (destination - self.jobs["origin"]) % sites)
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What came of learning from a round."""
+
+    sent: Arrays  # to the combiner
+    networks: Networks  # those that changed
+    loss: float | None = None
+    updates: int = 0
+
+
+class SiteHalf(Protocol):
+    def learn(self, round_: Round, experience: Experience) -> Lesson: ...
+
+
+class CombinerHalf(Protocol):
+    def learn(self, round_: Round, received: Sequence[Arrays], networks: Networks) -> Lesson:
+        """Learn from what each site sent. `networks` has the weights that they have sent so far."""
+
+
+def study(
+    learner: QLearner, name: str, round_: Round, config: Config, site: int | None = None
+) -> Lesson:
+    """Make the round's updates to the network of this name."""
+    before = learner.updates
+    loss = learner.learn(round_, stream(config.seed, Purpose.REPLAY, site, round_.index))
+    networks = {name: learner.network.weights()} if learner.updates else {}
+    return Lesson({}, networks, loss, learner.updates - before)
+
+
+def first_weights(config: Config, site: int | None = None) -> np.random.Generator:
+    return stream(config.seed, Purpose.WEIGHTS, site, 0)
+
+
+def post(kind: str, columns: NamedTuple) -> Arrays:
+    """Name a table's columns for sending."""
+    table = type(columns).__name__
+    return {f"{kind}/{table}.{name}": column for name, column in columns._asdict().items()}
+
+
+def gather(kind: str, table: type[Columns], received: Sequence[Arrays]) -> Columns:
+    """Join the tables that the sites posted, in the order of the sites."""
+    names = [f"{kind}/{table.__name__}.{name}" for name in table._fields]
+    return table._make(np.concatenate([arrays[name] for arrays in received]) for name in names)

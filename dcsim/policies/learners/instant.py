@@ -1,0 +1,126 @@
+"""SSD-RL where jobs are instant (Wong 2021, chapter 8): a site's arrivals are its sub-space.
+
+A transition crosses when the next job arrives at another site. Its two ends are then known at two
+sites, and meet at the combiner. Within-site transitions leave a site only as Q-values.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from agents import ssd
+from agents.network import QNetwork
+from agents.replay import Replay
+from agents.schedule import Round
+from agents.transitions import Steps, Transitions, chain
+from dcsim.model.config import Config
+from dcsim.model.features import feature_count, features
+from dcsim.policies.acting import COMBINER, Networks, site_name
+from dcsim.policies.learners.halves import (
+    Arrays,
+    Experience,
+    Lesson,
+    first_weights,
+    gather,
+    post,
+    study,
+)
+from dcsim.policies.trained import flatten
+
+
+class Leaving(NamedTuple):
+    """The last decisions before the stream of jobs moved away."""
+
+    moment: np.ndarray  # the tick, counted through the round's episodes
+    state: np.ndarray
+    action: np.ndarray
+    reward: np.ndarray
+
+
+class Entering(NamedTuple):
+    """The first states after it moved here."""
+
+    moment: np.ndarray
+    state: np.ndarray
+
+
+def problem(config: Config) -> ssd.Problem:
+    return ssd.Problem(feature_count(config), config.actions, config.site_count)
+
+
+def parameters(config: Config) -> int:
+    return ssd.ssd_parameters(problem(config), config.learning)
+
+
+class Site:
+    def __init__(self, config: Config, site: int, combines: bool) -> None:
+        self.config, self.site, self.combines = config, site, combines
+        rng = first_weights(config, site)
+        self.learner = ssd.subspace_learner(problem(config), config.learning, rng)
+
+    def learn(self, round_: Round, experience: Experience) -> Lesson:
+        config, learner, jobs = self.config, self.learner, experience.jobs
+        state, action = features(experience.obs, config), experience.actions.astype(np.float32)
+        moment = jobs["episode"].astype(np.int64) * config.ticks + jobs["tick"]
+        has_next = jobs["tick"] < config.ticks - 1
+        stays = has_next & (np.diff(moment, append=-1) == 1)
+        legal = np.ones((len(jobs), config.actions), np.float32)
+        discount = np.full(len(jobs), config.learning.discount)
+        steps = Steps(state, legal, action, jobs["reward"], discount, stays)
+        within = chain(steps, config.learning.return_steps)
+
+        sent: Arrays = {}
+        lesson = Lesson({}, {})
+        if round_.stage == 1:
+            learner.replay.add(within)
+            lesson = study(learner, site_name(self.site), round_, config, self.site)
+            if round_.closes_stage:
+                frozen = {site_name(self.site): learner.network.weights()}
+                lesson, within = replace(lesson, networks=frozen), learner.replay.held()
+                sent |= flatten(frozen, "weights/")
+        if self.combines:
+            leaves, enters = has_next & ~stays, (jobs["tick"] > 0) & ~np.roll(stays, 1)
+            leaving = Leaving(moment[leaves], state[leaves], action[leaves], jobs["reward"][leaves])
+            sent |= post("transitions", leaving)
+            sent |= post("transitions", Entering(moment[enters], state[enters]))
+            if round_.stage == 2 or round_.closes_stage:
+                sent |= post("q_values", ssd.as_values(within, [learner.network]))
+        return replace(lesson, sent=sent)
+
+
+class Combiner:
+    def __init__(self, config: Config) -> None:
+        self.config, self.problem = config, problem(config)
+        self.learner = ssd.combining_learner(self.problem, config.learning, first_weights(config))
+        self.early = Replay([0], config.learning.buffer, self.problem.inputs, self.problem.actions)
+
+    def learn(self, round_: Round, received: Sequence[Arrays], networks: Networks) -> Lesson:
+        crossing = self._crossings(received)
+        if round_.stage == 1:  # crossings wait until the networks that will value them are frozen
+            self.early.add(crossing)
+            if not round_.closes_stage:
+                return Lesson({}, {})
+            crossing = self.early.held()
+        frozen = [QNetwork.of(networks[site_name(site)]) for site in range(len(received))]
+        sites = crossing.state[:, -1], crossing.next_state[:, -1]
+        self.learner.replay.add(ssd.as_values(crossing, frozen, *sites), part=len(received))
+        for site, arrays in enumerate(received):
+            self.learner.replay.add(gather("q_values", Transitions, [arrays]), part=site)
+        if round_.stage == 1:
+            return Lesson({}, {})
+        return study(self.learner, COMBINER, round_, self.config)
+
+    def _crossings(self, received: Sequence[Arrays]) -> Transitions:
+        leaving = gather("transitions", Leaving, received)
+        entering = gather("transitions", Entering, received)
+        left, entered = np.argsort(leaving.moment), np.argsort(entering.moment)
+        return Transitions(
+            state=leaving.state[left],
+            action=leaving.action[left],
+            reward=leaving.reward[left],
+            discount=np.full(len(left), self.config.learning.discount, np.float32),
+            next_state=entering.state[entered],
+            next_legal=np.ones((len(left), self.problem.actions), np.float32),
+        )

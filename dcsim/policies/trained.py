@@ -1,0 +1,76 @@
+"""A trained policy on disk: its weights, and the kind of scenario that they fit."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from dcsim.errors import UserError
+from dcsim.model.config import Config
+from dcsim.policies.acting import Networks
+from trace_tools.durations import format_duration
+
+WEIGHTS_FILE = "weights.safetensors"
+FORMAT_VERSION = 1
+
+
+def flatten(networks: Networks, prefix: str = "") -> dict[str, np.ndarray]:
+    return {
+        f"{prefix}{network}/{name}": array
+        for network, weights in networks.items()
+        for name, array in weights.items()
+    }
+
+
+def unflatten(arrays: dict[str, np.ndarray], prefix: str = "") -> dict[str, dict[str, np.ndarray]]:
+    networks: dict[str, dict[str, np.ndarray]] = {}
+    for key, array in arrays.items():
+        if key.startswith(prefix):
+            network, name = key.removeprefix(prefix).split("/")
+            networks.setdefault(network, {})[name] = array
+    return networks
+
+
+def _fit(config: Config) -> dict[str, Any]:
+    """Return what gives a network's inputs and actions their meaning."""
+    return {
+        "service.kind": config.service.kind,
+        "sites.count": config.site_count,
+        "sites.machines": config.machine_counts,
+        "sites.cores": config.machine_cores,
+        "tick": format_duration(config.tick_s),
+    }
+
+
+def save_weights(path: Path, networks: Networks, config: Config) -> None:
+    about = json.dumps({"format_version": FORMAT_VERSION, "fits": _fit(config)})
+    path.write_bytes(save(flatten(networks), metadata={"dcsim": about}))
+
+
+def load_weights(folder: Path, config: Config) -> Networks:
+    """Read a run's networks, unless they were trained for another kind of scenario."""
+    path = folder / WEIGHTS_FILE
+    if not path.is_file():
+        raise UserError(f"{folder} has no {WEIGHTS_FILE}: give the folder of a finished `train`")
+    try:
+        with safe_open(path, "numpy") as file:
+            about = json.loads((file.metadata() or {})["dcsim"])
+            arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+    except (SafetensorError, KeyError) as error:
+        raise UserError(f"{path} is damaged or not from dcsim ({error}): train again") from None
+    if about["format_version"] > FORMAT_VERSION:
+        raise UserError(f"{path} is from a newer dcsim: upgrade to read it")
+    differences = [
+        f"{key} was {about['fits'][key]} and is now {value}"
+        for key, value in _fit(config).items()
+        if about["fits"][key] != value
+    ]
+    if differences:
+        raise UserError(
+            f"{folder} was trained for another scenario: {'; '.join(differences)}. "
+            f"Train on this one, or use the run's own {folder / 'config.toml'}"
+        )
+    return unflatten(arrays)

@@ -1,0 +1,101 @@
+"""A data center: it owns its machines' series, its jobs, its network and its buffer."""
+
+import numpy as np
+
+from dcsim.model.arrivals import Episode
+from dcsim.model.batch import Batch, Mail, Policy
+from dcsim.model.simulator import Simulator
+from dcsim.model.streams import Purpose
+from dcsim.policies.catalogue import load_policy
+from dcsim.policies.trained import unflatten
+from dcsim.runtime.messages import Message
+from dcsim.runtime.plan import Plan
+from dcsim.runtime.stopwatch import Stopwatch
+
+
+def results(batch: Batch, plan: Plan) -> dict[str, np.ndarray]:
+    """Return what a finished batch tells the user."""
+    tallies, flows = batch.tally()
+    arrays = {"results/tallies": tallies, "results/flows": flows}
+    if plan.keeps_log:
+        arrays["results/log"] = batch.world.log
+    if plan.keeps_log or plan.keeps_decisions:
+        arrays["results/jobs"] = batch.own_jobs
+    return arrays
+
+
+class SiteWorker:
+    """Answers each of the combiner's messages with one of its own."""
+
+    batch: Batch
+    policy: Policy
+
+    def __init__(self, plan: Plan, site: int) -> None:
+        self.plan, self.site = plan, site
+        self.simulator = Simulator(plan.scenario, site)
+        self.stopwatch = Stopwatch()
+        self.everyones_spare: np.ndarray | None = None
+        self.round: int | None = None
+        if plan.trains:
+            from dcsim.runtime.student import Student  # torch, which heuristics do without
+
+            self.student = Student(plan.policy, plan.scenario.config, site)
+        else:
+            self.policy = load_policy(plan.policy, plan.scenario.config)
+
+    def handle(self, message: Message) -> Message:
+        with self.stopwatch("simulating"):
+            return HANDLERS[message.subject](self, message)
+
+    def report_span(self, message: Message) -> Message:
+        """Where jobs are instant, everyone sees every machine: report the load ahead of time."""
+        spare = self.simulator.spare(Purpose(message.values["purpose"]))
+        return Message("spare", arrays={"reports/spare": spare})
+
+    def begin(self, message: Message) -> Message:
+        episodes = [Episode(Purpose(purpose), n) for purpose, n in message.values["episodes"]]
+        self.round = message.values["round"]
+        self.everyones_spare = message.arrays.get("reports/spare", self.everyones_spare)
+        learns = self.round is not None
+        self.batch = self.simulator.start(
+            episodes,
+            self.everyones_spare,
+            keep_views=learns,
+            keep_log=learns or self.plan.keeps_log,
+        )
+        if self.plan.trains:
+            self.student.networks |= unflatten(message.arrays, "weights/")
+            self.policy = self.student.policy(self.round, self.batch)
+        return Message("ready")
+
+    def run_window(self, message: Message) -> Message:
+        if message.arrays:
+            self.batch.deliver(Mail(**message.arrays))
+        self.batch.run(self.policy, message.values["until"])
+        return Message("mail", arrays=self.batch.take_mail()._asdict())
+
+    def settle(self, message: Message) -> Message:
+        self.batch.deliver(Mail(**message.arrays))
+        return Message("outcomes", arrays={"outcomes": self.batch.landed_jobs})
+
+    def finish(self, message: Message) -> Message:
+        self.batch.record_outcomes(message.arrays["outcomes"])
+        values: dict[str, object] = {"filled_share": max(self.simulator.filled_shares.values())}
+        if self.round is None:
+            arrays = results(self.batch, self.plan)
+        else:
+            arrays = {"results/tallies": self.batch.tally()[0]}
+            with self.stopwatch("learning"):
+                lesson = self.student.learn(self.round, self.batch)
+            arrays |= lesson.sent
+            values |= {"loss": lesson.loss, "updates": lesson.updates}
+        return Message("results", values | {"seconds": self.stopwatch.take()}, arrays)
+
+
+HANDLERS = {
+    "report": SiteWorker.report_span,
+    "begin": SiteWorker.begin,
+    "window": SiteWorker.run_window,
+    "settle": SiteWorker.settle,
+    "finish": SiteWorker.finish,
+}

@@ -1,0 +1,41 @@
+"""The learning side of a site."""
+
+import numpy as np
+
+from agents.network import Weights
+from dcsim.model.batch import Batch, Rule
+from dcsim.model.config import Config
+from dcsim.policies.acting import COMBINER, learned_rule
+from dcsim.policies.learners import table
+from dcsim.policies.learners.halves import Experience, Lesson
+
+
+class Student:
+    """Holds a site's half of a learner, and the networks that the site acts on."""
+
+    def __init__(self, agent: str, config: Config, site: int) -> None:
+        self.config = config
+        self.rounds = table.rounds(agent, config)
+        self.half = table.site_half(agent, config, site)
+        self.networks: dict[str, Weights] = {}
+
+    def policy(self, index: int | None, batch: Batch) -> Rule:
+        """Return the policy of a training round, or with None the final, greedy one."""
+        if index is None:
+            return learned_rule(self.networks, self.config)
+        round_, jobs = self.rounds[index], batch.own_jobs
+        jobs["draw"][jobs["episode"] >= len(round_.episodes)] = 1  # validation never explores
+        acting = {
+            name: weights
+            for name, weights in self.networks.items()
+            if round_.combined or name != COMBINER
+        }
+        return learned_rule(acting, self.config, round_.epsilon)
+
+    def learn(self, index: int, batch: Batch) -> Lesson:
+        round_ = self.rounds[index]
+        (rows,) = np.nonzero(batch.own_jobs["episode"] < len(round_.episodes))
+        experience = Experience(batch.own_jobs.take(rows), batch.observation(rows))
+        lesson = self.half.learn(round_, experience)
+        self.networks |= lesson.networks
+        return lesson

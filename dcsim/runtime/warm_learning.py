@@ -1,0 +1,6 @@
+"""Imported by the fork server of a training run, in addition to what `warm` loads."""
+
+from dcsim.runtime import warm  # noqa: F401
+from dcsim.runtime.rehearsal import rehearse
+
+rehearse("dqn", trains=True)

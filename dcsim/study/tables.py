@@ -1,0 +1,34 @@
+"""Metrics as Parquet."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dcsim.model.accounting import PRIORITIES, TALLY
+from dcsim.model.records import OUTCOMES
+from dcsim.study.folder import FORMAT_VERSION
+
+
+def as_table(columns: Mapping[str, Any]) -> pa.Table:
+    return pa.table(dict(columns), metadata={"dcsim_format_version": str(FORMAT_VERSION)})
+
+
+def write_table(path: Path, columns: Mapping[str, Any]) -> None:
+    pq.write_table(as_table(columns), path)
+
+
+def episode_columns(tallies: np.ndarray) -> dict[str, np.ndarray]:
+    """Return a row for each episode and site."""
+    episode, site = np.indices(tallies.shape).reshape(2, -1)
+    rows = tallies.ravel()
+    amounts = {name: rows[name] for name in TALLY.names or () if name not in ("jobs", "digest")}
+    jobs = {
+        f"{outcome}_{priority}": rows["jobs"][:, i, j].astype(np.int64)
+        for j, outcome in enumerate(OUTCOMES)
+        for i, priority in enumerate(PRIORITIES)
+    }
+    return {"episode": episode, "site": site} | amounts | jobs

@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+
+from dcsim.model.simulator import Simulator
+from dcsim.model.streams import Purpose
+from dcsim.study.simulation import simulate
+from dcsim.study.training import train
+from tests.worlds import BRIEF_LEARNING, scenario
+from trace_tools.series import Series
+
+
+@pytest.mark.parametrize(("policy", "sites"), [("random", 2), ("optimal", 3)])
+def test_processes_and_inline_simulate_the_same(policy, sites):
+    thesis = scenario("thesis", sites__count=sites)
+    inline, processes = (simulate(thesis, policy, runtime=name) for name in ("inline", "processes"))
+    assert inline["jobs"]["offloaded"] > 0
+    assert (inline["digest"], inline["reward"]) == (processes["digest"], processes["reward"])
+
+
+@pytest.mark.parametrize("agent", ["ssd", "independent", "dqn"])
+def test_processes_and_inline_train_the_same(agent, tmp_path):
+    thesis = scenario("thesis", learning=BRIEF_LEARNING)
+    inline, processes = (
+        train(thesis, agent, tmp_path / name, runtime=name) for name in ("inline", "processes")
+    )
+    assert inline["digest"] == processes["digest"]
+    assert inline["bytes_sent"] == processes["bytes_sent"]
+    assert simulate(thesis, str(tmp_path / "processes"))["reward"] == processes["reward"]
+
+
+def test_the_digest_tells_seeds_and_policies_apart():
+    runs = [(0, "local"), (1, "local"), (0, "overflow")]
+    digests = {simulate(scenario("thesis", seed=seed), policy)["digest"] for seed, policy in runs}
+    assert len(digests) == 3
+
+
+def test_a_site_loads_only_its_own_machines(monkeypatch):
+    thesis, loaded, load = scenario("thesis"), [], Series.load
+    monkeypatch.setattr(Series, "load", lambda self, ids: loaded.extend(ids) or load(self, ids))
+    spare = Simulator(thesis, site=1).spare(Purpose.TEST)
+    assert tuple(loaded) == thesis.machine_ids[1]
+    assert np.array_equal(spare, Simulator(thesis).spare(Purpose.TEST)[:, 5:])

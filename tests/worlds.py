@@ -1,0 +1,60 @@
+"""Small scenarios, and batches whose background and jobs a test writes by hand."""
+
+import numpy as np
+
+from dcsim.model.arrivals import Episode, Jobs
+from dcsim.model.config_file import load_config
+from dcsim.model.scenario import resolve
+from dcsim.model.simulator import Simulator
+from dcsim.model.streams import Purpose
+
+BRIEF_LEARNING = {
+    "episodes": 8,
+    "stage1_episodes": 4,
+    "handover_episodes": 2,
+    "round_episodes": 2,
+    "validation_episodes": 1,
+    "exploration_episodes": 8,
+    "updates_per_episode": 5,
+    "discount": 0.5,
+}
+
+
+def scenario(preset, trace=None, **changes):
+    """Resolve a preset. `sites__count=3` sets the key `sites.count`."""
+    overrides = {key.replace("__", "."): value for key, value in changes.items()}
+    return resolve(load_config(preset, overrides), trace)
+
+
+def held_out(count):
+    return [Episode(Purpose.TEST, number) for number in range(count)]
+
+
+class Scripted:
+    """Jobs given as (site, tick, cores, duration, priority)."""
+
+    def __init__(self, jobs):
+        self.jobs = np.array(jobs, float)
+        self.longest = int(self.jobs[:, 3].max())
+
+    def draw(self, episode, start_s, sites):
+        rows = [self.jobs[self.jobs[:, 0] == site] for site in sites]
+        return [Jobs(*row.T[1:], np.zeros(len(row))) for row in rows]
+
+
+class Actions:
+    """A policy that takes the given actions in turn, and keeps what it saw."""
+
+    def __init__(self, *actions):
+        self.actions, self.seen = iter(actions), []
+
+    def act(self, obs):
+        self.seen.append(obs)
+        return [next(self.actions)]
+
+
+def by_hand(scenario, spare, jobs):
+    """Start one episode on the spare cores [ticks, machines], with these jobs."""
+    simulator = Simulator(scenario)
+    simulator.arrivals = Scripted(jobs)
+    return simulator.start(held_out(1), np.array(spare, np.float32), keep_log=True)

@@ -8,7 +8,7 @@ from trace_tools.tables.shape import Shape, words
 
 @dataclass(frozen=True)
 class Layout:
-    """A table with a header is known by `telltale`, a pattern over its columns' names.
+    """A table with a header is known by `telltale`, a pattern over its sorted column names.
 
     One without is known by `kinds`, a pattern over `Shape.kinds`. `columns` are the positions of
     machine, time and CPU in it; tables that hold no machine usage have none.
@@ -31,13 +31,13 @@ LAYOUTS = (
     Layout("2017 batch_task", telltale="taskcreatetime", kinds="n{5}t[n-]{2}"),
     Layout(
         "2018 machine_usage",
-        telltale="timestamp.* cpuutilp(er|re)cent",
+        telltale="cpuutilp(er|re)cent",
         kinds="t[nd]n[n-]{6}",
         columns=(0, 1, 2),
     ),
     Layout(
         "2021 or 2022 node table",
-        telltale="nodeid.* (nodecpuusage|cpuutilization)",
+        telltale=r"\bnodecpuusage\b|\bcpuutilization\b.* nodeid\b",
         time_unit="ms",
         cpu_unit="fraction",
         columns=(1, 0, 2),
@@ -48,7 +48,7 @@ LAYOUTS = (
 def recognise(shape: Shape) -> tuple[Layout, int] | None:
     """Return the table's layout, and the number of index columns that were put before it."""
     if shape.header:
-        names = " ".join("".join(words(name)) for name in shape.header)
+        names = " ".join(sorted("".join(words(name)) for name in shape.header))
         known = (one for one in LAYOUTS if one.telltale and re.search(one.telltale, names))
         return next(((layout, 0) for layout in known), None)
     for shift in (0, 1) if _counts_rows(shape) else (0,):

@@ -19,10 +19,12 @@ class Machine:
 
     def stretches(self, step_s: int) -> list[tuple[int, int]]:
         """Return the (start, end) of each part of the series that lies between long holes."""
-        before_hole = np.flatnonzero(np.diff(self.time_s) > step_s + MAX_GAP_S)
-        starts = self.time_s[np.append(0, before_hole + 1)]
-        ends = self.time_s[np.append(before_hole, -1)] + step_s
-        return list(zip(starts.tolist(), ends.tolist(), strict=True))
+        time_s = self.time_s
+        before_hole = (time_s[1:] - time_s[:-1] > step_s + MAX_GAP_S).nonzero()[0].tolist()
+        firsts, lasts = [0, *(row + 1 for row in before_hole)], [*before_hole, -1]
+        return [
+            (time_s.item(a), time_s.item(b) + step_s) for a, b in zip(firsts, lasts, strict=True)
+        ]
 
     def profile(self, step_s: int) -> "Profile":
         coarse = self.time_s // COVERAGE_BIN_S
@@ -30,7 +32,7 @@ class Machine:
         return Profile(
             machine_id=self.machine_id,
             bins=len(self.time_s),
-            mean_cpu_pct=float(self.cpu_pct.mean(dtype=np.float64)),
+            mean_cpu_pct=float(self.cpu_pct.sum(dtype=np.float64)) / len(self.cpu_pct),
             covered_s=covered_bins * max(step_s, COVERAGE_BIN_S),
             stretches=self.stretches(step_s),
         )

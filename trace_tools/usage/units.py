@@ -55,7 +55,8 @@ def time_unit(shape: Shape, columns: Columns, values: np.ndarray) -> str:
     # Nobody samples every 30,000 s, but some do every few hours or each week.
     whole_hours = gap is not None and gap % 3_600 == 0 and (gap <= 86_400 or gap == 604_800)
     far_apart = gap is not None and gap >= 5_000
-    like_ms = len(set(values)) > 2 and (far_apart or round_thousands) and not whole_hours
+    enough = len(set(values)) > (1 if len(values) > 20 else 2)
+    like_ms = enough and (far_apart or round_thousands) and not whole_hours
     if official == "ms" or (like_ms and (official is None or round_thousands)):
         raise unclear("milliseconds: pass --time-unit s or --time-unit ms")
     return "s"

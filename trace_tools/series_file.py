@@ -16,11 +16,10 @@ import pyarrow.parquet as pq
 
 from trace_tools.arrays import text_to_arrow, to_arrow, to_numpy, whole
 from trace_tools.errors import TraceError
+from trace_tools.formats import SERIES, damaged
 from trace_tools.machine import Machine, Profile
 from trace_tools.series import ContentHash, Series
 
-FORMAT = "dcsim-series"
-FORMAT_VERSION = 1
 ROW_GROUP_ROWS = 200_000
 # A machine with more stretches has none listed, which keeps the index small for any data.
 MAX_LISTED_STRETCHES = 256
@@ -66,8 +65,7 @@ def write_series(path: Path, machines: Iterable[Machine], *, step_s: int, source
                 content.add(machine)
         writer.add_key_value_metadata(
             {
-                "format": FORMAT,
-                "format_version": str(FORMAT_VERSION),
+                **SERIES.stamp,
                 "step_s": str(step_s),
                 "source": source.encode(errors="replace"),
                 "digest": content.digest(),
@@ -109,8 +107,8 @@ class SeriesFile(Series):
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._file = _open_parquet(path)
-        header, self._index = _read_metadata(path, self._file.metadata)
+        self._file, stored = SERIES.open(path)
+        header, self._index = _read_index(path, self._file.metadata, stored)
         self.step_s, self.source, self._digest = header.step_s, header.source, header.digest
         self._places: dict[str, tuple[int, slice]] = {}
         for group, profiles in enumerate(self._index):
@@ -141,41 +139,18 @@ class SeriesFile(Series):
         try:
             table = self._file.read_row_group(group, ["time_s", "cpu_pct"], use_threads=False)
         except (pa.ArrowException, OSError) as error:
-            raise TraceError(f"{self._path} is damaged ({error}): import it again") from error
+            raise damaged(self._path, error) from error
         return to_numpy(whole(table["time_s"])), to_numpy(whole(table["cpu_pct"]))
 
 
-def _open_parquet(path: Path) -> pq.ParquetFile:
-    if not path.is_file():
-        raise TraceError(f"there is no file {path}")
-    try:
-        return pq.ParquetFile(pa.OSFile(str(path)), page_checksum_verification=True)
-    except PermissionError:
-        raise
-    except (pa.ArrowException, OSError) as error:
-        raise TraceError(
-            f"{path} is not a series file, or is cut short: "
-            "make one with `dcsim trace import FILE -o OUT.parquet`"
-        ) from error
-
-
-def _read_metadata(path: Path, parquet: pq.FileMetaData) -> tuple[_Header, list[list[Profile]]]:
-    stored = {
-        key.decode(errors="replace"): value.decode(errors="replace")
-        for key, value in (parquet.metadata or {}).items()
-    }
-    if stored.get("format") != FORMAT:
-        raise TraceError(f"{path} is not a series file: make one with `dcsim trace import`")
-    if (version := stored.get("format_version")) != str(FORMAT_VERSION):
-        raise TraceError(
-            f"{path} has series format {version} and this dcsim reads format {FORMAT_VERSION}: "
-            "upgrade dcsim"
-        )
+def _read_index(
+    path: Path, parquet: pq.FileMetaData, stored: Mapping[str, str]
+) -> tuple[_Header, list[list[Profile]]]:
     try:
         header = msgspec.convert(stored, _Header, strict=False)
         index = msgspec.json.decode(header.index, type=list[list[Profile]])
     except msgspec.MsgspecError as error:
-        raise TraceError(f"{path} is damaged ({error}): import it again") from error
+        raise damaged(path, error) from error
     rows = [parquet.row_group(group).num_rows for group in range(parquet.num_row_groups)]
     indexed_rows = [sum(profile.bins for profile in group) for group in index]
     # pyarrow copies metadata into the files that it derives, and adds this key.

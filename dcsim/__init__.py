@@ -1,1 +1,46 @@
-"""A multi-process simulator for data-center workload."""
+"""A multi-process simulator for data-center workload.
+
+Importing the package registers its Gymnasium environments. Its functions load on first use.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import gymnasium
+
+if TYPE_CHECKING:
+    from dcsim.errors import RunError as RunError
+    from dcsim.errors import UserError as UserError
+    from dcsim.model.observation import Observation as Observation
+    from dcsim.model.scenario import load_scenario as load_scenario
+    from dcsim.policies.catalogue import load_policy as load_policy
+    from dcsim.study.comparison import compare as compare
+    from dcsim.study.simulation import simulate as simulate
+    from dcsim.study.training import train as train
+
+_HOMES = {
+    "Observation": "model.observation",
+    "RunError": "errors",
+    "UserError": "errors",
+    "compare": "study.comparison",
+    "load_policy": "policies.catalogue",
+    "load_scenario": "model.scenario",
+    "simulate": "study.simulation",
+    "train": "study.training",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'dcsim' has no attribute {name!r}")
+    return getattr(import_module(f"dcsim.{_HOMES[name]}"), name)
+
+
+for _preset in ("thesis", "regions"):
+    gymnasium.register(
+        f"{_preset.title()}-v0",
+        entry_point="dcsim.envs.single:DataCenterEnv",
+        vector_entry_point="dcsim.envs.vector:DataCenterVectorEnv",
+        kwargs={"config": _preset},
+    )

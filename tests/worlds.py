@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from dcsim.model.arrivals import Episode, Jobs
-from dcsim.model.config_file import load_config
-from dcsim.model.scenario import resolve
+from dcsim.model.arrivals import Episode, Extremes, Jobs
+from dcsim.model.scenario import load_scenario
 from dcsim.model.simulator import Simulator
 from dcsim.model.streams import Purpose
 
@@ -23,11 +22,11 @@ BRIEF_LEARNING = {
 def scenario(preset, trace=None, **changes):
     """Resolve a preset. `sites__count=3` sets the key `sites.count`."""
     overrides = {key.replace("__", "."): value for key, value in changes.items()}
-    return resolve(load_config(preset, overrides), trace)
+    return load_scenario(preset, trace, overrides)
 
 
 def held_out(count):
-    return [Episode(Purpose.TEST, number) for number in range(count)]
+    return [Episode(0, Purpose.TEST, number) for number in range(count)]
 
 
 class Scripted:
@@ -35,7 +34,7 @@ class Scripted:
 
     def __init__(self, jobs):
         self.jobs = np.array(jobs, float)
-        self.longest = int(self.jobs[:, 3].max())
+        self.extremes = Extremes(0, int(self.jobs[:, 3].max()), 0)
 
     def draw(self, episode, start_s, sites):
         rows = [self.jobs[self.jobs[:, 0] == site] for site in sites]

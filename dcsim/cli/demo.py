@@ -16,12 +16,11 @@ from dcsim.cli.output import force_option, note, progress_bar
 @force_option
 def demo(out: Path | None, force: bool) -> None:
     """Train SSD-RL with one process a site and compare it with heuristics, offline."""
-    from dcsim.model.config_file import load_config
-    from dcsim.model.scenario import resolve
+    from dcsim.model.scenario import load_scenario
     from dcsim.study.comparison import compare
     from dcsim.study.training import train
 
-    scenario = resolve(load_config("thesis"))
+    scenario = load_scenario("thesis")
     note(" ".join(scenario.notes()))
     with ExitStack() as stack:
         folder = out or Path(stack.enter_context(tempfile.TemporaryDirectory()))

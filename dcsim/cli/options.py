@@ -49,10 +49,10 @@ def takes_scenario(command: Command) -> Command:
     def run(
         config: str, trace: Path | None, changes: tuple[str, ...], seed: int | None, **options: Any
     ) -> None:
-        from dcsim.model.config_file import load_config, parse_overrides
-        from dcsim.model.scenario import resolve
+        from dcsim.model.config_file import parse_overrides
+        from dcsim.model.scenario import load_scenario
 
-        scenario = resolve(load_config(config, parse_overrides(changes) | given(seed=seed)), trace)
+        scenario = load_scenario(config, trace, parse_overrides(changes) | given(seed=seed))
         note(" ".join(scenario.notes()))
         command(scenario, **options)
 

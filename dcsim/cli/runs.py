@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("preset", default="thesis")
+@click.argument("preset", default="regions")
 def init(preset: str) -> None:
     """Print a preset as a commented config to start from."""
     from dcsim.model.config_file import preset_text
@@ -31,9 +31,12 @@ def init(preset: str) -> None:
 
 @click.command()
 @takes_scenario
-@click.option("-p", "--policy", required=True, help="A heuristic or a trained run's folder.")
+@click.option(
+    "-p", "--policy", required=True, help="A heuristic, a trained run's folder or file.py:Name."
+)
 @click.option("-o", "--out", type=FOLDER, help="Store the metrics in this folder.")
 @click.option("--episodes", type=EPISODE_COUNT, help="How many to play.  [default: 20]")
+@click.option("--decisions", is_flag=True, help="With -o, also store every job and its fate.")
 @runtime_option
 @force_option
 @json_option
@@ -42,6 +45,7 @@ def simulate(
     policy: str,
     out: Path | None,
     episodes: int | None,
+    decisions: bool,
     runtime: str,
     force: bool,
     as_json: bool,
@@ -50,7 +54,9 @@ def simulate(
     from dcsim.study import simulation
 
     with progress_bar(f"Simulating {policy}") as progress:
-        options = given(episodes=episodes, runtime=runtime, out=out, force=force)
+        options = given(
+            episodes=episodes, runtime=runtime, out=out, decisions=decisions, force=force
+        )
         result = simulation.simulate(scenario, policy, progress=progress, **options)
     (print_json if as_json else summaries.print_simulation)(result)
 

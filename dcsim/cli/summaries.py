@@ -18,21 +18,30 @@ def _note_filling(result: Result) -> None:
 def print_simulation(result: Result) -> None:
     _note_filling(result)
     sites = [(f"site {site}", totals) for site, totals in enumerate(result["sites"])]
+    amounts = ("reward", "work_served", "link_cost", "overload")
+    header = ["reward", "work", "link cost", "overload", "served", "utilisation", *result["jobs"]]
     print_table(
-        ["", "reward", "served", "arrived", "local", "offloaded", "lost", "utilisation"],
+        ["", *header],
         [
             [
                 name,
-                f"{totals['reward']:,.2f}",
-                f"{totals['served_share']:.1%}",
+                *(f"{totals[amount]:,.1f}" for amount in amounts),
+                *(f"{totals[share]:.1%}" for share in ("served_share", "utilisation")),
                 *(f"{count:,}" for count in totals["jobs"].values()),
-                f"{totals['utilisation']:.1%}",
             ]
             for name, totals in [*sites, ("total", result)]
         ],
     )
+    causes = [
+        f"{cause.replace('_', ' ')} {jobs['low']:,} low and {jobs['high']:,} high"
+        for cause, jobs in result["lost"].items()
+        if any(jobs.values())
+    ]
+    if causes:
+        click.echo(f"Lost, by cause and priority: {'; '.join(causes)}.")
     click.echo(
-        f"Reward is per episode; jobs are counted over all {result['episodes']:,}.\n"
+        "Work served and overload are in core-hours. Amounts are per episode; "
+        f"jobs are counted over all {result['episodes']:,}.\n"
         f"{result['decisions']:,} decisions in {result['seconds']:.2f} s. "
         f"Digest {result['digest'][:16]}."
     )

@@ -1,6 +1,6 @@
 """Where and when jobs arrive."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -21,19 +21,34 @@ class Jobs(NamedTuple):
     priority: np.ndarray
     draw: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Jobs":
-        return Jobs(*(column[rows] for column in self))
+    def split(self, origins: np.ndarray, sites: Sequence[int]) -> list["Jobs"]:
+        """Give each of these sites its share of one stream."""
+        shares = (np.flatnonzero(origins == site) for site in sites)
+        return [Jobs(*(column[rows] for column in self)) for rows in shares]
 
 
 class Episode(NamedTuple):
+    seed: int
     purpose: Purpose
     number: int
 
+    def stream(self, site: int | None) -> np.random.Generator:
+        return stream(self.seed, self.purpose, site, self.number)
+
+
+class Extremes(NamedTuple):
+    """What no job exceeds."""
+
+    cores: float
+    duration: int
+    priority: float
+
 
 class Arrivals(Protocol):
-    longest: int  # no job lasts more ticks
+    extremes: Extremes
     per_episode: float  # the expected number of jobs at all sites
     mean_work: float  # of a job, in core-hours
+    alterations: dict[str, float]  # how far the jobs depart from a recorded table
 
     def draw(self, episode: Episode, start_s: int, sites: Sequence[int]) -> list[Jobs]:
         """Return these sites' jobs, which don't depend on what other sites are asked for."""
@@ -54,10 +69,12 @@ class MadeUpJobs:
 
     def __init__(self, config: Config, mix: JobMix) -> None:
         self.config, self.mix = config, mix
+        self.alterations: dict[str, float] = {}
         mean_ticks = max(1.0, (mix.duration_s or 0) / config.tick_s)
         self.fixed = mix.durations == "fixed" or mean_ticks == 1
         self.mean_ticks = config.to_ticks(mix.duration_s) if self.fixed else mean_ticks
         self.longest = round(self.mean_ticks * (1 if self.fixed else LONGEST_IN_MEANS))
+        self.extremes = Extremes(mix.cores[1] + CORE_STEP, self.longest, mix.high_priority)
         self.mean_core_ticks = sum(mix.cores) / 2 * self.mean_ticks
         self.mean_work = self.mean_core_ticks * config.tick_s / 3600
 
@@ -81,11 +98,10 @@ class SwitchingArrivals(MadeUpJobs):
 
     def draw(self, episode: Episode, start_s: int, sites: Sequence[int]) -> list[Jobs]:
         ticks, count = self.config.ticks, self.config.site_count
-        rng = stream(self.config.seed, episode.purpose, None, episode.number)
+        rng = episode.stream(None)
         moves = (rng.random(ticks) < self.switch_probability) * rng.integers(1, count, ticks)
         origins = (rng.integers(count) + np.cumsum(moves)) % count
-        jobs = self.at(np.arange(ticks), rng)
-        return [jobs.take(origins == site) for site in sites]
+        return self.at(np.arange(ticks), rng).split(origins, sites)
 
 
 class PoissonArrivals(MadeUpJobs):
@@ -101,7 +117,7 @@ class PoissonArrivals(MadeUpJobs):
 
     def _draw_site(self, episode: Episode, start_s: int, site: int) -> Jobs:
         config, swing = self.config, self.settings.daily_swing
-        rng = stream(config.seed, episode.purpose, site, episode.number)
+        rng = episode.stream(site)
         count = rng.poisson(self.per_tick[site] * (1 + swing) * config.ticks)
         ticks = np.sort(rng.integers(config.ticks, size=count, dtype=np.int32))
         if swing:  # thin out arrivals drawn at the peak rate
@@ -109,13 +125,3 @@ class PoissonArrivals(MadeUpJobs):
             shape = np.cos(2 * np.pi / DAY_S * (ticks * float(config.tick_s) - peak_s))
             ticks = ticks[rng.random(count) * (1 + swing) < 1 + swing * shape]
         return self.at(ticks, rng)
-
-
-KINDS: dict[str, Callable[..., Arrivals]] = {
-    "switching": SwitchingArrivals,
-    "poisson": PoissonArrivals,
-}
-
-
-def make_arrivals(config: Config) -> Arrivals:
-    return KINDS[config.arrivals.kind](config, config.arrivals)

@@ -12,6 +12,7 @@ from dcsim.model.compiled import callback
 from dcsim.model.observation import Observation
 from dcsim.model.records import JOB, NONE, REPORT, RULE, World
 
+RAW_JOB = np.dtype((np.void, JOB.itemsize))  # numpy copies these far faster than records
 RESULT_FIELDS = ["machine", "outcome", "served", "reward"]
 
 
@@ -70,20 +71,34 @@ class Batch:
         self.world = world
         self.own_count = len(world.jobs)
         self.end_tick = int(world.rules["end_tick"])
+        self._regions: dict[int, range] = {}  # rows of jobs set aside for a place
         self.restart()
 
-    def restart(self) -> None:
+    def restart(self, places: slice = slice(None)) -> None:
         """Go back to empty sites at tick 0, with the same jobs to come."""
         world = self.world
         world.counts["jobs"] = self.own_count
-        world.clocks["tick"], world.clocks["site"] = 0, NONE
-        jobs = world.lanes[["first_job", "end_job"]].copy()
-        for array in (world.lanes, world.held, world.ending, world.reports):
+        clocks, lanes, reports = world.clocks[places], world.lanes[places], world.reports[places]
+        clocks["tick"], clocks["site"] = 0, NONE
+        first, end = lanes["first_job"].copy(), lanes["end_job"].copy()
+        for array in (lanes, reports, world.held[places], world.ending[places]):
             array.view(np.uint8).fill(0)
-        world.lanes[["first_job", "end_job"]] = jobs
-        world.lanes["next_job"] = jobs["first_job"]
-        world.landing["first"] = NONE
-        world.reports["load"] = 1  # a peer counts as full until it is heard from
+        lanes["first_job"], lanes["next_job"], lanes["end_job"] = first, first, end
+        world.landing[places]["first"] = NONE
+        reports["load"] = 1  # a peer counts as full until it is heard from
+
+    def restart_with(self, place: int, jobs: np.ndarray) -> None:
+        """Restart one place with new jobs, to whose rows its lanes point."""
+        region = self._regions.get(place, range(0))
+        if len(jobs) > len(region):
+            region = range(self.own_count, self.own_count + len(jobs) * 3 // 2)
+            self._regions[place], self.own_count = region, region.stop
+            self._make_room(region.stop)
+        jobs["episode"] = place
+        self.world.jobs.view(RAW_JOB)[region.start :][: len(jobs)] = jobs.view(RAW_JOB)
+        for name in ("first_job", "end_job"):
+            self.world.lanes[name][place] += region.start
+        self.restart(slice(place, place + 1))
 
     def run(self, policy: Policy, until: int | None = None) -> None:
         """Run to the start of tick `until`, or to the end."""
@@ -113,13 +128,14 @@ class Batch:
         return mail
 
     def deliver(self, mail: Mail) -> None:
-        needed = self.world.counts["jobs"] + len(mail.offloads)
-        if needed > len(self.world.jobs):
-            self._grow(needed + len(self.world.jobs) // 2)
+        self._make_room(self.world.counts["jobs"] + len(mail.offloads))
         if not driving.deliver(self.world, *mail):
             raise RunError("a peer sent a job or a report that is not part of this batch")
 
-    def _grow(self, rows: int) -> None:
+    def _make_room(self, rows: int) -> None:
+        if rows <= len(self.world.jobs):
+            return
+        rows += len(self.world.jobs) // 2
         views = ["job_views", "site_views", "cpu_views"] if self.world.rules["keeps_views"] else []
         for name in ["jobs", *views]:
             old = getattr(self.world, name)

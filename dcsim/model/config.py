@@ -9,6 +9,7 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainSerializer,
+    field_serializer,
     field_validator,
     model_validator,
 )
@@ -19,6 +20,7 @@ from trace_tools.durations import format_duration, parse_duration
 MAX_SITES = 64
 MAX_MACHINES = 100_000
 MAX_TICKS = 10_000_000
+MAX_JOBS = 50_000_000  # in an episode
 DAY_S = 86_400
 
 T = TypeVar("T")
@@ -44,6 +46,7 @@ Cores = Annotated[float, Field(ge=0, le=4096)]
 Word = Annotated[T, BeforeValidator(_word)]
 PerSite = Annotated[tuple[T, ...], BeforeValidator(_listed), Field(min_length=1)]
 PerPair = PerSite[PerSite[T]]
+Load = PerSite[Annotated[float, Field(ge=0, le=100)]]
 
 
 def cycle(values: Sequence[T], count: int) -> list[T]:
@@ -128,9 +131,27 @@ class Switching(JobMix):
 
 class Poisson(JobMix):
     kind: Literal["poisson"] = "poisson"
-    load: PerSite[Annotated[float, Field(ge=0, le=100)]] = (0.6,)
+    load: Load = (0.6,)
     daily_swing: Share = 0
     peak_s: Duration = 14 * 3600
+
+
+class Replay(Priorities):
+    """A table of real jobs. Priorities are drawn only if it has none."""
+
+    kind: Literal["replay"] = "replay"
+    table: str
+    load: Load | None = (0.6,)  # None replays the table at its own rate
+    largest_cores: Annotated[Cores, Field(ge=1 / 256)] | None = None
+
+    @field_validator("load", mode="before")
+    @classmethod
+    def _as_recorded(cls, value: Any) -> Any:
+        return None if _word(value) == "as-recorded" else value
+
+    @field_serializer("load")
+    def _named(self, value: tuple[float, ...] | None) -> Any:
+        return value or "as-recorded"
 
 
 class Instant(Table):
@@ -165,7 +186,7 @@ class Config(Table):
     episode_s: Length = DAY_S
     trace: Trace = Trace()
     sites: Sites = Sites()
-    arrivals: Switching | Poisson = Field(Poisson(), discriminator="kind")
+    arrivals: Switching | Poisson | Replay = Field(Poisson(), discriminator="kind")
     service: Instant | Held = Field(Held(), discriminator="kind")
     links: Links = Links()
     learning: Settings = Settings()
@@ -219,7 +240,7 @@ class Config(Table):
         lists = {
             "sites.cores": self.sites.cores,
             "sites.shift": self.sites.shift_s or (),
-            "arrivals.load": getattr(self.arrivals, "load", ()),
+            "arrivals.load": getattr(self.arrivals, "load", None) or (),
         }
         for key, values in lists.items():
             if len(values) > count:

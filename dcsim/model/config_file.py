@@ -72,9 +72,12 @@ def _read(source: str) -> Tree:
     if path.stat().st_size > MAX_CONFIG_BYTES:
         raise UserError(f"{source} is too large for a config. A trace goes after --trace")
     try:
-        return _parse(path.read_text("utf-8-sig"), source)
+        tree = _parse(path.read_text("utf-8-sig"), source)
     except UnicodeDecodeError:
         raise UserError(f"{source} is not UTF-8 text: save the config as UTF-8") from None
+    if isinstance(arrivals := tree.get("arrivals"), dict) and "table" in arrivals:
+        arrivals["table"] = str(path.parent / str(arrivals["table"]))
+    return tree
 
 
 def _parse(text: str, source: str) -> Tree:
@@ -84,6 +87,8 @@ def _parse(text: str, source: str) -> Tree:
         raise UserError(
             f'{source} is not valid TOML: {error}. Words and durations need quotes, as in "10s"'
         ) from None
+    if not tree:
+        raise UserError(f"{source} is empty: start from the output of `dcsim init`")
     base = tree.pop("base", None)
     return _merge(_parse(preset_text(str(base)), str(base)), tree) if base else tree
 
@@ -106,6 +111,8 @@ def _merge(base: Tree, changes: Tree) -> Tree:
     for key, value in changes.items():
         old = base.get(key)
         if isinstance(value, dict) and isinstance(old, dict):
+            if key == "arrivals" and "table" in value:
+                value = {"kind": "replay"} | value
             if value.get("kind", old.get("kind")) != old.get("kind"):
                 kept = _keys(key, value["kind"])  # the rest belong to the kind being replaced
                 old = {name: old[name] for name in old if name in kept}
@@ -121,7 +128,7 @@ def _validate(tree: Tree, overrides: Mapping[str, Any], source: str) -> Config:
         tree = _merge(tree, _normalised(value))
     for name, field in Config.model_fields.items():
         if field.discriminator and isinstance(tree.get(name), dict):
-            tree = tree | {name: {"kind": field.default.kind} | tree[name]}
+            tree = tree | _merge({name: {"kind": field.default.kind}}, {name: tree[name]})
     try:
         return Config.model_validate(tree)
     except ValidationError as error:

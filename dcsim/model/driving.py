@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from dcsim.model.compiled import compiled
+from dcsim.model.compiled import compiled, inlined
 from dcsim.model.dynamics import advance, apply, enqueue, measure, settle
+from dcsim.model.features import write_features
 from dcsim.model.observation import observe
 from dcsim.model.records import NONE, World
 
@@ -23,15 +24,21 @@ def play(world: World, until: int, rule: Any, parameters: np.ndarray, networks: 
             apply(world, row, rule(job, sites, cpu, parameters, networks))
 
 
+@inlined
+def _step(world: World, episode: int, until: int, rows: np.ndarray, actions: np.ndarray) -> bool:
+    if rows[episode] != NONE:
+        apply(world, rows[episode], actions[episode])
+    row = rows[episode] = advance(world, episode, until)
+    if row != NONE:
+        observe(world, row, np.int64(world.jobs[row].origin))
+    return row != NONE
+
+
 @compiled
 def step(world: World, until: int, rows: np.ndarray, actions: np.ndarray) -> None:
     """Apply an action to each episode's waiting job in `rows`, and put its next one there."""
     for episode in range(len(rows)):
-        if rows[episode] != NONE:
-            apply(world, rows[episode], actions[episode])
-        row = rows[episode] = advance(world, episode, until)
-        if row != NONE:
-            observe(world, row, np.int64(world.jobs[row].origin))
+        _step(world, episode, until, rows, actions)
 
 
 @compiled
@@ -72,3 +79,38 @@ def decide(
     """Ask a compiled policy about a batch of observations."""
     for i in range(len(actions)):
         actions[i] = rule(job_views[i], site_views[i], cpu_views[i], parameters, networks)
+
+
+@compiled
+def step_flat(
+    world: World,
+    first: int,
+    end: int,
+    rows: np.ndarray,
+    actions: np.ndarray,
+    scale: np.ndarray,
+    features: np.ndarray,
+    rewards: np.ndarray,
+    earned: np.ndarray,
+) -> bool:
+    """Like `step`, for some episodes, also writing their scaled features and new rewards.
+
+    Return False, with nothing changed, if an action is out of range.
+    """
+    for episode in range(first, end):
+        actions_there = len(world.sites) + world.rules.holds
+        if rows[episode] != NONE and not 0 <= actions[episode] < actions_there:
+            return False
+    for episode in range(first, end):
+        decided = rows[episode] != NONE
+        if _step(world, episode, world.rules.end_tick, rows, actions):
+            job, sites = world.job_views[episode], world.site_views[episode]
+            write_features(job, sites, world.cpu_views[episode], features[episode])
+            for i in range(len(scale)):
+                features[episode, i] *= scale[i]
+        total = 0.0
+        for site in range(len(world.sites)):
+            total += world.lanes[episode, site].earned
+        rewards[episode] = total - earned[episode] if decided else 0.0
+        earned[episode] = total
+    return True

@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from dcsim.model.arrivals import Arrivals
 from dcsim.model.compiled import compiled, inlined
 from dcsim.model.config import Config
+from dcsim.model.layout import link_table
 from dcsim.model.observation import Observation
 
 JOB_FEATURES = 6
@@ -16,6 +18,30 @@ def feature_count(config: Config) -> int:
     if not config.holds:
         return sum(config.machine_counts) + 2
     return JOB_FEATURES + SITE_FEATURES * config.site_count
+
+
+def feature_ranges(config: Config, arrivals: Arrivals) -> np.ndarray:
+    """Return each feature's typical size, its least and its most, [3, features]."""
+    largest, cores = arrivals.extremes, max(config.machine_cores)
+    size = (largest.cores, 0, largest.cores)
+    if not config.holds:
+        last = config.site_count - 1
+        ranges = [(100, 0, 100)] * sum(config.machine_counts) + [size, (last, 0, last)]
+        return np.array(ranges, np.float32).T.copy()
+    links, tick_h = link_table(config), config.tick_s / 3600
+    total = float(np.multiply(config.machine_counts, config.machine_cores).max())
+    lag = 2 * links["delay"].max() + config.to_ticks(config.links.report_every_s)
+    cost, most_value = max(1, links["cost"].max()), np.prod(largest) * tick_h
+    job = [
+        size,
+        (4 * arrivals.mean_work / tick_h / largest.cores, 0, largest.duration),
+        (largest.priority, 0, largest.priority),
+        (2 * arrivals.mean_work * largest.priority, 0, most_value * 1.001),
+        *[(1, -1, 1)] * 2,
+    ]
+    site = [(most, 0, most * 1.01) for most in (cores, total, total)]
+    site += [(1, 0, 2), (lag, 0, lag), (cost, 0, cost), (1, 0, 1)]
+    return np.array(job + site * config.site_count, np.float32).T.copy()
 
 
 @inlined

@@ -1,14 +1,21 @@
 """A config resolved against a trace: which machines stand where, and which time is held out."""
 
 import itertools
+from collections.abc import Mapping
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
 from dcsim.errors import UserError
-from dcsim.model.config import DAY_S, Config, cycle
+from dcsim.model.arrivals import Arrivals, PoissonArrivals, SwitchingArrivals
+from dcsim.model.config import DAY_S, MAX_JOBS, Config, Poisson, Replay, Switching, cycle
+from dcsim.model.config_file import load_config, override
+from dcsim.model.replay import ReplayedArrivals
 from dcsim.model.streams import Purpose
+from trace_tools.job_table import JobTable
 from trace_tools.selection import choose
 from trace_tools.series import Series
 from trace_tools.synthetic import builtin_series
@@ -27,9 +34,24 @@ class Scenario(BaseModel):
     machine_ids: tuple[tuple[str, ...], ...]  # by site
     train_s: Span
     test_s: Span
+    table_digest: str | None = None  # of the job table, where one is replayed
+
+    @property
+    def arrivals(self) -> Arrivals:
+        train_s, test_s = (end_s - start_s for start_s, end_s in (self.train_s, self.test_s))
+        return _arrivals(self.config, self.table_digest, test_s / (train_s + test_s))
 
     def span_s(self, purpose: Purpose) -> Span:
         return self.test_s if purpose == Purpose.TEST else self.train_s
+
+    def parts(self, purpose: Purpose) -> int:
+        """Return how many episodes fit in a span, end to end."""
+        start_s, end_s = self.span_s(purpose)
+        return max(1, (end_s - start_s) // self.config.episode_s)
+
+    def start_s(self, purpose: Purpose, number: int) -> int:
+        """Return when an episode starts. Successive episodes take the span's parts in turn."""
+        return self.span_s(purpose)[0] + number % self.parts(purpose) * self.config.episode_s
 
     def with_config(self, **changes: object) -> "Scenario":
         """Change parts of the config that have no bearing on the machines and spans."""
@@ -53,7 +75,35 @@ class Scenario(BaseModel):
             notes.append(f"Span: {start_s:,} s to {end_s:,} s. Only the arrivals are held out.")
         else:
             notes.append(f"Training on {_days(self.train_s)}, testing on {_days(self.test_s)}.")
+        if altered := self.arrivals.alterations:
+            notes.append(
+                "Of the job table's work, {split_share:.1%} was split into smaller jobs, "
+                "{rounded_up_share:.1%} added by rounding up to ticks and {cut_share:.1%} cut to "
+                "the episode's length. Its rate was scaled by {train_scale:.3g} for training and "
+                "{test_scale:.3g} for testing.".format(**altered)
+            )
         return notes
+
+
+@lru_cache(maxsize=2)
+def _arrivals(config: Config, table_digest: str | None, test_share: float) -> Arrivals:
+    match config.arrivals:
+        case Switching() as switching:
+            return SwitchingArrivals(config, switching)
+        case Poisson() as poisson:
+            return PoissonArrivals(config, poisson)
+        case Replay() as replay:
+            table = JobTable.open(replay.table)
+            if table.digest != table_digest:
+                raise UserError(f"{replay.table} has changed since the run began")
+            return ReplayedArrivals(config, replay, table, test_share)
+
+
+def load_scenario(
+    config: str | Path, trace: str | Path | None = None, overrides: Mapping[str, Any] | None = None
+) -> Scenario:
+    """Resolve a preset or a TOML file, with overrides such as `{"seed": 1}`, against a trace."""
+    return resolve(load_config(config, overrides), trace)
 
 
 def resolve(config: Config, trace: str | Path | None = None) -> Scenario:
@@ -71,7 +121,14 @@ def resolve(config: Config, trace: str | Path | None = None) -> Scenario:
     )
     pool = itertools.cycle(choice.machine_ids[len(named) :] or named)
     train_s, test_s = _split(config, (choice.start_s, choice.end_s))
-    return Scenario(
+    table_digest = None
+    if isinstance(config.arrivals, Replay):
+        table = str(Path(config.arrivals.table).absolute())
+        config, table_digest = (
+            override(config, {"arrivals.table": table}),
+            JobTable.open(table).digest,
+        )
+    scenario = Scenario(
         config=config,
         trace=path,
         trace_digest=series.digest,
@@ -80,7 +137,14 @@ def resolve(config: Config, trace: str | Path | None = None) -> Scenario:
         ),
         train_s=train_s,
         test_s=test_s,
+        table_digest=table_digest,
     )
+    if (jobs := scenario.arrivals.per_episode) > MAX_JOBS:
+        raise UserError(
+            f"an episode would have about {jobs:,.0f} jobs, and the limit is {MAX_JOBS:,}: "
+            "shorten the episode or lower arrivals.load"
+        )
+    return scenario
 
 
 def _open(trace: str | None) -> Series:

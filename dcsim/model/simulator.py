@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from dcsim.model import layout, records
-from dcsim.model.arrivals import Episode, Jobs, make_arrivals
+from dcsim.model.arrivals import Episode
 from dcsim.model.batch import Batch
+from dcsim.model.compiled import compiled
 from dcsim.model.records import World
 from dcsim.model.scenario import Scenario, Span
 from dcsim.model.streams import Purpose
@@ -25,7 +26,7 @@ class Simulator:
         self.config = config = scenario.config
         everyone = range(config.site_count)
         self.sites = everyone if site is None else range(site, site + 1)
-        self.arrivals = make_arrivals(config)
+        self.arrivals = scenario.arrivals
         self.filled_shares: dict[Span, float] = {}
         self._site_table = layout.site_table(config, self.sites if config.holds else everyone)
         self._links = layout.link_table(config)
@@ -54,12 +55,6 @@ class Simulator:
             spare.append(np.roll(cores, self.config.shift_ticks[site], axis=0))
         return np.ascontiguousarray(np.hstack(spare), np.float32)
 
-    def start_s(self, episode: Episode) -> int:
-        """Return when an episode starts. Successive episodes take the span's parts in turn."""
-        start_s, end_s = self.scenario.span_s(episode.purpose)
-        parts = max(1, (end_s - start_s) // self.config.episode_s)
-        return start_s + episode.number % parts * self.config.episode_s
-
     def start(
         self,
         episodes: Sequence[Episode],
@@ -74,17 +69,11 @@ class Simulator:
         rules = self._rules.copy()
         rules["keeps_views"] = keep_views
 
-        starts_s = [self.start_s(episode) for episode in episodes]
         clocks = np.zeros(count, records.CLOCK)
-        clocks["start"] = np.subtract(starts_s, self.scenario.span_s(purpose)[0])
-        clocks["start"] //= self.config.tick_s
         lanes = np.zeros((count, sites), records.LANE)
-        drawn = [
-            self.arrivals.draw(*each, self.sites) for each in zip(episodes, starts_s, strict=True)
-        ]
-        jobs = self._job_table(drawn, lanes)
+        jobs = self._draw(episodes, clocks, lanes)
 
-        longest = min(self.arrivals.longest, rules["end_tick"])
+        longest = min(self.arrivals.extremes.duration, rules["end_tick"])
         lag = self._links["delay"].max() + self._window if rules["holds"] else 0
         views, alone = len(jobs) if keep_views else count, hosted < sites
         world = World(
@@ -112,20 +101,50 @@ class Simulator:
         )
         return Batch(world)
 
-    def _job_table(self, drawn: Sequence[Sequence[Jobs]], lanes: np.ndarray) -> np.ndarray:
-        """Lay out the jobs by episode and site, and tell each lane which are its own."""
-        lists = [jobs for episode in drawn for jobs in episode]
-        sizes = np.array([len(jobs.tick) for jobs in lists])
-        ends = np.cumsum(sizes)
-        hosted = lanes[:, self.sites.start : self.sites.stop]
-        hosted["first_job"] = (ends - sizes).reshape(hosted.shape)
-        hosted["end_job"] = ends.reshape(hosted.shape)
+    def replace(self, batch: Batch, place: int, episode: Episode) -> None:
+        """Start another episode in one place of a batch, and leave the others as they are."""
+        here = slice(place, place + 1)
+        jobs = self._draw([episode], batch.world.clocks[here], batch.world.lanes[here])
+        batch.restart_with(place, jobs)
 
-        table = np.zeros(ends[-1], records.JOB)
-        for name, columns in zip(Jobs._fields, zip(*lists, strict=True), strict=True):
-            np.concatenate(columns, out=table[name], casting="unsafe")
-        episodes, origins = np.divmod(np.arange(len(lists)), len(self.sites))
-        table["episode"] = np.repeat(episodes, sizes)
-        table["origin"] = np.repeat(origins + self.sites.start, sizes)
-        table["index"] = np.arange(len(table)) - np.repeat(ends - sizes, sizes)
+    def _draw(
+        self, episodes: Sequence[Episode], clocks: np.ndarray, lanes: np.ndarray
+    ) -> np.ndarray:
+        """Return the jobs by episode and site. Set each clock's start and each lane's rows."""
+        first_s = self.scenario.span_s(episodes[0].purpose)[0]
+        starts_s = [self.scenario.start_s(episode.purpose, episode.number) for episode in episodes]
+        clocks["start"] = [(start_s - first_s) // self.config.tick_s for start_s in starts_s]
+        lists = [
+            jobs
+            for episode, start_s in zip(episodes, starts_s, strict=True)
+            for jobs in self.arrivals.draw(episode, start_s, self.sites)
+        ]
+        sizes = np.array([len(jobs.tick) for jobs in lists]).reshape(len(episodes), -1)
+        ends, hosted = np.cumsum(sizes).reshape(sizes.shape), slice(self.sites[0], self.sites.stop)
+        lanes["first_job"][:, hosted], lanes["end_job"][:, hosted] = ends - sizes, ends
+        table = np.empty(ends[-1, -1], records.JOB)
+        columns = (np.concatenate(column, dtype=float) for column in zip(*lists, strict=True))
+        _fill(table, lanes, *columns)
         return table
+
+
+@compiled
+def _fill(
+    table: np.ndarray,
+    lanes: np.ndarray,
+    tick: np.ndarray,
+    cores: np.ndarray,
+    duration: np.ndarray,
+    priority: np.ndarray,
+    draw: np.ndarray,
+) -> None:
+    for episode in range(lanes.shape[0]):
+        for site in range(lanes.shape[1]):
+            lane = lanes[episode, site]
+            for row in range(lane.first_job, lane.end_job):
+                job = table[row]
+                job.episode, job.origin, job.index = episode, site, row - lane.first_job
+                job.tick, job.cores, job.duration = tick[row], cores[row], duration[row]
+                job.priority, job.draw = priority[row], draw[row]
+                job.destination = job.machine = job.outcome = job.behind = records.NONE
+                job.served = job.reward = 0

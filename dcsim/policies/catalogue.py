@@ -6,10 +6,11 @@ from pathlib import Path
 
 from dcsim.errors import UserError
 from dcsim.model.batch import Policy
-from dcsim.model.config import Config
+from dcsim.model.scenario import Scenario
 from dcsim.policies.acting import learned_rule
 from dcsim.policies.heuristics import HEURISTICS, make_heuristic
 from dcsim.policies.trained import load_weights
+from dcsim.policies.user import UserPolicy
 
 AGENTS = ("ssd", "independent", "dqn")
 
@@ -30,8 +31,14 @@ def parse_policy(text: str) -> tuple[str, dict[str, float]]:
     return name, parameters
 
 
-def load_policy(text: str, config: Config) -> Policy:
-    """Make a heuristic, or load a trained run's folder."""
+def load_policy(text: str, scenario: Scenario) -> Policy:
+    """Make a heuristic or a user's class, or load a trained run's folder."""
+    config = scenario.config
+    if ".py:" in text:
+        path, _, rest = text.rpartition(".py:")
+        return UserPolicy(Path(f"{path}.py"), *parse_policy(rest), config.actions)
+    if text.endswith(".py"):
+        raise UserError(f"name the class in the file, as in {text}:Mine")
     name = text.partition(":")[0]
     if name in HEURISTICS:
         return make_heuristic(*parse_policy(text), config)

@@ -22,10 +22,18 @@ LOCAL = 0
 
 
 @inlined
-def roomiest_peer(sites: Array) -> int:
-    best = 1
-    for peer in range(2, len(sites)):
-        if sites[peer].room > sites[best].room:
+def leaves(job: Any, site: Any, margin_pct: float) -> bool:
+    """Say whether the job fits and leaves this much free, in percent of one machine."""
+    return job.cores <= site.room and site.free - job.cores >= margin_pct / 100 * site.machine_cores
+
+
+@inlined
+def roomiest_peer(job: Any, sites: Array, margin_pct: float, cost_limit: float) -> int:
+    """Return the peer with the most room of those that can take the job, or else LOCAL."""
+    best = LOCAL
+    for peer in range(1, len(sites)):
+        able = leaves(job, sites[peer], margin_pct) and sites[peer].cost < cost_limit
+        if able and (best == LOCAL or sites[peer].room > sites[best].room):
             best = peer
     return best
 
@@ -35,21 +43,50 @@ def local(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> 
 
 
 def remote(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
-    return roomiest_peer(sites)
+    return max(1, roomiest_peer(job, sites, 0.0, np.inf))
 
 
 def random(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
     return int(job.draw * len(sites))
 
 
-def overflow(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
+def round_robin(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
+    return int(job.index) % len(sites)
+
+
+def least_loaded(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
     best = LOCAL
-    if job.cores > sites[LOCAL].room:
-        for peer in range(1, len(sites)):
-            freer = best == LOCAL or sites[peer].free > sites[best].free
-            if job.cores <= sites[peer].room and freer:
-                best = peer
+    for site in range(1, len(sites)):
+        if sites[site].load < sites[best].load:
+            best = site
     return best
+
+
+def power_of_two(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
+    first, gap = divmod(int(job.draw * len(sites) * (len(sites) - 1)), len(sites) - 1)
+    second = (first + gap + 1) % len(sites)
+    return first if sites[first].load <= sites[second].load else second
+
+
+def nearest(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
+    best, shortest = LOCAL, (np.float32(np.inf), np.float32(0))
+    for site in range(len(sites)):
+        distance = sites[site].delay, sites[site].cost
+        if job.cores <= sites[site].room and distance < shortest:
+            best, shortest = site, distance
+    return best
+
+
+def overflow(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
+    return LOCAL if leaves(job, sites[LOCAL], 0.0) else roomiest_peer(job, sites, 0.0, np.inf)
+
+
+def reserve(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
+    margin, remote_margin = (0.0, given[2]) if job.priority > 1 else (given[0], given[1])
+    if leaves(job, sites[LOCAL], margin):
+        return LOCAL
+    peer = roomiest_peer(job, sites, remote_margin, job.priority)
+    return int(job.reject) if peer == LOCAL and job.cores <= sites[LOCAL].room else peer
 
 
 def optimal(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
@@ -72,7 +109,12 @@ HEURISTICS = {
     "local": Heuristic(local),
     "remote": Heuristic(remote),
     "random": Heuristic(random),
+    "round-robin": Heuristic(round_robin),
+    "least-loaded": Heuristic(least_loaded),
+    "power-of-two": Heuristic(power_of_two),
+    "nearest": Heuristic(nearest),
     "overflow": Heuristic(overflow),
+    "reserve": Heuristic(reserve, {"margin": 10, "remote_margin": 120, "high_remote_margin": 0}),
     "optimal": Heuristic(optimal),
 }
 

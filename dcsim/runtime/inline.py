@@ -22,7 +22,7 @@ def limited_threads(plan: Plan) -> AbstractContextManager[None]:
 
 
 def run_inline(plan: Plan, emit: Emit) -> None:
-    policy = None if plan.trains else load_policy(plan.policy, plan.scenario.config)
+    policy = None if plan.trains else load_policy(plan.policy, plan.scenario)
     if isinstance(policy, Rule):
         _run_in_one_world(plan, policy, emit)
     else:

@@ -3,7 +3,7 @@
 from pydantic import BaseModel, ConfigDict
 
 from dcsim.model import layout
-from dcsim.model.arrivals import Episode, make_arrivals
+from dcsim.model.arrivals import Episode
 from dcsim.model.records import JOB
 from dcsim.model.scenario import Scenario
 from dcsim.model.streams import Purpose
@@ -21,16 +21,19 @@ class Plan(BaseModel):
     policy: str
     episodes: int
     trains: bool = False
-    keeps_log: bool = False
-    keeps_decisions: bool = False
+    keeps_log: bool = False  # whether the results have every tick and every job
 
     def test_batches(self, most: int = MAX_BATCH_EPISODES) -> list[list[Episode]]:
         """Divide the held-out episodes into batches, whose size follows from the config alone."""
         config = self.scenario.config
-        arrivals = make_arrivals(config)
-        endings = 2 * min(arrivals.longest, layout.end_tick(config)) * sum(config.machine_counts)
+        arrivals = self.scenario.arrivals
+        endings = (
+            2
+            * min(arrivals.extremes.duration, layout.end_tick(config))
+            * sum(config.machine_counts)
+        )
         episode_bytes = 3 * arrivals.per_episode * JOB.itemsize + 4 * endings
         episode_bytes += 100 * self.keeps_log * config.ticks * config.site_count
         size = max(1, min(most, int(BATCH_BYTES / episode_bytes)))
-        episodes = [Episode(Purpose.TEST, number) for number in range(self.episodes)]
+        episodes = [Episode(config.seed, Purpose.TEST, number) for number in range(self.episodes)]
         return [episodes[first : first + size] for first in range(0, self.episodes, size)]

@@ -1,7 +1,6 @@
 """The smallest run that calls all the compiled code."""
 
-from dcsim.model.config_file import load_config
-from dcsim.model.scenario import resolve
+from dcsim.model.scenario import load_scenario
 from dcsim.runtime.inline import run_workers
 from dcsim.runtime.plan import Plan
 
@@ -14,5 +13,5 @@ SMALLEST = {
 
 
 def rehearse(policy: str, trains: bool) -> None:
-    scenario = resolve(load_config("thesis", SMALLEST))
+    scenario = load_scenario("thesis", overrides=SMALLEST)
     run_workers(Plan(scenario=scenario, policy=policy, episodes=1, trains=trains), lambda _: None)

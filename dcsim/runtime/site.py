@@ -18,9 +18,7 @@ def results(batch: Batch, plan: Plan) -> dict[str, np.ndarray]:
     tallies, flows = batch.tally()
     arrays = {"results/tallies": tallies, "results/flows": flows}
     if plan.keeps_log:
-        arrays["results/log"] = batch.world.log
-    if plan.keeps_log or plan.keeps_decisions:
-        arrays["results/jobs"] = batch.own_jobs
+        arrays |= {"results/log": batch.world.log, "results/jobs": batch.own_jobs}
     return arrays
 
 
@@ -41,7 +39,7 @@ class SiteWorker:
 
             self.student = Student(plan.policy, plan.scenario.config, site)
         else:
-            self.policy = load_policy(plan.policy, plan.scenario.config)
+            self.policy = load_policy(plan.policy, plan.scenario)
 
     def handle(self, message: Message) -> Message:
         with self.stopwatch("simulating"):
@@ -53,7 +51,9 @@ class SiteWorker:
         return Message("spare", arrays={"reports/spare": spare})
 
     def begin(self, message: Message) -> Message:
-        episodes = [Episode(Purpose(purpose), n) for purpose, n in message.values["episodes"]]
+        episodes = [
+            Episode(seed, Purpose(purpose), n) for seed, purpose, n in message.values["episodes"]
+        ]
         self.round = message.values["round"]
         self.everyones_spare = message.arrays.get("reports/spare", self.everyones_spare)
         learns = self.round is not None

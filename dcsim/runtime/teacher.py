@@ -45,9 +45,9 @@ class Teacher:
 
     def _run(self, round_: Round) -> dict[str, object]:
         started, count = perf_counter(), len(round_.episodes)
-        episodes = [Episode(Purpose.TRAIN, number) for number in round_.episodes]
+        episodes = [Episode(self.config.seed, Purpose.TRAIN, number) for number in round_.episodes]
         validations = range(self.config.learning.validation_episodes)
-        episodes += [Episode(Purpose.VALIDATE, number) for number in validations]
+        episodes += [Episode(self.config.seed, Purpose.VALIDATE, number) for number in validations]
         replies = self.hub.play(episodes, count, round_.index, self._briefings())
 
         played = perf_counter()

@@ -13,6 +13,7 @@ from dcsim.errors import UserError
 from dcsim.model import accounting
 from dcsim.model.scenario import Scenario
 from dcsim.policies.catalogue import AGENTS, load_policy
+from dcsim.runtime.plan import Plan
 from dcsim.study.evaluation import Evaluation, Progress, evaluate, no_progress
 from dcsim.study.folder import results_folder, write_record
 from dcsim.study.pool import side_by_side
@@ -36,10 +37,10 @@ class Part:
 
 def run_part(part: Part) -> Evaluation:
     if part.policy not in AGENTS:
-        return evaluate(part.scenario, part.policy, part.episodes)
+        return evaluate(Plan(scenario=part.scenario, policy=part.policy, episodes=part.episodes))
     with tempfile.TemporaryDirectory() as folder:
         train(part.scenario.with_config(seed=part.seed), part.policy, folder)
-        return evaluate(part.scenario, folder, part.episodes)
+        return evaluate(Plan(scenario=part.scenario, policy=folder, episodes=part.episodes))
 
 
 def compare(
@@ -61,7 +62,7 @@ def compare(
     names = list(dict.fromkeys([*policies, baseline, "local", "optimal"]))
     for name in names:
         if name not in AGENTS:
-            load_policy(name, scenario.config)
+            load_policy(name, scenario)
     parts = [
         Part(scenario, name, scenario.config.seed + seed, episodes)
         for name in names

@@ -8,6 +8,7 @@ import numpy as np
 
 from dcsim.model import accounting
 from dcsim.model.scenario import Scenario
+from dcsim.runtime.combiner import Emit
 from dcsim.runtime.messages import Message
 from dcsim.runtime.plan import Plan
 from dcsim.runtime.runtimes import run
@@ -48,23 +49,26 @@ class Evaluation:
             "sites": [accounting.totals(site) for site in tallies.T],
             "flows": self.flows.tolist(),
             "filled_share": self.filled_share,
+            "replay": self.scenario.arrivals.alterations or None,
         }
 
 
 def evaluate(
-    scenario: Scenario,
-    policy: str,
-    episodes: int,
+    plan: Plan,
     runtime: str = "inline",
     progress: Progress = no_progress,
+    listen: Emit | None = None,
 ) -> Evaluation:
-    evaluation = Evaluation(scenario)
+    """Carry out a plan. `listen` also gets each message of the run."""
+    evaluation = Evaluation(plan.scenario)
 
     def collect(message: Message) -> None:
+        if listen:
+            listen(message)
         if message.subject == "progress":
             progress(message.values["done"], message.values["total"])
         elif message.subject == "batch":
             evaluation.add(message)
 
-    run(Plan(scenario=scenario, policy=policy, episodes=episodes), runtime, collect)
+    run(plan, runtime, collect)
     return evaluation

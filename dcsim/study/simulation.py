@@ -1,14 +1,14 @@
 """Playing held-out episodes under one policy."""
 
-from contextlib import ExitStack
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
+from dcsim.errors import UserError
 from dcsim.model.scenario import Scenario
 from dcsim.policies.catalogue import load_policy
-from dcsim.study import tables
-from dcsim.study.evaluation import Progress, evaluate, no_progress
+from dcsim.runtime.plan import Plan
+from dcsim.study.evaluation import Evaluation, Progress, evaluate, no_progress
 from dcsim.study.folder import results_folder, write_record
 
 EPISODES = 20
@@ -21,18 +21,34 @@ def simulate(
     episodes: int = EPISODES,
     runtime: str = "inline",
     out: str | Path | None = None,
+    decisions: bool = False,
     force: bool = False,
     progress: Progress = no_progress,
 ) -> dict[str, Any]:
-    """Run a policy and return what `dcsim simulate --json` prints. `out` stores the metrics."""
+    """Run a policy and return what `dcsim simulate --json` prints.
+
+    `out` stores the metrics of each episode and tick and, with `decisions`, each job.
+    """
     started = perf_counter()
-    load_policy(policy, scenario.config)  # refuse a bad one before any process starts
-    with ExitStack() as stack:
-        folder = stack.enter_context(results_folder(Path(out), force)) if out else None
-        evaluation = evaluate(scenario, policy, episodes, runtime, progress)
-        result = {"policy": policy, **evaluation.summary(), "seconds": perf_counter() - started}
-        if folder:
-            episode_rows = tables.episode_columns(evaluation.tallies)
-            tables.write_table(folder / "episodes.parquet", episode_rows)
-            write_record(folder, "simulate", scenario, result)
+    if episodes < 1:
+        raise UserError("episodes must be at least 1")
+    if decisions and not out:
+        raise UserError("decisions are stored in a folder: name one with -o")
+    load_policy(policy, scenario)  # refuse a bad one before any process starts
+    plan = Plan(scenario=scenario, policy=policy, episodes=episodes, keeps_log=bool(out))
+
+    def summary(evaluation: Evaluation) -> dict[str, Any]:
+        return {"policy": policy, **evaluation.summary(), "seconds": perf_counter() - started}
+
+    if not out:
+        return summary(evaluate(plan, runtime, progress))
+
+    from dcsim.study import tables, timeline  # a run that stores nothing needs no pandas
+
+    with results_folder(Path(out), force) as folder:
+        with timeline.recorder(folder, scenario, decisions) as record:
+            evaluation = evaluate(plan, runtime, progress, record)
+        tables.write_table(folder / "episodes.parquet", tables.episode_columns(evaluation.tallies))
+        result = summary(evaluation)
+        write_record(folder, "simulate", scenario, result)
     return result

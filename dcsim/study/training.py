@@ -11,9 +11,8 @@ from dcsim.policies.catalogue import AGENTS
 from dcsim.policies.trained import WEIGHTS_FILE, save_weights, unflatten
 from dcsim.runtime.messages import Message
 from dcsim.runtime.plan import Plan
-from dcsim.runtime.runtimes import run
 from dcsim.study import tables
-from dcsim.study.evaluation import Evaluation, Progress, no_progress
+from dcsim.study.evaluation import Progress, evaluate, no_progress
 from dcsim.study.folder import results_folder, write_record
 
 TEST_EPISODES = 20
@@ -37,22 +36,18 @@ def train(
         raise UserError(f"{agent!r} is no agent: use one of {', '.join(AGENTS)}")
     if episodes is not None:
         scenario = scenario.with_config(learning=scenario.config.learning.lasting(episodes))
-    started, evaluation = perf_counter(), Evaluation(scenario)
+    started = perf_counter()
     rounds: list[dict[str, Any]] = []
     last: dict[str, Message] = {}
 
-    def collect(message: Message) -> None:
+    def listen(message: Message) -> None:
         last[message.subject] = message
-        if message.subject == "progress":
-            progress(message.values["done"], message.values["total"])
-        elif message.subject == "round":
+        if message.subject == "round":
             rounds.append(message.values)
-        elif message.subject == "batch":
-            evaluation.add(message)
 
     with results_folder(Path(out), force) as folder:
         plan = Plan(scenario=scenario, policy=agent, episodes=TEST_EPISODES, trains=True)
-        run(plan, runtime, collect)
+        evaluation = evaluate(plan, runtime, progress, listen)
         weights = last["weights"].arrays
         test = evaluation.summary()
         digest = hashlib.sha256("".join(row.pop("digest") for row in [*rounds, test]).encode())

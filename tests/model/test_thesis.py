@@ -62,7 +62,7 @@ def test_optimal_is_the_best_of_all_actions_on_every_job():
 
     each = np.array([rewards(Always(action)) for action in range(3)])
     assert set(each.argmax(axis=0)) == {0, 1, 2}
-    assert np.array_equal(rewards(load_policy("optimal", three.config)), each.max(axis=0))
+    assert np.array_equal(rewards(load_policy("optimal", three)), each.max(axis=0))
 
 
 def test_one_job_a_tick_switches_site_a_fifth_of_the_time():

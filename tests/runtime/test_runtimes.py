@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from dcsim.model.simulator import Simulator
@@ -40,3 +41,22 @@ def test_a_site_loads_only_its_own_machines(monkeypatch):
     spare = Simulator(thesis, site=1).spare(Purpose.TEST)
     assert tuple(loaded) == thesis.machine_ids[1]
     assert np.array_equal(spare, Simulator(thesis).spare(Purpose.TEST)[:, 5:])
+
+
+@pytest.mark.parametrize("sites", [4, 16])
+def test_regions_gives_one_result_and_one_record_in_both_runtimes(sites, tmp_path):
+    regions = scenario("regions", sites__count=sites, episode="3h")
+    inline, processes = (
+        simulate(regions, "reserve", runtime=name, out=tmp_path / name, decisions=True)
+        for name in ("inline", "processes")
+    )
+    assert inline["digest"] == processes["digest"]
+    tables = {}
+    for name in ("ticks", "decisions"):
+        tables[name] = pd.read_parquet(tmp_path / "inline" / f"{name}.parquet")
+        assert tables[name].equals(pd.read_parquet(tmp_path / "processes" / f"{name}.parquet"))
+    ticks, decisions = tables.values()
+    assert ticks[list(inline["jobs"])].sum().to_dict() == inline["jobs"]
+    assert (decisions["outcome"] == "offloaded").sum() == inline["jobs"]["offloaded"]
+    penalty = 3 * ticks["overload_cores"].sum() / 60
+    assert (ticks["job_reward"].sum() - penalty) / 20 == pytest.approx(inline["reward"])

@@ -1,0 +1,76 @@
+"""The model as a PettingZoo environment. It needs the `pettingzoo` extra."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import AECEnv
+
+from dcsim.envs.stepper import Stepper
+from dcsim.model.records import NONE
+
+
+class DataCenterAECEnv(AECEnv):
+    """One agent a site, `site_0` and so on. The turn goes to the site where the next job arrives.
+
+    Observations, actions and episodes are those of `DataCenterEnv`. An agent earns the rewards of
+    its own jobs, wherever they run, and pays for overload on its own machines. Out of turn it
+    observes what it saw at its last turn.
+    """
+
+    metadata = {"name": "dcsim_v0", "render_modes": [], "is_parallelizable": False}  # noqa: RUF012
+
+    def __init__(
+        self,
+        config: str | Path = "regions",
+        trace: str | Path | None = None,
+        split: str = "train",
+        overrides: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__()
+        self._stepper = Stepper(1, config, trace, split, overrides)
+        self.scenario, self.render_mode = self._stepper.scenario, None
+        self.possible_agents = [f"site_{site}" for site in range(self.scenario.config.site_count)]
+
+    def observation_space(self, agent: str) -> spaces.Space:
+        return self._stepper.observation_space
+
+    def action_space(self, agent: str) -> spaces.Space:
+        return self._stepper.action_space
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
+        self._stepper.seed(seed, np.random.default_rng(), (options or {}).get("episode"))
+        self._stepper.restart(0)
+        self.agents = agents = list(self.possible_agents)
+        self.rewards, self._cumulative_rewards = (dict.fromkeys(agents, 0.0) for _ in range(2))
+        self.terminations, self.truncations = (dict.fromkeys(agents, False) for _ in range(2))
+        self.infos: dict[str, dict[str, Any]] = {agent: {} for agent in agents}
+        self._seen = dict.fromkeys(agents, np.zeros_like(self._stepper.features[0]))
+        self._earned = np.zeros(len(agents))
+        self._pass_turn()
+
+    def observe(self, agent: str) -> np.ndarray:
+        return self._seen[agent].copy()
+
+    def step(self, action: Any) -> None:
+        if self.truncations[self.agent_selection]:
+            self._was_dead_step(action)
+            return
+        stepper = self._stepper
+        stepper.actions[0] = action
+        stepper.step(0, 1)
+        earned = stepper.batch.world.lanes["earned"][0].copy()
+        self.rewards = dict(zip(self.agents, (earned - self._earned).tolist(), strict=True))
+        self._earned, self._cumulative_rewards[self.agent_selection] = earned, 0.0
+        self._accumulate_rewards()
+        if stepper.rows[0] == NONE:
+            self.truncations = dict.fromkeys(self.agents, True)
+        else:
+            self._pass_turn()
+
+    def _pass_turn(self) -> None:
+        site = self._stepper.batch.world.clocks["site"][0]
+        self.agent_selection = self.possible_agents[site]
+        self._seen[self.agent_selection] = self._stepper.features[0].copy()

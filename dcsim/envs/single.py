@@ -1,0 +1,64 @@
+"""The model as a Gymnasium environment."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from dcsim.envs.stepper import Stepper
+from dcsim.model.observation import Observation
+from dcsim.model.records import NONE
+
+
+class DataCenterEnv(gymnasium.Env[np.ndarray, np.int64]):
+    """One agent decides on every job of every site, in the order (tick, site, job).
+
+    - Action: 0 keeps the job at its origin, i sends it to site (origin + i) mod K and, where jobs
+      hold capacity, K rejects it.
+    - Observation: `model.features`, each divided by a typical size. `observation` has the same
+      moment with named fields, as policies see it.
+    - Reward: whatever has settled since the last step, so an offload pays when it lands.
+    - The end of the episode is `truncated`. It repeats the last observation, and its `info` has the
+      episode's `totals`.
+
+    `reset(seed=s)` starts episode 0 of that seed, and each later `reset()` the next one; with
+    `split="test"` they are the episodes of `dcsim simulate --seed s`. `options={"episode": n}` goes
+    to episode n. `overrides` is `--set`, as in `{"sites.count": 8}`.
+    """
+
+    def __init__(
+        self,
+        config: str | Path = "regions",
+        trace: str | Path | None = None,
+        split: str = "train",
+        overrides: Mapping[str, Any] | None = None,
+        render_mode: None = None,
+    ) -> None:
+        self._stepper = Stepper(1, config, trace, split, overrides)
+        self.scenario = self._stepper.scenario
+        self.observation_space = self._stepper.observation_space
+        self.action_space = self._stepper.action_space
+        self._features = self._stepper.features[0]
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._stepper.seed(seed, self.np_random, (options or {}).get("episode"))
+        self._stepper.restart(0)
+        return self._features.copy(), {}
+
+    def step(self, action: np.int64) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        stepper = self._stepper
+        stepper.actions[0] = action
+        stepper.step(0, 1)
+        over = stepper.rows.item() == NONE
+        info = {"totals": stepper.totals()} if over else {}
+        return self._features.copy(), stepper.rewards.item(), False, over, info
+
+    @property
+    def observation(self) -> Observation:
+        """The waiting job, as a batch of one."""
+        return self._stepper.observation()

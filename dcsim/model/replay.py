@@ -1,0 +1,108 @@
+"""Arrivals that replay a table of real jobs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dcsim.errors import UserError
+from dcsim.model.arrivals import Episode, Extremes, Jobs, draw_priorities, offered_cores
+from dcsim.model.config import Config, Replay
+from dcsim.model.records import CORE_STEP, whole_steps
+from dcsim.model.streams import Purpose
+from trace_tools.job_table import JobTable
+
+LARGEST_SHARE = 0.25  # of the smallest machine, unless the config says otherwise
+
+
+@dataclass(frozen=True)
+class Part:
+    """The stretch of the table that training, or testing, replays over and over."""
+
+    first_row: int
+    period_s: int
+    arrival_s: np.ndarray  # [tasks] from the start of the stretch
+    due: np.ndarray  # [tasks + 1] how many jobs are due before each task, after scaling
+    scale: float
+
+    def due_by(self, time_s: int) -> float:
+        laps, within_s = divmod(time_s, self.period_s)
+        return float(laps * self.due[-1] + self.due[np.searchsorted(self.arrival_s, within_s)])
+
+
+class ReplayedArrivals:
+    """A task becomes equal jobs that a machine can hold, lasting whole ticks.
+
+    Scaling keeps the same share of every burst: an episode takes the jobs at evenly spaced points,
+    from a random first one, along the running count of jobs due.
+    """
+
+    def __init__(self, config: Config, settings: Replay, table: JobTable, test_share: float):
+        self.config, self.settings, self.priority = config, settings, table.priority
+        self.tick_h = config.tick_s / 3600
+        largest = settings.largest_cores or LARGEST_SHARE * min(config.machine_cores)
+        task_cores = table.cores * table.instances
+        self.pieces = np.ceil(task_cores / largest)
+        self.cores = np.maximum(whole_steps(task_cores / self.pieces), CORE_STEP)
+        rounded = np.maximum(1, np.ceil(table.duration_s / config.tick_s))
+        self.duration = np.minimum(rounded, config.ticks)
+        self.work = self.pieces * self.cores * self.duration * self.tick_h
+
+        offered = offered_cores(config, settings.load or [1])
+        if not offered.any():
+            raise UserError("arrivals.load is 0 at every site: there is nothing to replay")
+        self.origin_edges = np.cumsum(offered / offered.sum())[:-1]
+        first_s, end_s = int(table.arrival_s[0]), int(table.arrival_s[-1]) + 1
+        middle_s = end_s - round(test_share * (end_s - first_s))
+        target = offered.sum() if settings.load else None
+        self.train = self._part(table, first_s, middle_s, target)
+        self.test = self._part(table, middle_s, end_s, target)
+
+        top = settings.high_priority if table.priority is None else table.priority.max()
+        self.extremes = Extremes(largest + CORE_STEP, int(self.duration.max()), max(1, float(top)))
+        self.per_episode = max(
+            part.due[-1] * config.episode_s / part.period_s for part in (self.train, self.test)
+        )
+        training = slice(self.test.first_row)
+        self.mean_work = float(self.work[training].sum() / self.pieces[training].sum())
+
+        recorded = task_cores * table.duration_s / 3600
+        whole = max(float(recorded.sum()), 1e-9)
+        self.alterations = {
+            "split_share": float(recorded[self.pieces > 1].sum()) / whole,
+            "rounded_up_share": float(task_cores @ rounded) * self.tick_h / whole - 1,
+            "cut_share": float(task_cores @ (rounded - self.duration)) * self.tick_h / whole,
+            "train_scale": self.train.scale,
+            "test_scale": self.test.scale,
+        }
+
+    def _part(self, table: JobTable, start_s: int, end_s: int, cores: float | None) -> Part:
+        rows = slice(*np.searchsorted(table.arrival_s, [start_s, end_s]).tolist())
+        if rows.start == rows.stop:
+            raise UserError(
+                f"{self.settings.table} is too short to split in time for training and testing"
+            )
+        period_s = end_s - start_s
+        scale = 1.0 if cores is None else float(cores * period_s / 3600 / self.work[rows].sum())
+        due = np.concatenate([[0], np.cumsum(self.pieces[rows]) * scale])
+        return Part(rows.start, period_s, table.arrival_s[rows] - start_s, due, scale)
+
+    def draw(self, episode: Episode, start_s: int, sites: Sequence[int]) -> list[Jobs]:
+        config, rng = self.config, episode.stream(None)
+        part = self.test if episode.purpose == Purpose.TEST else self.train
+        offset_s = int(rng.integers(part.period_s))
+        first, end = part.due_by(offset_s), part.due_by(offset_s + config.episode_s)
+        laps, points = np.divmod(np.arange(first + rng.random(), end), part.due[-1])
+        tasks = np.searchsorted(part.due, points, side="right") - 1
+        time_s = laps * part.period_s + part.arrival_s[tasks] - offset_s
+
+        rows, count = part.first_row + tasks, len(tasks)
+        drawn = draw_priorities(self.settings, rng, count)
+        jobs = Jobs(
+            tick=np.clip(time_s // config.tick_s, 0, config.ticks - 1),
+            cores=self.cores[rows],
+            duration=self.duration[rows],
+            priority=drawn if self.priority is None else self.priority[rows],
+            draw=rng.random(count, np.float32),
+        )
+        return jobs.split(np.searchsorted(self.origin_edges, rng.random(count), "right"), sites)

@@ -1,0 +1,157 @@
+"""Laws that hold in every scenario whose jobs hold capacity."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dcsim.envs.single import DataCenterEnv
+from dcsim.model import accounting
+from dcsim.model.records import OUTCOMES
+from dcsim.model.scenario import load_scenario
+from dcsim.model.simulator import Simulator
+from dcsim.policies.catalogue import load_policy
+from dcsim.policies.heuristics import HEURISTICS
+from dcsim.runtime.inline import run_workers
+from dcsim.runtime.plan import Plan
+from dcsim.study.bound import hindsight_bound
+from dcsim.study.evaluation import Evaluation
+from dcsim.study.simulation import simulate
+from tests.model.reference import Job, Reference
+from tests.worlds import held_out
+
+policies = st.sampled_from([name for name in HEURISTICS if name != "optimal"])
+
+
+@st.composite
+def configs(draw):
+    count = draw(st.integers(2, 4))
+
+    def each(values):
+        return st.lists(values, min_size=count, max_size=count)
+
+    def minutes(most):
+        return st.integers(1, most).map("{}m".format)
+
+    stream = {"kind": "switching"} if draw(st.integers(0, 4)) == 0 else {}
+    return {
+        "tick": "5m",
+        "episode": "4h",
+        "trace": {"span": "busiest", "start": f"{draw(st.integers(0, 100))}h"},
+        "sites.machines": draw(each(st.integers(1, 3))),
+        "sites.cores": draw(each(st.sampled_from([48, 64, 96]))),
+        "sites.shift": draw(each(minutes(200))),
+        "arrivals": stream or {"load": draw(each(st.sampled_from([0.3, 0.7, 1.5])))},
+        "arrivals.duration": draw(st.sampled_from(["5m", "20m", "1h", "6h"])),
+        "arrivals.durations": draw(st.sampled_from(["fixed", "geometric"])),
+        "service.placement": draw(st.sampled_from(["first-fit", "best-fit", "worst-fit"])),
+        "service.overload_penalty": draw(st.sampled_from([0, 1, 10])),
+        "links.delay": draw(minutes(20) | each(each(minutes(40)))),
+        "links.cost": draw(each(each(st.sampled_from([0, 0.15, 2])))),
+        "links.report_every": draw(minutes(20)),
+    }
+
+
+def played(changes, policy):
+    scenario = load_scenario("regions", overrides=changes)
+    batch = Simulator(scenario).start(held_out(1), keep_log=True)
+    batch.run(load_policy(policy, scenario))
+    return scenario, batch
+
+
+def spare_by_site(batch):
+    world = batch.world
+    spare = world.spare[np.arange(batch.end_tick) % len(world.spare)].astype(float)
+    return np.split(spare, world.sites["end_machine"][:-1], axis=1)
+
+
+@given(configs(), policies)
+def test_every_job_is_accounted_for_and_holds_only_room_that_was_there(changes, policy):
+    _, batch = played(changes, policy)
+    world, counted = batch.world, accounting.totals(batch.tally()[0])["jobs"]
+    assert counted["arrived"] == len(batch.own_jobs)
+    assert counted["arrived"] == counted["local"] + counted["offloaded"] + counted["lost"]
+
+    spare = spare_by_site(batch)
+    held = [np.zeros_like(site) for site in spare]
+    placed = batch.own_jobs[batch.own_jobs["machine"] >= 0]
+    assert len(placed) == counted["local"] + counted["offloaded"]
+    starts = placed["tick"] + world.links["delay"][placed["origin"], placed["destination"]]
+    for job, start in zip(placed, starts, strict=True):
+        held[job["destination"]][start : start + job["duration"], job["machine"]] += job["cores"]
+    for job, start in zip(placed, starts, strict=True):
+        where = start, job["machine"]
+        assert held[job["destination"]][where] <= spare[job["destination"]][where]
+
+    # Exactly the running jobs are held, at every tick: whatever ended has come back.
+    by_site = np.array([site.sum(axis=1) for site in held])
+    assert np.array_equal(world.log["held"][0], by_site[:, : world.log.shape[2]])
+    assert np.array_equal(world.held[0], np.hstack(held)[-1])
+    assert np.array_equal(world.held[0], world.ending[0].sum(axis=0))
+
+
+@given(configs(), st.sampled_from(["random", "overflow"]))
+def test_a_plain_reference_agrees(changes, policy):
+    scenario, batch = played(changes, policy)
+    fields = ["origin", "tick", "cores", "duration", "priority", "draw"]
+    jobs = [Job(*row) for row in batch.own_jobs[fields].tolist()]
+    reference = Reference(scenario.config, spare_by_site(batch))
+    reference.run(jobs, policy)
+    assert [(j.destination, j.machine, OUTCOMES.index(j.outcome)) for j in jobs] == batch.own_jobs[
+        ["destination", "machine", "outcome"]
+    ].tolist()
+    assert batch.tally()[0]["reward"].sum() == pytest.approx(reference.reward, rel=1e-5, abs=1e-3)
+
+
+@settings(max_examples=40)
+@given(configs(), policies)
+def test_no_policy_beats_the_bound(changes, policy):
+    scenario, batch = played(changes, policy)
+    bound = hindsight_bound(Simulator(scenario), held_out(1)[0])
+    assert batch.tally()[0]["reward"].sum() <= bound * (1 + 1e-6) + 1e-6
+
+
+@settings(max_examples=40)
+@given(configs(), policies)
+def test_sites_on_their_own_give_the_result_of_one_world(changes, policy):
+    scenario = load_scenario("regions", overrides=changes)
+    apart = Evaluation(scenario)
+    plan = Plan(scenario=scenario, policy=policy, episodes=3)
+    run_workers(plan, lambda message: message.subject == "batch" and apart.add(message))
+    assert apart.summary()["digest"] == simulate(scenario, policy, episodes=3)["digest"]
+
+
+@settings(max_examples=40)
+@given(configs(), policies)
+def test_gymnasium_scores_what_simulate_scores(changes, policy):
+    changes["arrivals.duration"] = "20m"  # the environment skips an episode with no job
+    env = DataCenterEnv("regions", split="test", overrides=changes)
+    rule, total = load_policy(policy, env.scenario), 0
+    for seed in (0, None):
+        env.reset(seed=seed)
+        over = False
+        while not over:
+            features, reward, _, over, _ = env.step(rule.act(env.observation)[0])
+            assert features in env.observation_space
+            total += reward
+    assert total / 2 == pytest.approx(simulate(env.scenario, policy, episodes=2)["reward"])
+
+
+def erlang_b(servers, erlangs):
+    blocked = 1
+    for count in range(1, servers + 1):
+        blocked = erlangs * blocked / (count + erlangs * blocked)
+    return blocked
+
+
+@pytest.mark.parametrize(
+    ("load", "durations"), [(0.5, "fixed"), (0.8, "fixed"), (0.5, "geometric")]
+)
+def test_local_loses_jobs_as_erlang_b_says(load, durations):
+    arrivals = {"load": load, "cores": 30, "duration": "100m", "durations": durations}
+    changes = {"episode": "50d", "sites.machines": [5, 5], "sites.cores": 100, "arrivals": arrivals}
+    scenario = load_scenario("regions", overrides=changes)
+    batch = Simulator(scenario).start(held_out(10), spare=np.full((72_000, 10), 65, np.float32))
+    batch.run(load_policy("local", scenario))
+    jobs = batch.own_jobs[batch.own_jobs["tick"] > 1000]
+    assert (jobs["machine"] < 0).mean() == pytest.approx(erlang_b(10, load * 500 / 30), rel=0.05)

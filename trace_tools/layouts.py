@@ -1,6 +1,7 @@
 """Alibaba's tables, and how each is recognised."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from trace_tools.tables.shape import Shape, words
@@ -11,13 +12,15 @@ class Layout:
     """A table with a header is known by `telltale`, a pattern over its sorted column names.
 
     One without is known by `kinds`, a pattern over `Shape.kinds`. `columns` are the positions of
-    machine, time and CPU in it; tables that hold no machine usage have none.
+    machine, time and CPU in it; tables that hold no machine usage have none. `job_columns` are
+    the positions of a job table's roles.
     """
 
     name: str
     telltale: str | None = None
     kinds: str | None = None
     columns: tuple[int, int, int] | None = None
+    job_columns: Mapping[str, int] | None = None
     time_unit: str = "s"
     cpu_unit: str = "percent"
 
@@ -26,9 +29,19 @@ LAYOUTS = (
     Layout("2018 container_usage", telltale="containerid", kinds="ttn{2}[n-]{7}"),
     Layout("2018 container_meta", kinds="ttntt[n-]{3}"),
     Layout("2018 machine_meta", telltale="failuredomain1|disasterlevel1", kinds="tn[nt]{2}nnt"),
-    Layout("2018 batch_task", telltale="plancpu", kinds="tntntnn[n-]{2}"),
-    Layout("2018 batch_instance", kinds="tttntnnt[n-]{6}"),
-    Layout("2017 batch_task", telltale="taskcreatetime", kinds="n{5}t[n-]{2}"),
+    Layout(
+        "2018 batch_task",
+        telltale="plancpu",
+        kinds="tntntnn[n-]{2}",
+        job_columns={"arrival": 5, "end": 6, "cpu": 7, "instances": 1},
+    ),
+    Layout("2018 batch_instance", telltale="totalseqno", kinds="tttntnnt[n-]{6}"),
+    Layout(
+        "2017 batch_task",
+        telltale="taskcreatetime",
+        kinds="n{5}t[n-]{2}",
+        job_columns={"arrival": 0, "end": 1, "cpu": 6, "instances": 4},
+    ),
     Layout(
         "2018 machine_usage",
         telltale="cpuutilp(er|re)cent",

@@ -1,20 +1,20 @@
 """The `dcsim trace` commands."""
 
 import signal
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from dcsim.cli.output import force_option, json_option, note, print_json, progress_bar
+from dcsim.cli.trace_reports import count, rows_json, rows_lines
 from trace_tools.durations import format_duration, parse_duration
 from trace_tools.errors import TraceError
+from trace_tools.jobs import options as job_options
+from trace_tools.tables.options import DATE_ORDERS, DECIMAL_MARKS, TIME_UNITS, parse_columns
 from trace_tools.usage import options
-
-if TYPE_CHECKING:
-    from trace_tools.usage.importer import ImportReport
 
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
@@ -36,10 +36,19 @@ def _one_of(choices: Iterable[str]) -> click.Choice:
     return click.Choice(list(choices), case_sensitive=False)
 
 
+time_unit_option = click.option(
+    "--time-unit", type=_one_of(TIME_UNITS), help="What the times count."
+)
+date_order_option = click.option(
+    "--date-order", type=_one_of(DATE_ORDERS), help="How to read 01/02/2024."
+)
+decimal_option = click.option("--decimal", type=_one_of(DECIMAL_MARKS), help="The decimal mark.")
+
+
 @click.group()
 @click.pass_context
 def trace(ctx: click.Context) -> None:
-    """Turn cluster traces into per-machine CPU series."""
+    """Turn cluster traces into per-machine CPU series and job tables."""
     # Stop on SIGTERM as on Ctrl-C, which removes a half-written file.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, previous))
@@ -57,10 +66,10 @@ def trace(ctx: click.Context) -> None:
     metavar="machine=A,time=B,cpu=C",
     help=f"Columns by name or by number from 1. machine={options.FILE_NAME}: one machine a file.",
 )
-@click.option("--time-unit", type=_one_of(options.TIME_UNITS), help="What the times count.")
+@time_unit_option
 @click.option("--cpu-unit", type=_one_of(options.CPU_UNITS), help="Whether full is 100 or 1.")
-@click.option("--date-order", type=_one_of(options.DATE_ORDERS), help="How to read 01/02/2024.")
-@click.option("--decimal", type=_one_of(options.DECIMAL_MARKS), help="The decimal mark.")
+@date_order_option
+@decimal_option
 @force_option
 @json_option
 def import_(
@@ -78,49 +87,70 @@ def import_(
     """
     from trace_tools.usage.importer import import_usage
 
-    reading = options.ReadOptions(options.parse_columns(columns), **units)
+    reading = options.ReadOptions(parse_columns(columns), **units)
     with progress_bar("Importing") as progress:
         report = import_usage(
             files, output, step_s=step_s, options=reading, force=force, progress=progress
         )
     if as_json:
-        print_json(_import_json(report))
-    else:
-        click.echo("\n".join(_import_lines(report, output)))
+        size = {"machines": report.machines, "bins": report.bins, "step_s": report.step_s}
+        print_json(rows_json(report.rows, report.columns) | size)
+        return
+    click.echo("\n".join(rows_lines(report.rows, report.columns)))
+    click.echo(
+        f"Wrote {click.format_filename(output)}: {count(report.machines, 'machine')}, "
+        f"{count(report.bins, 'bin')} of {format_duration(report.step_s)}."
+    )
 
 
-def _import_json(report: "ImportReport") -> dict[str, Any]:
-    skipped = report.rows.skipped
-    return {
-        "rows_read": report.rows.read,
-        "rows_used": report.rows.used,
-        "rows_skipped": {reason: lost.rows for reason, lost in skipped.items()},
-        "first_skipped": {
-            reason: {"table": lost.table, "line": lost.line, "text": lost.text}
-            for reason, lost in skipped.items()
-        },
-        "machines": report.machines,
-        "bins": report.bins,
-        "step_s": report.step_s,
-        "columns": report.columns,
-    }
+@trace.command()
+@click.argument("files", nargs=-1, required=True, type=INPUT)
+@click.option("-o", "--output", required=True, type=OUTPUT, help="The job table to write.")
+@click.option(
+    "--columns",
+    default="",
+    metavar="ROLE=A,...",
+    help=f"Columns by name or by number from 1, for any of {', '.join(job_options.ROLES)}. "
+    f"ROLE={job_options.NONE} leaves one out.",
+)
+@time_unit_option
+@click.option(
+    "--duration-unit", type=_one_of(job_options.DURATION_UNITS), help="What the durations count."
+)
+@click.option(
+    "--cpu-unit", type=_one_of(job_options.CPU_UNITS), help="Whether a core is 1, 100 or 1000."
+)
+@date_order_option
+@decimal_option
+@force_option
+@json_option
+def jobs(
+    files: tuple[Path, ...],
+    output: Path,
+    columns: str,
+    force: bool,
+    as_json: bool,
+    **units: str | None,
+) -> None:
+    """Turn tables of jobs (CSV, .gz or .tar.gz) into one job table to replay.
 
+    Takes Alibaba's 2017 and 2018 batch_task, or any table with an arrival time, a duration or an
+    end, and a CPU request. The options settle what it leaves ambiguous.
+    """
+    from trace_tools.jobs.importer import import_jobs
 
-def _import_lines(report: "ImportReport", output: Path) -> Iterator[str]:
-    tables_by_reading: dict[tuple[tuple[str, str], ...], list[str]] = {}
-    for table, columns in report.columns.items():
-        tables_by_reading.setdefault(tuple(columns.items()), []).append(table)
-    for reading, (first, *others) in tables_by_reading.items():
-        yield f"{click.format_filename(first)}{f' and {len(others):,} more' if others else ''}:"
-        yield from (f"  {role:<8} {column}" for role, column in reading)
-    rows = report.rows
-    yield f"Read {_count(rows.read, 'row')}: used {rows.used:,}, skipped {rows.read - rows.used:,}."
-    for reason, lost in rows.skipped.items():
-        table = f" of {click.format_filename(lost.table)}" if len(report.columns) > 1 else ""
-        yield f"  {lost.rows:,} × {reason}, first in line {lost.line:,}{table}: {lost.text!r}"
-    yield (
-        f"Wrote {click.format_filename(output)}: {_count(report.machines, 'machine')}, "
-        f"{_count(report.bins, 'bin')} of {format_duration(report.step_s)}."
+    reading = job_options.JobOptions(parse_columns(columns), **units)
+    with progress_bar("Importing") as progress:
+        report = import_jobs(files, output, options=reading, force=force, progress=progress)
+    totals = report.totals
+    if as_json:
+        print_json(rows_json(report.rows, report.columns) | asdict(totals))
+        return
+    click.echo("\n".join(rows_lines(report.rows, report.columns)))
+    click.echo(
+        f"Wrote {click.format_filename(output)}: {count(totals.tasks, 'task')} with "
+        f"{count(totals.instances, 'instance')} and {totals.work_core_h:,.1f} core-hours, "
+        f"arriving over {(totals.last_arrival_s - totals.first_arrival_s) / 3600:,.1f} hours."
     )
 
 
@@ -185,7 +215,7 @@ def select(
         print_json(asdict(choice) | {"mean_cpu_pct": mean_cpu_pct, "coverage": coverage})
         return
     shown = ", ".join(choice.machine_ids[:20]) + (", ..." if choice.machine_ids[20:] else "")
-    click.echo(f"{_count(len(choice.machine_ids), 'machine')}: {shown}")
+    click.echo(f"{count(len(choice.machine_ids), 'machine')}: {shown}")
     click.echo(
         f"{format_duration(choice.end_s - choice.start_s)} from {choice.start_s:,} s to "
         f"{choice.end_s:,} s: mean CPU {mean_cpu_pct:.1f}%, {coverage:.1%} of 5m bins sampled."
@@ -223,8 +253,4 @@ def synth(
         print_json({"rows": rows, "machines": machines, "step_s": series.step_s})
     else:
         name = click.format_filename(output)
-        click.echo(f"Wrote {name}: {_count(machines, 'machine')}, {_count(rows, 'row')}.")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+        click.echo(f"Wrote {name}: {count(machines, 'machine')}, {count(rows, 'row')}.")

@@ -56,7 +56,7 @@ def test_only_force_overwrites():
         (f"{IMPORT} --step 0s", "from 1s"),
         ("import in.csv -o out.parquet --columns host=box", "machine, time, cpu"),
         ("import in.csv -o out.parquet --columns cpu=load", "one of 'box', 'when', 'busy'"),
-        ("import in.csv -o out.parquet --columns box", "like machine=A"),
+        ("import in.csv -o out.parquet --columns box", "ROLE=NAME"),
         ("select in.csv", "dcsim trace import"),
         ("synth -o out.txt", ".parquet"),
         ("synth -o out.csv --machines 0", "1 to"),
@@ -86,3 +86,16 @@ def test_select_writes_the_busiest_hour_on_the_same_clock():
     day = json.loads(trace("select all.parquet --json").stdout)
     assert (len(day["machine_ids"]), day["end_s"], day["coverage"]) == (5, 86_400, 1)
     assert chosen["mean_cpu_pct"] > day["mean_cpu_pct"] + 10
+
+
+def test_jobs_reports_its_rows_and_replaces_only_with_force():
+    Path("jobs.csv").write_text("when,mins,size\n7200,30,400\n0,60,50\n5,-1,50\n")
+    line = "jobs jobs.csv -o jobs.parquet --columns arrival=when,duration=2,cpu=size"
+    assert "--cpu-unit" in trace(f"{line} --time-unit s").stderr
+    line += " --time-unit s --cpu-unit percent"
+    said = trace(line).stdout
+    assert "1 × ends before it starts, first in line 4: '5,-1,50'" in said
+    assert "2 tasks with 2 instances and 2.5 core-hours, arriving over 2.0 hours" in said
+    assert "--force" in trace(line).stderr
+    result = json.loads(trace(f"{line} --duration-unit h --force --json").stdout)
+    assert (result["rows_read"], result["tasks"], result["work_core_h"]) == (3, 2, 150)

@@ -8,10 +8,11 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
+from trace_tools import atomic
 from trace_tools.errors import TraceError
 from trace_tools.tables import sources
 from trace_tools.tables.reader import MALFORMED
-from trace_tools.usage import binning, importer
+from trace_tools.usage import binning
 from trace_tools.usage.importer import import_usage
 
 
@@ -37,7 +38,7 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr(sources, "BLOCK_BYTES", 1_000)
     monkeypatch.setattr(binning, "RUN_SAMPLES", 400)
     monkeypatch.setattr(binning, "BATCH_SAMPLES", 300)
-    monkeypatch.setattr(importer, "IN_MEMORY_BYTES", 2_000)
+    monkeypatch.setattr(atomic, "IN_MEMORY_BYTES", 2_000)
 
 
 def test_bins_are_means_on_the_traces_own_clock(run_import):

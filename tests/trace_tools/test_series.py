@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -56,7 +57,7 @@ def test_other_files_are_refused_with_the_cure(run_import, tmp_path, monkeypatch
     pq.write_table(pq.read_table(good).take([2, 1, 0]), other)
     with pytest.raises(TraceError, match="rewritten"):
         Series.open(other)
-    monkeypatch.setattr(series_file, "FORMAT_VERSION", 0)
+    monkeypatch.setattr(series_file, "SERIES", replace(series_file.SERIES, version=0))
     with pytest.raises(TraceError, match=r"format 1 .* upgrade"):
         Series.open(good)
 

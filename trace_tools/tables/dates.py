@@ -21,6 +21,10 @@ DATE = (
     rf"(?:[t_, ]+{CLOCK} ?(?:z|utc|gmt)?"
     r"(?:(?P<sign>[+-])(?P<zone_hour>[0-9]{2}):?(?P<zone_minute>[0-9]{2})?)?)?$"
 )
+ELAPSED = (
+    r"^(?:(?P<day>[0-9]{1,6})(?:-| days?,? ))?"
+    r"(?P<hour>[0-9]{1,6}):(?P<minute>[0-5][0-9]):(?P<second>[0-5][0-9](?:\.[0-9]+)?)$"
+)
 _DATE = re.compile(DATE)
 
 
@@ -36,6 +40,18 @@ def is_date(cell: str) -> bool:
 
 def is_clock(cell: str) -> bool:
     return bool(re.fullmatch(CLOCK, cell.lower()))
+
+
+def is_elapsed(cell: str) -> bool:
+    return bool(re.match(ELAPSED, cell))
+
+
+def parse_elapsed(cells: pa.Array) -> np.ndarray:
+    """Return float64 seconds, with NaN for a cell that is no length of time."""
+    parts = pc.extract_regex(pc.utf8_trim_whitespace(cells), ELAPSED).flatten()
+    numbers = [pc.utf8_lpad(part, 1, "0").cast(pa.float64()) for part in parts]
+    day, hour, minute, second = (part.to_numpy(zero_copy_only=False) for part in numbers)
+    return day * 86_400 + hour * 3_600 + minute * 60 + second
 
 
 def date_order(cells: Iterable[str]) -> str | None:

@@ -33,15 +33,6 @@ class NumberField:
             return to_numpy(own)
         return numerals.parse_numbers(own.dictionary, self.decimal)[to_numpy(own.indices)]
 
-    def missing(self, cells: dict[int, pa.Array]) -> np.ndarray:
-        """Tell the cells that hold nothing from those that hold something else than a number."""
-        own = cells[self.column]
-        if own.type != TEXT:
-            return np.isnan(to_numpy(own))
-        text = pc.utf8_lower(pc.utf8_trim_whitespace(own.dictionary))
-        missing = pc.is_in(text, pa.array(numerals.MISSING)).to_numpy(zero_copy_only=False)
-        return missing[to_numpy(own.indices)]
-
     def sample(self, shape: Shape) -> np.ndarray:
         """Return the value in each of the shape's sample rows."""
         cells = [row[self.column] for row in shape.rows]
@@ -68,6 +59,30 @@ class DateField:
             halves = (half.dictionary_decode() for half in (own, cells[self.clock]))
             own = pc.binary_join_element_wise(*halves, " ").dictionary_encode()
         return dates.parse_dates(own.dictionary, self.order)[to_numpy(own.indices)]
+
+
+@dataclass(frozen=True)
+class ElapsedField:
+    """Lengths of time written as `1:02:03`, or with days as `2-01:02:03`."""
+
+    column: int
+
+    @property
+    def types(self) -> dict[int, pa.DataType]:
+        return {self.column: TEXT}
+
+    def read(self, cells: dict[int, pa.Array]) -> np.ndarray:
+        own = cells[self.column]
+        return dates.parse_elapsed(own.dictionary)[to_numpy(own.indices)]
+
+
+def missing(own: pa.Array) -> np.ndarray:
+    """Tell the cells that hold nothing from those that hold something unreadable."""
+    if own.type != TEXT:
+        return np.isnan(to_numpy(own))
+    text = pc.utf8_lower(pc.utf8_trim_whitespace(own.dictionary))
+    empty = pc.is_in(text, pa.array(numerals.MISSING)).to_numpy(zero_copy_only=False)
+    return empty[to_numpy(own.indices)]
 
 
 def number_field(shape: Shape, column: int, decimal: str | None) -> NumberField:

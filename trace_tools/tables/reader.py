@@ -1,7 +1,7 @@
 """Reading a table block by block on several threads, with every row accounted for."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Generic, TypeVar
@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from trace_tools.arrays import whole
+from trace_tools.errors import TraceError
 from trace_tools.tables.fields import TEXT
 from trace_tools.tables.shape import Shape
 from trace_tools.threads import map_ahead
@@ -51,6 +52,18 @@ class Tally:
         for reason, new in other.skipped.items():
             first = Skipped(0, new.table, new.line + lines_before, new.text)
             self.skipped.setdefault(reason, first).rows += new.rows
+
+    def check_mostly_readable(self, name: str, excused: Collection[str]) -> None:
+        """Where a table itself says that it has no value, it was read correctly: `excused`."""
+        bad = {why: lost for why, lost in self.skipped.items() if why not in excused}
+        count = sum(lost.rows for lost in bad.values())
+        if 2 * count > self.read:
+            reason, worst = max(bad.items(), key=lambda item: item[1].rows)
+            raise TraceError(
+                f"{name}: {count:,} of {self.read:,} rows can't be used, most for this reason: "
+                f"{reason}, as in line {worst.line:,}: {worst.text!r}. Check the file, or pass "
+                "--columns, --time-unit or --cpu-unit"
+            )
 
 
 @dataclass(frozen=True)

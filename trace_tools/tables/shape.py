@@ -14,6 +14,7 @@ SEPARATORS = ("\t", ";", "|", ",", " ")
 TOP_LINES = 200
 SPREAD_LINES = 300
 MAX_LINE_CHARS = 100_000
+PERCENT_WORDS = {"%", "pct", "percent", "precent", "percentage"}
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,10 @@ class Shape:
     def label(self, column: int) -> str:
         name = self.names[column]
         return f"column {column + 1} ({name!r})" if name else f"column {column + 1}"
+
+    def says_percent(self, column: int) -> bool:
+        named = PERCENT_WORDS.intersection(words(self.names[column]))
+        return bool(named) or any(cell.endswith("%") for cell in self.cells(column))
 
     def find(self, wanted: str) -> int:
         """Return the column that a user means by a name, or by a number from 1."""

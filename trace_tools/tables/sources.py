@@ -3,7 +3,7 @@
 import gzip
 import tarfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import IO, cast
@@ -21,6 +21,21 @@ class Source:
     name: str
     stem: str
     blocks: Iterator[bytes]
+
+
+def open_all(
+    paths: Sequence[Path], progress: Callable[[float], None]
+) -> Generator[Source, None, None]:
+    """Yield the tables in all the files. `progress` is told the share of their bytes done."""
+    sizes = [path.stat().st_size for path in paths]
+    done, total = 0, max(sum(sizes), 1)
+
+    def on_read(position: int) -> None:
+        progress((done + position) / total)
+
+    for path, size in zip(paths, sizes, strict=True):
+        yield from open_tables(path, on_read)
+        done += size
 
 
 def open_tables(path: Path, on_read: Callable[[int], None]) -> Iterator[Source]:

@@ -17,7 +17,6 @@ from trace_tools.arrays import to_arrow, to_numpy
 from trace_tools.machine import Machine
 from trace_tools.threads import map_ahead
 
-TIME_LIMIT_S = 2**32
 SAMPLE = np.dtype([("time_s", np.uint32), ("cpu_pct", np.float32)])
 RUN_SAMPLES = 2_000_000
 BATCH_SAMPLES = 500_000

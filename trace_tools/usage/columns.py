@@ -1,29 +1,28 @@
 """Which columns hold the machine, the time and the CPU."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from trace_tools.errors import TraceError
 from trace_tools.layouts import Layout, recognise
-from trace_tools.tables.dates import is_clock
+from trace_tools.tables import roles
+from trace_tools.tables.roles import Role
 from trace_tools.tables.shape import Shape, words
 from trace_tools.usage.options import FILE_NAME, ROLES
 
-# A column has a role if a word of its name fits the first pattern and none fits the second.
 ROLE_WORDS = {
-    "machine": (
+    "machine": Role(
         r"(machine|node|host|server|vm|instance)(id|name)?",
         r"cpu\w*|mem\w*|usage|type|class|count|num|status|state|time",
     ),
-    "time": (r"t|ts|(date)?time(stamp)?|date|epoch", r"cpu\w*|zone|wait|idle|response|run|up"),
-    "cpu": (
+    "time": Role(r"t|ts|(date)?time(stamp)?|date|epoch", r"cpu\w*|zone|wait|idle|response|run|up"),
+    "cpu": Role(
         r"(avg|mean)?cpu(util\w*|usage|load|pct|percent|[0-9]+)?",
         r"cores?|num|count|capacity|provisioned|[mg]hz|request\w*|limit|plan|idle|free|id|model"
         r"|temp\w*|time|seconds|millicores|freq\w*",
     ),
 }
-HEADER_WORDS = re.compile("|".join(wanted for wanted, _ in ROLE_WORDS.values()))
+HEADER_WORDS = roles.header_words(ROLE_WORDS)
 EXAMPLE = "--columns machine=1,time=2,cpu=3"
 
 
@@ -44,17 +43,14 @@ def find_columns(shape: Shape, given: Mapping[str, str]) -> Columns:
     complete = set(given) == set(ROLES)
     if layout and not layout.columns:
         if not complete:
+            cure = "use `dcsim trace jobs`" if layout.job_columns else "import machine_usage"
             raise TraceError(
                 f"{shape.name} looks like Alibaba's {layout.name} table, which holds no machine "
-                "CPU usage: import machine_usage instead, or name all three --columns"
+                f"CPU usage: {cure} instead, or name all three --columns"
             )
         layout = None
     if shape.header and not shape.header_fits and not complete:
-        raise TraceError(
-            f"{shape.name}: the header has {len(shape.header)} names but the rows have "
-            f"{shape.width} fields, so the names can't be trusted: correct the header, or give "
-            f"the columns by number, as in {EXAMPLE}"
-        )
+        raise roles.unnamed(shape, EXAMPLE)
 
     found: dict[str, int | None] = {}
     if layout and layout.columns and not shape.header:
@@ -62,55 +58,37 @@ def find_columns(shape: Shape, given: Mapping[str, str]) -> Columns:
     for role, name in given.items():
         found[role] = None if (role, name) == ("machine", FILE_NAME) else shape.find(name)
     if not shape.header and not {"time", "cpu"} <= set(found):
-        raise TraceError(
-            f"{shape.name} has no header, and its {shape.width} columns are no layout that dcsim "
-            f"knows (a row: {shape.separator.join(shape.rows[0])[:80]!r}): give the columns by "
-            f"number, as in {EXAMPLE}"
-        )
+        raise roles.unnamed(shape, EXAMPLE)
 
-    clocks = [c for c in range(shape.width) if _holds_clock(shape, c)]
+    clocks = [c for c in range(shape.width) if roles.holds_clock(shape, c)]
     time, cpu = (_one(shape, role, found, clocks) for role in ("time", "cpu"))
     machine = found["machine"] if "machine" in found else _machine(shape, time, cpu, clocks)
     if len({machine, time, cpu}) < len(ROLES):
         raise TraceError(f"{shape.name}: machine, time and cpu must be three different columns")
-    days_only = shape.kinds[time] == "d" and not any(":" in cell for cell in shape.cells(time))
+    days_only = roles.holds_days_only(shape, time)
     return Columns(machine, time, cpu, clocks[0] if clocks and days_only else None, layout)
-
-
-def _named(shape: Shape, role: str) -> list[int]:
-    wanted, unwanted = map(re.compile, ROLE_WORDS[role])
-    return [
-        column
-        for column, name in enumerate(map(words, shape.names))
-        if any(map(wanted.fullmatch, name)) and not any(map(unwanted.fullmatch, name))
-    ]
 
 
 def _one(shape: Shape, role: str, found: Mapping[str, int | None], clocks: list[int]) -> int:
     column = found.get(role)
     if column is None:
-        columns = [c for c in _named(shape, role) if c not in found.values()]
+        columns = [c for c in ROLE_WORDS[role].columns(shape) if c not in found.values()]
         if role == "time":
             dates = [c for c, kind in enumerate(shape.kinds) if kind == "d"]
             columns = [c for c in columns if c not in clocks] or dates or columns
         if len(columns) != 1:
-            raise _unsettled(shape, role, columns)
+            raise roles.unsettled(shape, role, columns)
         (column,) = columns
     if shape.kinds[column] not in ("nd" if role == "time" else "n-"):
-        cell = next(iter(shape.cells(column)), "")
-        raise TraceError(
-            f"{shape.name}: {shape.label(column)} should hold the {role} but has {cell[:40]!r}, "
-            f"which is no {'number or date' if role == 'time' else 'number'}: "
-            f"correct it, or pass --columns {role}=NAME"
-        )
+        raise roles.unfit(shape, role, column, "number or date" if role == "time" else "number")
     return column
 
 
 def _machine(shape: Shape, time: int, cpu: int, clocks: list[int]) -> int | None:
     others = [c for c in range(shape.width) if c not in (time, cpu, *clocks)]
-    named = [column for column in _named(shape, "machine") if column in others]
+    named = [column for column in ROLE_WORDS["machine"].columns(shape) if column in others]
     if len(named) > 1:
-        raise _unsettled(shape, "machine", named)
+        raise roles.unsettled(shape, "machine", named)
     if named:
         return named[0]
     # Averaging several machines as one would pass unnoticed, so look for ids under any name.
@@ -137,17 +115,3 @@ def _may_hold_ids(shape: Shape, column: int, time_columns: list[int]) -> bool:
     is_index = not shape.names[column] and len(set(ids)) == len(ids)
     named_id = words(shape.names[column])[-1:] == ["id"] and len(set(ids)) < len(ids)
     return named_id or (tells_apart and all(map(str.isdigit, ids)) and not is_index)
-
-
-def _holds_clock(shape: Shape, column: int) -> bool:
-    cells = shape.cells(column) if shape.kinds[column] == "t" else []
-    return 2 * sum(map(is_clock, cells)) > len(cells)
-
-
-def _unsettled(shape: Shape, role: str, columns: list[int]) -> TraceError:
-    listed = ", ".join(map(shape.label, (columns or range(shape.width))[:20]))
-    problem = f"several {role} columns:" if columns else f"no {role} column, only"
-    return TraceError(
-        f"{shape.name} has {problem} {listed}. Pass --columns {role}=NAME with the one to use"
-        + ("" if columns else ", or add one to the file")
-    )

@@ -1,27 +1,25 @@
 """Tables of CPU samples in, one series file out."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from tempfile import SpooledTemporaryFile
 
-from trace_tools.atomic import atomic_output
+from trace_tools.atomic import atomic_output, scratch_beside
 from trace_tools.durations import format_duration
 from trace_tools.errors import TraceError
 from trace_tools.machine import Machine
 from trace_tools.series_file import write_series
 from trace_tools.tables.reader import Tally, read_table
 from trace_tools.tables.shape import sniff
-from trace_tools.tables.sources import Source, open_tables
+from trace_tools.tables.sources import Source, open_all
 from trace_tools.usage.binning import Binner
 from trace_tools.usage.columns import HEADER_WORDS
 from trace_tools.usage.options import ReadOptions
 from trace_tools.usage.reading import MARKED_INVALID, NO_CPU, plan_reading
 
 MAX_STEP_S = 366 * 86_400
-IN_MEMORY_BYTES = 32 << 20
 READING_SHARE = 0.75  # of the progress bar
 
 
@@ -48,15 +46,12 @@ def import_usage(
     """Write the mean CPU of each machine in each bin of `step_s` that has a sample."""
     if not 1 <= step_s <= MAX_STEP_S:
         raise TraceError(f"the step must be from 1s to {format_duration(MAX_STEP_S)}")
-    if output.exists() and any(map(output.samefile, paths)):
-        raise TraceError(f"{output} is also an input: choose another name for the output")
     with (
-        atomic_output(output, force=force) as partial,
-        # Beside the output, because the system's folder for such files often lives in memory.
-        SpooledTemporaryFile(IN_MEMORY_BYTES, dir=str(output.parent)) as scratch,
+        atomic_output(output, force=force, inputs=paths) as partial,
+        scratch_beside(output) as scratch,
     ):
         job = _Import(Binner(step_s, scratch), options or ReadOptions(), ImportReport(step_s))
-        with closing(_sources(paths, lambda share: progress(READING_SHARE * share, 1))) as sources:
+        with closing(open_all(paths, lambda share: progress(READING_SHARE * share, 1))) as sources:
             for source in sources:
                 job.read(source)
         if not job.report.rows.used:
@@ -65,20 +60,6 @@ def import_usage(
         more = f" and {len(paths) - 1} more" if len(paths) > 1 else ""
         write_series(partial, machines, step_s=step_s, source=paths[0].name + more)
     return job.report
-
-
-def _sources(
-    paths: Sequence[Path], progress: Callable[[float], None]
-) -> Generator[Source, None, None]:
-    sizes = [path.stat().st_size for path in paths]
-    done, total = 0, max(sum(sizes), 1)
-
-    def on_read(position: int) -> None:
-        progress((done + position) / total)
-
-    for path, size in zip(paths, sizes, strict=True):
-        yield from open_tables(path, on_read)
-        done += size
 
 
 @dataclass
@@ -102,7 +83,7 @@ class _Import:
         rows, blocks = Tally(), chain([first], source.blocks)
         for samples in read_table(shape, blocks, reading.types, reading.convert, rows):
             self.binner.add(samples)
-        _check_mostly_readable(source.name, rows)
+        rows.check_mostly_readable(source.name, excused=(NO_CPU, MARKED_INVALID))
         self.report.rows.add(rows)
         self.report.columns[source.name] = reading.describe(shape)
 
@@ -112,16 +93,3 @@ class _Import:
             self.report.bins += len(machine.time_s)
             progress(self.report.machines / self.binner.machine_count)
             yield machine
-
-
-def _check_mostly_readable(name: str, rows: Tally) -> None:
-    # Where the table itself says that it has no value, it was read correctly.
-    bad = {why: lost for why, lost in rows.skipped.items() if why not in (NO_CPU, MARKED_INVALID)}
-    count = sum(lost.rows for lost in bad.values())
-    if 2 * count > rows.read:
-        reason, worst = max(bad.items(), key=lambda item: item[1].rows)
-        raise TraceError(
-            f"{name}: {count:,} of {rows.read:,} rows can't be used, most for this reason: "
-            f"{reason}, as in line {worst.line:,}: {worst.text!r}. Check the file, or pass "
-            "--columns, --time-unit or --cpu-unit"
-        )

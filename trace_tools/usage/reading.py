@@ -7,13 +7,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trace_tools.arrays import text_to_arrow, to_numpy
-from trace_tools.tables.fields import TEXT, DateField, NumberField, date_field, number_field
+from trace_tools.tables.fields import TEXT, NumberField, date_field, missing, number_field
 from trace_tools.tables.reader import Cells
 from trace_tools.tables.shape import Shape
+from trace_tools.tables.times import TIME_LIMIT_S, TimeField, time_unit
 from trace_tools.usage import units
-from trace_tools.usage.binning import SAMPLE, TIME_LIMIT_S, Samples
+from trace_tools.usage.binning import SAMPLE, Samples
 from trace_tools.usage.columns import find_columns
-from trace_tools.usage.options import CPU_UNITS, DECIMAL_MARKS, TIME_UNITS, ReadOptions
+from trace_tools.usage.options import CPU_UNITS, ReadOptions
 
 INVALID_MARKERS = (-1, 101)
 NO_CPU = "no CPU value"
@@ -27,8 +28,7 @@ class Reading:
 
     machine: int | None
     file_machine: str
-    time: NumberField | DateField
-    time_unit: str
+    time: TimeField
     cpu: NumberField
     cpu_unit: str
 
@@ -38,19 +38,15 @@ class Reading:
         return machine | self.time.types | self.cpu.types
 
     def describe(self, shape: Shape) -> dict[str, str]:
-        time = f"{shape.label(self.time.column)}, in {self.time_unit}"
-        if isinstance(self.time, DateField):
-            clock = "" if self.time.clock is None else f" and {shape.label(self.time.clock)}"
-            time = f"{shape.label(self.time.column)}{clock}, as dates ({self.time.order})"
         return {
             "machine": "the file's name" if self.machine is None else shape.label(self.machine),
-            "time": time,
+            "time": self.time.describe(shape),
             "cpu": f"{shape.label(self.cpu.column)}, as {self.cpu_unit}",
         }
 
     def convert(self, cells: Cells) -> tuple[Samples, dict[str, np.ndarray]]:
         """Return the samples in a block, and its other rows by reason. The first reason counts."""
-        time_s, cpu = self._seconds(self.time.read(cells)), self.cpu.read(cells)
+        time_s, cpu = self.time.read(cells), self.cpu.read(cells)
         scale = CPU_UNITS[self.cpu_unit]
         ids, machine = self._machines(cells, len(cpu))
         no_id = to_numpy(pc.binary_length(ids)) == 0
@@ -66,7 +62,7 @@ class Reading:
                 "a row of totals": totals[machine],
                 "time missing or unreadable": np.isnan(time_s),
                 "time negative or too large": ~time_fits,
-                NO_CPU: self.cpu.missing(cells),
+                NO_CPU: missing(cells[self.cpu.column]),
                 "CPU unreadable": np.isnan(cpu),
                 MARKED_INVALID: np.isin(cpu, INVALID_MARKERS),
                 "CPU outside 0 to 100%": ~cpu_fits,
@@ -75,12 +71,6 @@ class Reading:
         values = np.empty(len(cpu), SAMPLE)
         values["time_s"], values["cpu_pct"] = time_s, cpu if scale == 1 else cpu * scale
         return Samples(ids, machine, values), faults
-
-    def _seconds(self, time: np.ndarray) -> np.ndarray:
-        seconds_in_one, ones_in_a_second, at_1970 = TIME_UNITS[self.time_unit]
-        if seconds_in_one > 1:  # 0.003472222 days are meant as five minutes, not just under
-            return np.rint((np.clip(time, -1, TIME_LIMIT_S) - at_1970) * seconds_in_one)
-        return time if ones_in_a_second == 1 else time / ones_in_a_second
 
     def _machines(self, cells: Cells, rows: int) -> tuple[pa.Array, np.ndarray]:
         if self.machine is None:
@@ -92,14 +82,16 @@ class Reading:
 def plan_reading(shape: Shape, stem: str, options: ReadOptions) -> Reading:
     """Settle a table's columns and units, or raise with the option that would."""
     columns = find_columns(shape, options.columns)
-    decimal = DECIMAL_MARKS.get(options.decimal or "")
-    time: NumberField | DateField
     if shape.kinds[columns.time] == "d":
-        time, time_unit = date_field(shape, columns.time, options.date_order, columns.clock), "s"
+        time = TimeField(date_field(shape, columns.time, options.date_order, columns.clock))
     else:
-        time = number_field(shape, columns.time, decimal)
-        time_unit = options.time_unit or units.time_unit(shape, columns, time.sample(shape))
-    cpu = number_field(shape, columns.cpu, decimal)
+        counts = number_field(shape, columns.time, options.decimal_mark)
+        official = columns.layout.time_unit if columns.layout else None
+        unit = options.time_unit or time_unit(
+            shape, columns.time, counts.sample(shape), official, columns.machine
+        )
+        time = TimeField(counts, unit)
+    cpu = number_field(shape, columns.cpu, options.decimal_mark)
     cpu_unit = options.cpu_unit or units.cpu_unit(shape, columns, cpu.sample(shape))
     file_machine = stem.encode(errors="backslashreplace").decode()
-    return Reading(columns.machine, file_machine, time, time_unit, cpu, cpu_unit)
+    return Reading(columns.machine, file_machine, time, cpu, cpu_unit)

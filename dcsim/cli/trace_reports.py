@@ -1,0 +1,41 @@
+"""What the imports say of the columns that they took and of the rows that they read."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from trace_tools.tables.reader import Tally
+
+Readings = Mapping[str, Mapping[str, str]]  # table → role → its column and unit
+
+
+def rows_json(rows: "Tally", readings: Readings) -> dict[str, Any]:
+    return {
+        "rows_read": rows.read,
+        "rows_used": rows.used,
+        "rows_skipped": {reason: lost.rows for reason, lost in rows.skipped.items()},
+        "first_skipped": {
+            reason: {"table": lost.table, "line": lost.line, "text": lost.text}
+            for reason, lost in rows.skipped.items()
+        },
+        "columns": readings,
+    }
+
+
+def rows_lines(rows: "Tally", readings: Readings) -> Iterator[str]:
+    tables_by_reading: dict[tuple[tuple[str, str], ...], list[str]] = {}
+    for table, columns in readings.items():
+        tables_by_reading.setdefault(tuple(columns.items()), []).append(table)
+    for reading, (first, *others) in tables_by_reading.items():
+        yield f"{click.format_filename(first)}{f' and {len(others):,} more' if others else ''}:"
+        yield from (f"  {role:<9} {column}" for role, column in reading)
+    yield f"Read {count(rows.read, 'row')}: used {rows.used:,}, skipped {rows.read - rows.used:,}."
+    for reason, lost in rows.skipped.items():
+        table = f" of {click.format_filename(lost.table)}" if len(readings) > 1 else ""
+        yield f"  {lost.rows:,} × {reason}, first in line {lost.line:,}{table}: {lost.text!r}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""Tables of jobs become a job table."""

@@ -1,8 +1,8 @@
 """Trained networks packed for acting: compiled code evaluates one state at a time, without torch.
 
 One state's result never depends on what else is in a batch. A packed network is a float32 vector:
-the number of layers, the residual flag and the sizes; three scratch vectors; the inputs' means and
-scales; then each layer's biases and its weights [in, out].
+a header with the number of layers, the head and the sizes; three scratch vectors; the inputs'
+means and scales; then each layer's biases and its weights [in, out].
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,9 @@ from collections.abc import Mapping, Sequence
 import numba
 import numpy as np
 
-LAYERS, RESIDUAL, WIDEST, SIZES, HEADER = 0, 1, 2, 3, 16
+from agents.heads import DUELING, RESIDUAL
+
+LAYERS, HEAD, UNIT, WIDEST, SIZES, HEADER = 0, 1, 2, 3, 4, 16
 
 _inner = numba.njit(error_model="numpy", _nrt=False, fastmath={"contract"})
 _view = numba.njit(inline="always")  # code without reference counts can't return an array
@@ -30,7 +32,7 @@ def _pack_one(weights: Mapping[str, np.ndarray]) -> np.ndarray:
     layers = [(weights[f"layers.{i}.bias"], weights[f"layers.{i}.weight"].T) for i in range(count)]
     sizes = [len(weights["mean"]), *(len(bias) for bias, _ in layers)]
     header = np.zeros(HEADER)
-    header[: SIZES + len(sizes)] = [count, weights["residual"][0], max(sizes), *sizes]
+    header[: SIZES + len(sizes)] = [count, *weights["head"], *weights["unit"], max(sizes), *sizes]
     parts = [header, np.zeros(3 * max(sizes)), weights["mean"], weights["scale"]]
     return np.concatenate(parts + [array.ravel() for layer in layers for array in layer])
 
@@ -72,6 +74,11 @@ def _forward(network: np.ndarray) -> int:
                 for j in range(outputs):
                     spare[j] += value * weights[j]
         signal, spare, rest, size = spare, signal, rest[(size + 1) * outputs :], outputs
+    first = state[0]
     for j in range(size):
-        network[HEADER + j] = signal[j] + (state[j] if network[RESIDUAL] else np.float32(0))
+        if network[HEAD] == DUELING and j:
+            network[HEADER + j] = network[HEADER] + first * signal[j]
+        else:
+            skip = state[j] if network[HEAD] == RESIDUAL else np.float32(0)
+            network[HEADER + j] = signal[j] * network[UNIT] + skip
     return size

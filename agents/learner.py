@@ -10,6 +10,7 @@ from agents.network import QNetwork
 from agents.replay import Replay
 from agents.schedule import Round
 from agents.settings import Settings
+from agents.transitions import join
 from agents.update import Optimiser, Shape, update
 
 DRAWN_AT_ONCE = 1000  # batches, which bounds the memory that their row numbers take
@@ -31,13 +32,14 @@ class QLearner:
             return None
         network, settings = self.network, self.settings
         if settings.standardise and not self.updates:
-            parts = range(len(self.replay.shares))
-            network.standardise(np.concatenate([self.replay.held(part).state for part in parts]))
+            held = join([self.replay.held(part) for part in range(len(self.replay.shares))])
+            network.standardise(held.state, held.reward)
         shape = Shape(
             np.array(network.sizes),
             network.mean.numpy(),
             network.scale.numpy(),
-            bool(network.residual),
+            float(network.unit),
+            int(network.head),
         )
         loss = 0.0
         for done in range(0, round_.updates, DRAWN_AT_ONCE):

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import nn
 
+from agents.heads import DUELING, PLAIN, RESIDUAL
+
 Weights = Mapping[str, np.ndarray]
 
 
@@ -18,25 +20,27 @@ def parameter_count(sizes: Sequence[int]) -> int:
 class QNetwork(nn.Module):
     """A ReLU network on standardised inputs. `sizes` runs from the inputs to the actions.
 
-    A residual network adds its first inputs to its outputs and starts as the identity (Wong 2021,
-    figure 6.1). All parameters are views of `flat`, which the compiled update changes in place.
+    With a head other than PLAIN the last layer starts at zero, so that a residual network starts
+    as the identity. All parameters are views of `flat`, which the compiled update changes in place.
     """
 
     mean: torch.Tensor
     scale: torch.Tensor
-    residual: torch.Tensor
+    unit: torch.Tensor  # of the outputs
+    head: torch.Tensor
 
-    def __init__(self, sizes: Sequence[int], rng: np.random.Generator, residual: bool = False):
+    def __init__(self, sizes: Sequence[int], rng: np.random.Generator, head: int = PLAIN):
         super().__init__()
         self.sizes = tuple(sizes)
         self.flat = np.zeros(parameter_count(sizes), np.float32)
         self.layers = nn.ModuleList(nn.Linear(*shape) for shape in pairwise(sizes))
         self.register_buffer("mean", torch.zeros(sizes[0]))
         self.register_buffer("scale", torch.ones(sizes[0]))
-        self.register_buffer("residual", torch.tensor([float(residual)]))
+        self.register_buffer("unit", torch.ones(1))
+        self.register_buffer("head", torch.tensor([head]))
         start = 0
         for index, layer in enumerate(self.layers):
-            bound = 0 if residual and index == len(self.layers) - 1 else sizes[index] ** -0.5
+            bound = 0 if head != PLAIN and index == len(self.layers) - 1 else sizes[index] ** -0.5
             for parameter in layer.parameters():
                 values = self.flat[start : start + parameter.numel()]
                 values[:] = rng.uniform(-bound, bound, values.size)
@@ -59,16 +63,20 @@ class QNetwork(nn.Module):
         signal = (state - self.mean) * self.scale
         for layer in hidden:
             signal = layer(signal).relu()
-        values = last(signal)
-        return values + state[..., : self.sizes[-1]] if self.residual else values
+        values = last(signal) * self.unit
+        if self.head == DUELING:
+            base = values[..., :1]
+            return torch.cat([base, base + state[..., :1] * values[..., 1:] / self.unit], dim=-1)
+        return values + state[..., : self.sizes[-1]] if self.head == RESIDUAL else values
 
     @torch.no_grad()
     def values(self, state: np.ndarray) -> np.ndarray:
         """Return the Q-values, [n, actions], of states given as an array."""
         return self(torch.tensor(state, dtype=torch.float32)).numpy()
 
-    def standardise(self, states: np.ndarray) -> None:
-        """Centre and scale the inputs like this sample. A constant input keeps its scale."""
+    def standardise(self, states: np.ndarray, rewards: np.ndarray) -> None:
+        """Fit the inputs' and outputs' scales to a sample. What is constant keeps its scale."""
+        self.unit[:] = float(rewards.std(dtype=np.float64)) or 1
         spread = states.std(axis=0, dtype=np.float64)
         self.mean[:] = torch.from_numpy(states.mean(axis=0, dtype=np.float64))
         self.scale[:] = torch.from_numpy(1 / np.where(spread > 1e-6, spread, 1))

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from agents.heads import PLAIN, RESIDUAL
 from agents.learner import QLearner
 from agents.network import QNetwork, parameter_count
 from agents.settings import Settings
@@ -23,6 +24,7 @@ class Problem:
     inputs: int
     actions: int
     subspaces: int
+    head: int = PLAIN  # of the networks that read states
 
 
 def subspace_batch(problem: Problem, settings: Settings) -> int:
@@ -32,7 +34,7 @@ def subspace_batch(problem: Problem, settings: Settings) -> int:
 
 def subspace_learner(problem: Problem, settings: Settings, rng: np.random.Generator) -> QLearner:
     """Make the learner of stage 1, for the transitions that stay within one sub-space."""
-    network = QNetwork((problem.inputs, *settings.hidden, problem.actions), rng)
+    network = QNetwork((problem.inputs, *settings.hidden, problem.actions), rng, problem.head)
     return QLearner(network, [subspace_batch(problem, settings)], settings)
 
 
@@ -43,7 +45,7 @@ def combining_learner(problem: Problem, settings: Settings, rng: np.random.Gener
     """
     sizes = (problem.actions, *settings.combiner_hidden, problem.actions)
     shares = [subspace_batch(problem, settings)] * problem.subspaces + [settings.crossing_batch]
-    return QLearner(QNetwork(sizes, rng, residual=True), shares, settings)
+    return QLearner(QNetwork(sizes, rng, RESIDUAL), shares, settings)
 
 
 def as_values(
@@ -91,4 +93,4 @@ def dqn_learner(
         ((width,) * len(settings.hidden) for width in range(1, 4097)),
         key=lambda hidden: abs(parameter_count(sizes(hidden)) - parameters),
     )
-    return QLearner(QNetwork(sizes(hidden), rng), [settings.batch], settings)
+    return QLearner(QNetwork(sizes(hidden), rng, problem.head), [settings.batch], settings)

@@ -14,7 +14,7 @@ class Transitions(NamedTuple):
     reward: np.ndarray  # [n]
     discount: np.ndarray  # [n], the weight of the next state's value: 0 where the task ended
     next_state: np.ndarray  # [n, inputs]
-    next_legal: np.ndarray  # [n, actions], 1 for each action that the next state allows
+    next_bonus: np.ndarray  # [n, actions], added to its Q-values: a known reward, or -inf to forbid
 
     @property
     def size(self) -> int:
@@ -37,7 +37,7 @@ class Steps(NamedTuple):
     """Decisions in the order in which they were made."""
 
     state: np.ndarray  # [n, inputs]
-    legal: np.ndarray  # [n, actions]
+    bonus: np.ndarray  # [n, actions]
     action: np.ndarray  # [n]
     reward: np.ndarray  # [n]
     discount: np.ndarray  # [n], from this decision to the next
@@ -59,6 +59,6 @@ def chain(steps: Steps, return_steps: int) -> Transitions:
         reward,
         discount,
         steps.state[last],
-        steps.legal[last],
+        steps.bonus[last],
     )
     return Transitions(*(column.astype(np.float32, copy=False) for column in columns))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
+from agents.heads import DUELING, RESIDUAL
 from agents.transitions import Transitions
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
@@ -24,7 +25,8 @@ class Shape(NamedTuple):
     sizes: np.ndarray  # [layers + 1] int64
     mean: np.ndarray  # [inputs]
     scale: np.ndarray  # [inputs]
-    residual: bool
+    unit: float
+    head: int
 
 
 class Optimiser(NamedTuple):
@@ -70,10 +72,13 @@ def _forward(
             for j in range(len(bias)):
                 value = signal[i, j] + bias[j]
                 signal[i, j] = floor if value < floor else value
-    if shape.residual:
-        for i in range(batch):
-            for j in range(sizes[-1]):
-                signal[i, j] += states[rows[i], j]
+    for i in range(batch):
+        for j in range(sizes[-1]):
+            if shape.head == DUELING and j:
+                signal[i, j] = signal[i, 0] + states[rows[i], 0] * signal[i, j]
+            else:
+                skip = states[rows[i], j] if shape.head == RESIDUAL else 0
+                signal[i, j] = signal[i, j] * shape.unit + skip
     return signal
 
 
@@ -123,12 +128,13 @@ def _adam(state: Optimiser, gradient: np.ndarray, rate: float, step: int) -> Non
 def _td_targets(
     data: Transitions, rows: np.ndarray, choosing: np.ndarray, valuing: np.ndarray, out: np.ndarray
 ) -> None:
-    """Add to each reward the discounted value of the best legal next action."""
+    """Add to each reward the discounted value of the best next action."""
     for i in range(len(rows)):
         best, value = np.float32(-np.inf), np.float32(0)
         for action in range(choosing.shape[1]):
-            if data.next_legal[rows[i], action] and choosing[i, action] > best:
-                best, value = choosing[i, action], valuing[i, action]
+            bonus = data.next_bonus[rows[i], action]
+            if bonus + choosing[i, action] > best:
+                best, value = bonus + choosing[i, action], bonus + valuing[i, action]
         out[i] += data.discount[rows[i]] * value
 
 
@@ -168,7 +174,11 @@ def update(
         for i in range(batch):
             action = int(data.action[rows[i]])
             miss = values[i, action] - targets[i]
-            error[i, action] = 2 * miss / batch
+            slope = 2 * miss / batch
+            if shape.head == DUELING and action:
+                error[i, 0], error[i, action] = slope * shape.unit, slope * data.state[rows[i], 0]
+            else:
+                error[i, action] = slope * shape.unit
             loss += miss * miss
         _backward(sizes, state.parameters, signals, errors, batch, gradient)
         _adam(state, gradient, rate, steps_done + index + 1)

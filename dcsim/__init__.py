@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from dcsim.study.comparison import compare as compare
     from dcsim.study.simulation import simulate as simulate
     from dcsim.study.training import train as train
+    from dcsim.study.tuning import tune as tune
 
 _HOMES = {
     "Observation": "model.observation",
@@ -27,6 +28,7 @@ _HOMES = {
     "load_scenario": "model.scenario",
     "simulate": "study.simulation",
     "train": "study.training",
+    "tune": "study.tuning",
 }
 __all__ = list(_HOMES)
 

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from dcsim.cli.demo import demo
-from dcsim.cli.runs import compare, init, simulate, train
+from dcsim.cli.runs import compare, init, simulate, train, tune
 from dcsim.cli.trace import trace
 from dcsim.errors import EXPECTED
 
@@ -22,7 +22,7 @@ class Commands(click.Group):
             raise click.ClickException(str(error)) from error
 
 
-@click.group(cls=Commands, commands=[demo, trace, init, simulate, train, compare])
+@click.group(cls=Commands, commands=[demo, trace, init, simulate, train, tune, compare])
 @click.version_option(package_name="dcsim")
 def main() -> None:
     """Simulate data-center workload on real traces and compare allocation policies."""

@@ -63,7 +63,7 @@ def simulate(
 
 @click.command()
 @takes_scenario
-@click.option("--agent", default="ssd", show_default=True, help="ssd, independent or dqn.")
+@click.option("--agent", default="ssd", show_default=True, help="ssd, independent, dqn or search.")
 @click.option("-o", "--out", type=FOLDER, required=True, help="The run's folder.")
 @click.option("--episodes", type=EPISODE_COUNT, help="Stretch or shrink the plan to this many.")
 @runtime_option
@@ -97,10 +97,12 @@ def train(
     multiple=True,
     help="A heuristic, a learner to train or a trained run's folder.  [default: all built in]",
 )
-@click.option("-o", "--out", type=FOLDER, help="Store the study in this folder.")
+@click.option("-o", "--out", type=FOLDER, help="Store the study here, and reuse what is finished.")
 @click.option("--episodes", type=EPISODE_COUNT, help="Held-out episodes.  [default: 200]")
-@click.option("--seeds", type=click.IntRange(1, 1000), help="For each learner.  [default: 5]")
-@click.option("--baseline", help="The policy that differences are taken from.  [default: local]")
+@click.option("--seeds", type=click.IntRange(1, 1000), help="Of training and tuning.  [default: 5]")
+@click.option(
+    "--baseline", help="What differences are taken from.  [default: reserve, or the first]"
+)
 @force_option
 @json_option
 def compare(
@@ -122,3 +124,16 @@ def compare(
             scenario, policies, workers=usable_cores(), progress=progress, **options
         )
     (print_json if as_json else summaries.print_comparison)(result)
+
+
+@click.command()
+@takes_scenario
+@click.option("-p", "--policy", default="reserve", show_default=True, help="Or file.py:Name.")
+@json_option
+def tune(scenario: "Scenario", policy: str, as_json: bool) -> None:
+    """Fit a policy's open parameters on the training span of CONFIG."""
+    from dcsim.study import tuning
+
+    with progress_bar(f"Tuning {policy}") as progress:
+        result = tuning.tune(scenario, policy, progress=progress)
+    (print_json if as_json else summaries.print_tuning)(result)

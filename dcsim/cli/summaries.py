@@ -58,25 +58,25 @@ def print_training(result: Result) -> None:
         f"{result['episodes']:,} episodes, {result['decisions']:,} decisions and "
         f"{result['updates']:,} updates in {seconds:.1f} s "
         f"({result['decisions'] / seconds:,.0f} decisions a second; {', '.join(shares)}).\n"
-        f"{result['messages']:,} messages. MB sent: {', '.join(sent)}.\n"
+        f"{result['messages']:,} messages. MB sent: {', '.join(sent) or 0}.\n"
         f"Digest {result['digest'][:16]}."
     )
 
 
-def print_comparison(result: Result) -> None:
-    _note_filling(result)
-    print_table(
-        ["policy", "reward", "95% interval", "gap closed", "served", "offloaded"],
-        [
-            [
-                row["name"],
-                f"{row['reward']:,.2f}",
-                "{:,.2f} to {:,.2f}".format(*row["ci"]),
-                "" if row["gap_closed"] is None else f"{row['gap_closed']:.1%}",
-                f"{row['served_share']:.1%}",
-                f"{row['offloaded_share']:.1%}",
-            ]
-            for row in result["policies"]
-        ],
+def print_tuning(result: Result) -> None:
+    note(
+        f"{result['episodes']:,} episodes in {result['seconds']:.1f} s. On other arrivals of the "
+        f"training span the reward went from {result['untuned_validation_reward']:,.2f} "
+        f"to {result['validation_reward']:,.2f}."
     )
-    click.echo(f"Mean of {result['episodes']} episodes. The gap runs from local to optimal.")
+    click.echo(result["policy"])
+
+
+def print_comparison(result: Result) -> None:
+    from dcsim.study import presentation
+
+    _note_filling(result)
+    for table in presentation.comparison_tables(result):
+        print_table(table.header, table.rows)
+        click.echo(click.wrap_text(table.caption, width=100) + "\n")
+    click.secho(result["verdict"], bold=True)

@@ -10,7 +10,7 @@ from dcsim.errors import RunError
 from dcsim.model import accounting, driving
 from dcsim.model.compiled import callback
 from dcsim.model.observation import Observation
-from dcsim.model.records import JOB, NONE, REPORT, RULE, World
+from dcsim.model.records import JOB, JOBS, NONE, OFFLOADS, POSTED, REPORT, RULE, World
 
 RAW_JOB = np.dtype((np.void, JOB.itemsize))  # numpy copies these far faster than records
 RESULT_FIELDS = ["machine", "outcome", "served", "reward"]
@@ -21,19 +21,23 @@ class Policy(Protocol):
         """Return an action for each job of the batch."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Rule:
     """A policy that is compiled into the simulation loop. `function` has the signature RULE."""
 
     function: Callable[..., int]
     parameters: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
     networks: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))
+    address: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.address = callback(self.function, RULE).address
+        self.parameters = np.ascontiguousarray(self.parameters, np.float32)
 
     def act(self, obs: Observation) -> np.ndarray:
         actions = np.zeros(len(obs), np.int64)
         views = obs.job_views, obs.site_views, obs.cpu_pct
-        compiled = callback(self.function, RULE)
-        driving.decide(compiled, *views, self.parameters, self.networks, actions)
+        driving.decide(self.address, *views, self.parameters, self.networks, actions)
         return actions
 
 
@@ -77,7 +81,7 @@ class Batch:
     def restart(self, places: slice = slice(None)) -> None:
         """Go back to empty sites at tick 0, with the same jobs to come."""
         world = self.world
-        world.counts["jobs"] = self.own_count
+        world.counts[JOBS] = self.own_count
         clocks, lanes, reports = world.clocks[places], world.lanes[places], world.reports[places]
         clocks["tick"], clocks["site"] = 0, NONE
         first, end = lanes["first_job"].copy(), lanes["end_job"].copy()
@@ -104,8 +108,7 @@ class Batch:
         """Run to the start of tick `until`, or to the end."""
         world, until = self.world, self.end_tick if until is None else until
         if isinstance(policy, Rule):
-            compiled = callback(policy.function, RULE)
-            driving.play(world, until, compiled, policy.parameters, policy.networks)
+            driving.play(world, until, policy.address, policy.parameters, policy.networks)
             return
         rows = np.full(len(world.clocks), NONE)
         actions = np.zeros_like(rows)
@@ -123,12 +126,12 @@ class Batch:
 
     def take_mail(self) -> Mail:
         world, counts = self.world, self.world.counts
-        mail = Mail(world.offloads[: counts["offloads"]], world.posted[: counts["reports"]])
-        counts["offloads"] = counts["reports"] = 0
+        mail = Mail(world.offloads[: counts[OFFLOADS]], world.posted[: counts[POSTED]])
+        counts[OFFLOADS] = counts[POSTED] = 0
         return mail
 
     def deliver(self, mail: Mail) -> None:
-        self._make_room(self.world.counts["jobs"] + len(mail.offloads))
+        self._make_room(self.world.counts[JOBS] + len(mail.offloads))
         if not driving.deliver(self.world, *mail):
             raise RunError("a peer sent a job or a report that is not part of this batch")
 
@@ -150,7 +153,7 @@ class Batch:
     @property
     def landed_jobs(self) -> np.ndarray:
         """The jobs that came from other worlds."""
-        return self.world.jobs[self.own_count : self.world.counts["jobs"]]
+        return self.world.jobs[self.own_count : self.world.counts[JOBS]]
 
     def record_outcomes(self, settled: np.ndarray) -> None:
         """Take in what became of this world's offloads."""

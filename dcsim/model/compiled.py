@@ -5,12 +5,14 @@ simulation itself.
 """
 
 import hashlib
+import re
 from collections.abc import Callable
 from functools import cache
 from importlib import resources
 from typing import Any
 
 import numba
+from llvmlite import ir
 
 OPTIONS = {"_nrt": False, "error_model": "numpy"}
 
@@ -24,7 +26,7 @@ def _source_stamp() -> str:
         if file.name.endswith(".py")
     ]
     sources = [file.read_bytes() for file in (*files, resources.files("agents") / "frozen.py")]
-    kernels = [source for source in sources if b"numba" in source or b".compiled import" in source]
+    kernels = [source for source in sources if re.search(rb"numba|@compiled|@inlined", source)]
     return hashlib.sha256(b"".join(kernels)).hexdigest()[:8]
 
 
@@ -47,5 +49,20 @@ def inlined(function: Callable[..., Any]) -> Any:
 
 @cache
 def callback(function: Callable[..., Any], signature: Any) -> Any:
-    """Compile a function now, to be passed to compiled code as an argument."""
+    """Compile a function now. Compiled code calls the result's `address` through `call_rule`."""
     return numba.cfunc(signature, cache=True, **OPTIONS)(_stamped(function))
+
+
+@numba.extending.intrinsic
+def call_rule(typing: Any, address: Any, arguments: Any) -> Any:
+    """Call a callback that returns an int64, with a tuple of exactly its argument types.
+
+    Passing numba the callback itself would cost 20 µs a call in working out its type.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        unpacked = numba.core.cgutils.unpack_tuple(builder, values[1])
+        kind = ir.FunctionType(ir.IntType(64), [value.type for value in unpacked])
+        return builder.call(builder.inttoptr(values[0], kind.as_pointer()), unpacked)
+
+    return numba.int64(address, arguments), generate

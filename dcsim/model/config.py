@@ -178,6 +178,14 @@ class Links(Table):
     report_every_s: Length | None = None  # None is every tick
 
 
+class Search(Table):
+    """The budget of `tune` and of the `search` learner."""
+
+    generations: int = Field(40, ge=1, le=100_000)
+    population: int = Field(24, ge=4, le=10_000)
+    episodes: int = Field(8, ge=1, le=1024)  # that each candidate plays
+
+
 class Config(Table):
     """Everything that, with a trace, fixes a result."""
 
@@ -190,6 +198,7 @@ class Config(Table):
     service: Instant | Held = Field(Held(), discriminator="kind")
     links: Links = Links()
     learning: Settings = Settings()
+    search: Search = Search()
 
     @property
     def site_count(self) -> int:

@@ -1,18 +1,16 @@
 """The compiled entry points that move a batch of episodes along."""
 
-from typing import Any
-
 import numpy as np
 
-from dcsim.model.compiled import compiled, inlined
+from dcsim.model.compiled import call_rule, compiled, inlined
 from dcsim.model.dynamics import advance, apply, enqueue, measure, settle
 from dcsim.model.features import write_features
 from dcsim.model.observation import observe
-from dcsim.model.records import NONE, World
+from dcsim.model.records import JOBS, NONE, World
 
 
 @compiled
-def play(world: World, until: int, rule: Any, parameters: np.ndarray, networks: np.ndarray) -> None:
+def play(world: World, until: int, rule: int, parameters: np.ndarray, networks: np.ndarray) -> None:
     """Run every episode to tick `until` under a compiled policy."""
     for episode in range(len(world.clocks)):
         while True:
@@ -21,7 +19,7 @@ def play(world: World, until: int, rule: Any, parameters: np.ndarray, networks: 
                 break
             slot = observe(world, row, np.int64(world.jobs[row].origin))
             job, sites, cpu = world.job_views[slot], world.site_views[slot], world.cpu_views[slot]
-            apply(world, row, rule(job, sites, cpu, parameters, networks))
+            apply(world, row, call_rule(rule, (job, sites, cpu, parameters, networks)))
 
 
 @inlined
@@ -52,12 +50,12 @@ def deliver(world: World, offloads: np.ndarray, reports: np.ndarray) -> bool:
         slot = (report.tick // rules.report_every) & (world.reports.shape[1] - 1)
         world.reports[report.episode, slot, report.site] = report
     for index in range(len(offloads)):
-        job, row = offloads[index], world.counts.jobs
+        job, row = offloads[index], world.counts[JOBS]
         known = 0 <= job.episode < episodes and 0 <= job.origin < sites
         if not (known and job.destination == rules.first_site and 0 <= job.tick < rules.ticks):
             return False
         world.jobs[row] = job
-        world.counts.jobs += 1
+        world.counts[JOBS] += 1
         if rules.holds:
             enqueue(world, row)
         else:  # nothing is held, so the past can be revisited
@@ -68,7 +66,7 @@ def deliver(world: World, offloads: np.ndarray, reports: np.ndarray) -> bool:
 
 @compiled
 def decide(
-    rule: Any,
+    rule: int,
     job_views: np.ndarray,
     site_views: np.ndarray,
     cpu_views: np.ndarray,
@@ -78,7 +76,8 @@ def decide(
 ) -> None:
     """Ask a compiled policy about a batch of observations."""
     for i in range(len(actions)):
-        actions[i] = rule(job_views[i], site_views[i], cpu_views[i], parameters, networks)
+        views = job_views[i], site_views[i], cpu_views[i]
+        actions[i] = call_rule(rule, (*views, parameters, networks))
 
 
 @compiled

@@ -16,6 +16,8 @@ from dcsim.model.records import (
     NO_ROOM_ON_LANDING,
     NONE,
     OFFLOADED,
+    OFFLOADS,
+    POSTED,
     REJECTED,
     World,
 )
@@ -151,8 +153,8 @@ def close_tick(world: World, episode: int, tick: int) -> None:
             report.episode, report.site, report.tick = episode, site, tick
             summarise(world, episode, site, report)
             if len(world.posted):
-                world.posted[world.counts.reports] = report
-                world.counts.reports += 1
+                world.posted[world.counts[POSTED]] = report
+                world.counts[POSTED] += 1
 
 
 @inlined
@@ -184,8 +186,8 @@ def apply(world: World, row: int, action: int) -> None:
         return
     job.destination = job.origin + action - (count if job.origin + action >= count else 0)
     if not rules.first_site <= job.destination < rules.end_site:
-        world.offloads[world.counts.offloads] = job
-        world.counts.offloads += 1
+        world.offloads[world.counts[OFFLOADS]] = job
+        world.counts[OFFLOADS] += 1
     elif action and rules.holds:
         enqueue(world, row)
     else:

@@ -31,12 +31,12 @@ def feature_ranges(config: Config, arrivals: Arrivals) -> np.ndarray:
     links, tick_h = link_table(config), config.tick_s / 3600
     total = float(np.multiply(config.machine_counts, config.machine_cores).max())
     lag = 2 * links["delay"].max() + config.to_ticks(config.links.report_every_s)
-    cost, most_value = max(1, links["cost"].max()), np.prod(largest) * tick_h
+    cost, most_work = max(1, links["cost"].max()), largest.cores * largest.duration * tick_h
     job = [
+        (4 * arrivals.mean_work, 0, most_work * 1.001),
         size,
         (4 * arrivals.mean_work / tick_h / largest.cores, 0, largest.duration),
         (largest.priority, 0, largest.priority),
-        (2 * arrivals.mean_work * largest.priority, 0, most_value * 1.001),
         *[(1, -1, 1)] * 2,
     ]
     site = [(most, 0, most * 1.01) for most in (cores, total, total)]
@@ -47,8 +47,8 @@ def feature_ranges(config: Config, arrivals: Arrivals) -> np.ndarray:
 @inlined
 def write_job(job: Any, out: np.ndarray) -> None:
     angle = np.float32(2 * np.pi / 24) * job.hour
-    out[0], out[1], out[2] = job.cores, job.duration, job.priority
-    out[3], out[4], out[5] = job.work * job.priority, np.sin(angle), np.cos(angle)
+    out[0], out[1], out[2], out[3] = job.work, job.cores, job.duration, job.priority
+    out[4], out[5] = np.sin(angle), np.cos(angle)
 
 
 @inlined

@@ -78,7 +78,7 @@ LANE = record(  # one site in one episode
 )
 QUEUE = record(first="i4", last="i4")
 TICK = record(background="f4", held="f4", overload="f4")
-COUNTS = record(jobs="i8", offloads="i8", reports="i8")
+JOBS, OFFLOADS, POSTED = range(3)
 
 JOB_VIEW = record(
     site="f4",
@@ -122,7 +122,7 @@ class World(NamedTuple):
     """
 
     rules: Any  # RULES
-    counts: Any  # COUNTS: the rows in use of jobs, offloads and posted
+    counts: np.ndarray  # [3] rows in use, at JOBS, OFFLOADS and POSTED
     sites: np.ndarray  # [K] SITE
     links: np.ndarray  # [K, K] LINK, from the row's site to the column's
     spare: np.ndarray  # [ticks of the span, M] cores that the background leaves

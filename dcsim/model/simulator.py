@@ -78,7 +78,7 @@ class Simulator:
         views, alone = len(jobs) if keep_views else count, hosted < sites
         world = World(
             rules=rules,
-            counts=np.zeros(1, records.COUNTS)[0],
+            counts=np.zeros(3, np.int64),
             sites=self._site_table,
             links=self._links,
             spare=spare,

@@ -11,6 +11,7 @@ class Purpose(IntEnum):
     TEST = 2  # arrivals on the held-out span
     WEIGHTS = 3
     REPLAY = 4
+    SEARCH = 5
 
 
 def stream(seed: int, purpose: Purpose, site: int | None, episode: int) -> np.random.Generator:

@@ -7,39 +7,20 @@ import numpy as np
 
 from agents.frozen import absent, evaluate, inputs, pack
 from dcsim.model.batch import Rule
-from dcsim.model.compiled import inlined
 from dcsim.model.config import Config
 from dcsim.model.features import write_features
+from dcsim.policies.exploring import allowed, explore
+from dcsim.policies.scoring import best_score
+from dcsim.policies.valuing import LOCAL, best_advantage
 
 Array = np.ndarray
 Networks = Mapping[str, Mapping[str, Array]]  # each network's weights, by its name
 
-CENTRAL, COMBINER = "central", "combiner"
-LOCAL = 0
+CENTRAL, COMBINER, SEARCH = "central", "combiner", "search"
 
 
 def site_name(site: int) -> str:
     return f"site{site}"
-
-
-@inlined
-def allowed(job: Any, sites: Array, action: int) -> bool:
-    """Rule out the sites at which a held job does not seem to fit."""
-    return not job.reject or action == job.reject or job.cores <= sites[action].room
-
-
-@inlined
-def explore(job: Any, sites: Array, epsilon: float) -> int:
-    """Pick evenly among the allowed actions, given that the job's draw fell below ε."""
-    actions, choices = len(sites) + (job.reject > 0), 0
-    for action in range(actions):
-        choices += allowed(job, sites, action)
-    left = int(job.draw / epsilon * choices)
-    for action in range(actions):
-        left -= allowed(job, sites, action)
-        if left < 0:
-            return action
-    return LOCAL
 
 
 def best_value(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
@@ -62,8 +43,13 @@ def best_value(job: Any, sites: Array, cpu: Array, given: Array, networks: Array
     return best
 
 
-def learned_rule(networks: Networks, config: Config, epsilon: float = 0) -> Rule:
-    """Act ε-greedily on these networks. Until it has one, a site keeps its jobs."""
+def learned_rule(
+    networks: Networks, config: Config, epsilon: float = 0, at_home: bool = False
+) -> Rule:
+    """Act ε-greedily on these networks. `at_home` keeps held jobs from being offloaded."""
+    if SEARCH in networks:
+        return Rule(best_score, networks[SEARCH]["weights"])
     names = [CENTRAL] if CENTRAL in networks else list(map(site_name, range(config.site_count)))
     packed = pack([networks.get(name) for name in (*names, COMBINER)])
-    return Rule(best_value, np.array([epsilon], np.float32), packed)
+    function = best_advantage if config.holds and CENTRAL not in networks else best_value
+    return Rule(function, np.array([epsilon, at_home], np.float32), packed)

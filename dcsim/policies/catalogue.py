@@ -2,6 +2,7 @@
 
 import difflib
 import math
+from collections.abc import Mapping
 from pathlib import Path
 
 from dcsim.errors import UserError
@@ -9,10 +10,11 @@ from dcsim.model.batch import Policy
 from dcsim.model.scenario import Scenario
 from dcsim.policies.acting import learned_rule
 from dcsim.policies.heuristics import HEURISTICS, make_heuristic
+from dcsim.policies.parameters import Parameter
 from dcsim.policies.trained import load_weights
 from dcsim.policies.user import UserPolicy
 
-AGENTS = ("ssd", "independent", "dqn")
+AGENTS = ("ssd", "independent", "dqn", "search")
 
 
 def parse_policy(text: str) -> tuple[str, dict[str, float]]:
@@ -31,6 +33,32 @@ def parse_policy(text: str) -> tuple[str, dict[str, float]]:
     return name, parameters
 
 
+def is_trained_run(text: str) -> bool:
+    """A name comes before a folder of that name."""
+    named = text.partition(":")[0] in HEURISTICS or text in AGENTS or ".py:" in text
+    return not named and Path(text).is_dir()
+
+
+def with_parameters(text: str, values: Mapping[str, float]) -> str:
+    """Add parameters to a policy as typed."""
+    has_some = ":" in text.rpartition(".py:")[2]
+    listed = ",".join(f"{key}={value:g}" for key, value in values.items())
+    return f"{text}{',' if has_some else ':'}{listed}"
+
+
+def free_parameters(text: str, scenario: Scenario) -> dict[str, Parameter]:
+    """Return the parameters that the text leaves open."""
+    policy = load_policy(text, scenario)
+    if isinstance(policy, UserPolicy):
+        parameters: Mapping[str, Parameter] = policy.parameters()
+    elif (name := text.partition(":")[0]) in HEURISTICS:
+        parameters = HEURISTICS[name].parameters(scenario.config)
+    else:
+        return {}
+    given = parse_policy(text.rpartition(".py:")[2])[1]
+    return {key: parameter for key, parameter in parameters.items() if key not in given}
+
+
 def load_policy(text: str, scenario: Scenario) -> Policy:
     """Make a heuristic or a user's class, or load a trained run's folder."""
     config = scenario.config
@@ -47,7 +75,7 @@ def load_policy(text: str, scenario: Scenario) -> Policy:
             f"{text} has to learn first: run `dcsim train CONFIG --agent {text} -o DIR` and give "
             f"DIR as the policy. A folder named {text} is ./{text}"
         )
-    if Path(text).is_dir():
+    if is_trained_run(text):
         return learned_rule(load_weights(Path(text), config), config)
     names = [*HEURISTICS, *AGENTS]
     nearest = "".join(

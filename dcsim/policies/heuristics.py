@@ -5,7 +5,7 @@ counted from the origin: 0 is local. `job` and `sites[i]` have the fields of `Ob
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,10 @@ from dcsim.model.compiled import inlined
 from dcsim.model.config import Config, Instant
 from dcsim.model.dynamics import instant_reward
 from dcsim.model.layout import instant_rewards
+from dcsim.policies.parameters import Parameter
+from dcsim.policies.valuing import LOCAL, turn_away
 
 Array = np.ndarray
-LOCAL = 0
 
 
 @inlined
@@ -86,7 +87,7 @@ def reserve(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -
     if leaves(job, sites[LOCAL], margin):
         return LOCAL
     peer = roomiest_peer(job, sites, remote_margin, job.priority)
-    return int(job.reject) if peer == LOCAL and job.cores <= sites[LOCAL].room else peer
+    return turn_away(job, sites) if peer == LOCAL else peer
 
 
 def optimal(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
@@ -99,10 +100,17 @@ def optimal(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -
     return best
 
 
+def reserve_margins(config: Config) -> dict[str, Parameter]:
+    """No site can keep a margin of all its machines, so the ranges reach to "never"."""
+    never = 100.0 * max(config.machine_counts)
+    defaults = {"margin": 10, "remote_margin": 100, "high_remote_margin": 0}
+    return {name: Parameter(value, 0, never, knee=20) for name, value in defaults.items()}
+
+
 @dataclass(frozen=True)
 class Heuristic:
     function: Callable[..., int]
-    defaults: Mapping[str, float] = field(default_factory=dict)
+    parameters: Callable[[Config], Mapping[str, Parameter]] = lambda config: {}
 
 
 HEURISTICS = {
@@ -114,17 +122,18 @@ HEURISTICS = {
     "power-of-two": Heuristic(power_of_two),
     "nearest": Heuristic(nearest),
     "overflow": Heuristic(overflow),
-    "reserve": Heuristic(reserve, {"margin": 10, "remote_margin": 120, "high_remote_margin": 0}),
+    "reserve": Heuristic(reserve, reserve_margins),
     "optimal": Heuristic(optimal),
 }
 
 
 def make_heuristic(name: str, parameters: Mapping[str, float], config: Config) -> Rule:
     heuristic = HEURISTICS[name]
-    for key in parameters.keys() - heuristic.defaults.keys():
-        known = ", ".join(heuristic.defaults) or "none"
+    defaults = {key: parameter.default for key, parameter in heuristic.parameters(config).items()}
+    for key in parameters.keys() - defaults.keys():
+        known = ", ".join(defaults) or "none"
         raise UserError(f"{name} has no parameter {key!r}. Its parameters: {known}")
-    values = list({**heuristic.defaults, **parameters}.values())
+    values = list({**defaults, **parameters}.values())
     if heuristic.function is optimal:
         if not isinstance(config.service, Instant):
             raise UserError(

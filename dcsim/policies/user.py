@@ -1,5 +1,7 @@
 """A user's own policy: a class in a file, with an `act` method."""
 
+import inspect
+import math
 import runpy
 import sys
 import traceback
@@ -12,6 +14,7 @@ import numpy as np
 
 from dcsim.errors import UserError
 from dcsim.model.observation import Observation
+from dcsim.policies.parameters import Parameter
 
 
 class UserPolicy:
@@ -32,6 +35,23 @@ class UserPolicy:
             found = ", ".join(policies) or "none"
             raise UserError(f"{path} has no class {name} with an act(self, obs). It has: {found}")
         self.instance = self._call(lambda: defined[name](**parameters))
+
+    def parameters(self) -> dict[str, Parameter]:
+        """Read the class's `ranges`, with the defaults of its constructor."""
+        signature = inspect.signature(type(self.instance)).parameters
+        try:
+            ranges = {
+                key: (float(low), float(signature[key].default), float(high))
+                for key, (low, high) in getattr(self.instance, "ranges", {}).items()
+            }
+            if not all(-math.inf < a <= b <= c < math.inf and a < c for a, b, c in ranges.values()):
+                raise ValueError
+        except (AttributeError, KeyError, TypeError, ValueError):
+            raise UserError(
+                f"{self.name}.ranges must give (low, high) for arguments of __init__, "
+                "each with a default in that range"
+            ) from None
+        return {key: Parameter(default, low, high) for key, (low, default, high) in ranges.items()}
 
     def act(self, obs: Observation) -> np.ndarray:
         actions = self._call(lambda: np.asarray(self.instance.act(obs)), obs)

@@ -100,14 +100,12 @@ def site_seconds(replies: Sequence[Message], activity: str) -> float:
 def conduct(plan: Plan, ask: Ask, emit: Emit) -> None:
     """Carry out a plan from start to end, and emit its results as they come."""
     hub = Hub(plan, ask, emit)
-    briefings: Sequence[dict[str, np.ndarray]] = [{}]
     if plan.trains:
         from dcsim.runtime.teacher import Teacher  # torch, which heuristics do without
 
-        briefings = Teacher(plan, hub).train()
+        Teacher(plan, hub).train()
     for episodes in plan.test_batches():
-        replies = hub.play(episodes, len(episodes), briefings=briefings)
+        replies = hub.play(episodes, len(episodes))
         filled = [reply.values["filled_share"] for reply in replies]
         emit(Message("batch", {"filled_shares": filled}, merged_results(replies)))
-        briefings = [{}]
     emit(Message("traffic", vars(hub.traffic)))

@@ -8,11 +8,13 @@ import numpy as np
 
 from dcsim.errors import RunError
 from dcsim.model.accounting import TALLY
-from dcsim.model.records import JOB, REPORT, TICK
+from dcsim.model.records import JOB, JOB_VIEW, REPORT, SITE_VIEW, TICK
 
 DTYPES = {name: np.dtype(name) for name in ("<f4", "<f8", "<i4", "<i8", "u1")} | {
     "job": JOB,
+    "job_view": JOB_VIEW,
     "report": REPORT,
+    "site_view": SITE_VIEW,
     "tally": TALLY,
     "tick": TICK,
 }

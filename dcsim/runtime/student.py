@@ -1,20 +1,18 @@
 """The learning side of a site."""
 
-import numpy as np
-
 from agents.network import Weights
 from dcsim.model.batch import Batch, Rule
 from dcsim.model.config import Config
 from dcsim.policies.acting import COMBINER, learned_rule
 from dcsim.policies.learners import table
-from dcsim.policies.learners.halves import Experience, Lesson
+from dcsim.policies.learners.halves import Lesson
 
 
 class Student:
     """Holds a site's half of a learner, and the networks that the site acts on."""
 
     def __init__(self, agent: str, config: Config, site: int) -> None:
-        self.config = config
+        self.config, self.decomposed = config, agent != "dqn"
         self.rounds = table.rounds(agent, config)
         self.half = table.site_half(agent, config, site)
         self.networks: dict[str, Weights] = {}
@@ -30,12 +28,11 @@ class Student:
             for name, weights in self.networks.items()
             if round_.combined or name != COMBINER
         }
-        return learned_rule(acting, self.config, round_.epsilon)
+        return learned_rule(
+            acting, self.config, round_.epsilon, self.decomposed and round_.stage == 1
+        )
 
     def learn(self, index: int, batch: Batch) -> Lesson:
-        round_ = self.rounds[index]
-        (rows,) = np.nonzero(batch.own_jobs["episode"] < len(round_.episodes))
-        experience = Experience(batch.own_jobs.take(rows), batch.observation(rows))
-        lesson = self.half.learn(round_, experience)
+        lesson = self.half.learn(self.rounds[index], batch)
         self.networks |= lesson.networks
         return lesson

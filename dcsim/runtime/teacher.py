@@ -23,15 +23,23 @@ class Teacher:
         self.config, self.hub = plan.scenario.config, hub
         self.rounds = table.rounds(plan.policy, self.config)
         self.half = table.combiner_half(plan.policy, self.config)
+        numbers = range(self.config.learning.validation_episodes)
+        self.validation = [Episode(self.config.seed, Purpose.VALIDATE, n) for n in numbers]
         self.networks: dict[str, Weights] = {}
         self.news: dict[str, Weights] = {}  # networks that changed since the sites last heard
 
-    def train(self) -> list[Arrays]:
-        """Run every round, emit the final weights, and return what the sites still need of them."""
+    def train(self) -> None:
+        """Run every round, and leave the final networks with the sites.
+
+        A round's validation reward is that of the policy before the round's learning.
+        """
         for round_ in self.rounds:
             self.hub.emit(Message("round", self._run(round_)))
+        replies = self.hub.play(self.validation, 0, briefings=self._briefings())
+        reward = merged_results(replies)["results/tallies"]["reward"].sum(axis=1).mean()
+        last = {"episode": round_.episodes.stop, "stage": round_.stage, "episodes": 0, "seconds": 0}
+        self.hub.emit(Message("round", last | {"validation_reward": float(reward)}))
         self.hub.emit(Message("weights", arrays=flatten(self.networks)))
-        return self._briefings()
 
     def _briefings(self) -> list[Arrays]:
         """A site needs the combiner's networks and, where it values its peers, theirs too."""
@@ -46,9 +54,7 @@ class Teacher:
     def _run(self, round_: Round) -> dict[str, object]:
         started, count = perf_counter(), len(round_.episodes)
         episodes = [Episode(self.config.seed, Purpose.TRAIN, number) for number in round_.episodes]
-        validations = range(self.config.learning.validation_episodes)
-        episodes += [Episode(self.config.seed, Purpose.VALIDATE, number) for number in validations]
-        replies = self.hub.play(episodes, count, round_.index, self._briefings())
+        replies = self.hub.play(episodes + self.validation, count, round_.index, self._briefings())
 
         played = perf_counter()
         for reply in replies:

@@ -10,15 +10,16 @@ from scipy.optimize import linprog
 
 from dcsim.errors import RunError
 from dcsim.model.arrivals import Episode
+from dcsim.model.scenario import Scenario
 from dcsim.model.simulator import Simulator
 
 MAX_VARIABLES = 60_000  # past this, an episode takes more than about ten seconds
 
 
-def variables(simulator: Simulator) -> int:
+def variables(scenario: Scenario) -> int:
     """Return the expected size of one episode's program."""
-    config = simulator.config
-    return round(config.site_count * (simulator.arrivals.per_episode + 2 * config.ticks))
+    config = scenario.config
+    return round(config.site_count * (scenario.arrivals.per_episode + 2 * config.ticks))
 
 
 def hindsight_bound(simulator: Simulator, episode: Episode) -> float:

@@ -1,46 +1,34 @@
 """Policies side by side, on the same held-out episodes."""
 
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from dcsim.errors import UserError
-from dcsim.model import accounting
 from dcsim.model.scenario import Scenario
-from dcsim.policies.catalogue import AGENTS, load_policy
-from dcsim.runtime.plan import Plan
-from dcsim.study.evaluation import Evaluation, Progress, evaluate, no_progress
-from dcsim.study.folder import results_folder, write_record
-from dcsim.study.pool import side_by_side
-from dcsim.study.statistics import estimate
-from dcsim.study.training import train
+from dcsim.model.streams import Purpose
+from dcsim.policies.catalogue import AGENTS
+from dcsim.study import bound, learning_cost
+from dcsim.study.contest import Entry, hold_contests
+from dcsim.study.evaluation import Progress, no_progress
+from dcsim.study.folder import write_record
+from dcsim.study.parts import Part
+from dcsim.study.standings import standing, verdict
+from dcsim.study.study_files import keep_runs, write_study
+from dcsim.study.workshop import Workshop, study_folder
 
 EPISODES = 200
 SEEDS = 5
-DEFAULT_POLICIES = ("local", "remote", "random", "overflow", "optimal", *AGENTS)
-
-
-@dataclass(frozen=True)
-class Part:
-    """One policy, or one training seed of a learner."""
-
-    scenario: Scenario
-    policy: str
-    seed: int
-    episodes: int
-
-
-def run_part(part: Part) -> Evaluation:
-    if part.policy not in AGENTS:
-        return evaluate(Plan(scenario=part.scenario, policy=part.policy, episodes=part.episodes))
-    with tempfile.TemporaryDirectory() as folder:
-        train(part.scenario.with_config(seed=part.seed), part.policy, folder)
-        return evaluate(Plan(scenario=part.scenario, policy=folder, episodes=part.episodes))
+BOUND_EPISODES = 2
+INSTANT_POLICIES = ("local", "remote", "random", "overflow", "optimal", "ssd", "independent", "dqn")
+HELD_POLICIES = (
+    *("local", "random", "round-robin", "least-loaded", "power-of-two", "nearest", "overflow"),
+    *("reserve", *AGENTS),
+)
 
 
 def compare(
@@ -49,65 +37,97 @@ def compare(
     *,
     episodes: int = EPISODES,
     seeds: int = SEEDS,
-    baseline: str = "local",
+    baseline: str | None = None,
     workers: int = 1,
     out: str | Path | None = None,
     force: bool = False,
     progress: Progress = no_progress,
 ) -> dict[str, Any]:
-    """Train the learners among `policies`, and return what `dcsim compare --json` prints."""
-    if episodes < 2:
-        raise UserError("an interval needs at least 2 episodes")
-    policies = policies or DEFAULT_POLICIES
-    names = list(dict.fromkeys([*policies, baseline, "local", "optimal"]))
-    for name in names:
-        if name not in AGENTS:
-            load_policy(name, scenario)
-    parts = [
-        Part(scenario, name, scenario.config.seed + seed, episodes)
-        for name in names
-        for seed in range(seeds if name in AGENTS else 1)
-    ]
+    """Tune, train and play `policies`, and return what `dcsim compare --json` prints.
+
+    The baseline is `reserve` if that is among them, and otherwise the first.
+    """
+    if episodes < 2 or seeds < 1:
+        raise UserError("a comparison needs at least 2 episodes and 1 seed")
+    started, holds = perf_counter(), scenario.config.holds
+    policies = list(policies or (HELD_POLICIES if holds else INSTANT_POLICIES))
+    baseline = baseline or ("reserve" if "reserve" in policies else policies[0])
+    policies += [baseline] * (baseline not in policies)
+    names = list(dict.fromkeys([*policies, *(() if holds else ("local", "optimal"))]))
+
     with ExitStack() as stack:
-        folder = stack.enter_context(results_folder(Path(out), force)) if out else None
-        trains = any(name in AGENTS for name in names)
-        done: dict[int, Evaluation] = {}
-        for index, evaluation in side_by_side(run_part, parts, workers if trains else 1, trains):
-            done[index] = evaluation
-            progress(len(done), len(parts))
-        tallies = {
-            name: np.stack([done[i].tallies for i, part in enumerate(parts) if part.policy == name])
-            for name in names
-        }
-        rewards = {name: tallies[name]["reward"].sum(axis=2) for name in names}
-        strata = np.zeros(episodes)
-        floor, bound = rewards["local"].mean(), rewards["optimal"].mean()
-        rows = []
-        for name in policies:
-            reward = estimate(rewards[name], strata)
-            difference = estimate(rewards[name] - rewards[baseline], strata)
-            totals = accounting.totals(np.concatenate(tallies[name]))
-            rows.append(
-                {
-                    "name": name,
-                    "reward": reward.mean,
-                    "ci": reward.interval,
-                    "vs_baseline": difference.mean,
-                    "vs_baseline_ci": difference.interval,
-                    "gap_closed": (reward.mean - floor) / (bound - floor)
-                    if bound > floor
-                    else None,
-                    "served_share": totals["served_share"],
-                    "offloaded_share": totals["offloaded_share"],
-                }
-            )
+        folder = shelf = None
+        if out:
+            folder, shelf = stack.enter_context(study_folder(Path(out), "compare", scenario, force))
+        workshop = Workshop(shelf, workers, progress)
+        (entries,) = hold_contests(workshop, [scenario], names, seeds, episodes)
+        rows = [standing(scenario, entries[name], entries[baseline]) for name in policies]
         result = {
+            "verdict": verdict(rows, baseline, float(entries[baseline].rewards.mean())),
             "policies": rows,
-            "bound": float(bound),
             "baseline": baseline,
             "episodes": episodes,
-            "filled_share": done[0].filled_share,
+            **(_loose_bound(workshop, scenario, entries) if holds else _optimum(entries, rows)),
+            "filled_share": entries[baseline].evaluations[0].values["filled_share"],
+            "replay": scenario.arrivals.alterations or None,
         }
-        if folder:
-            write_record(folder, "compare", scenario, result)
+        result["quality"], curves = _add_learning_costs(scenario, entries, rows, seeds)
+        result |= {"parts_reused": workshop.reused, "seconds": perf_counter() - started}
+        if out and folder:
+            write_study(folder, [entries[name] for name in dict.fromkeys(policies)], curves)
+            keep_runs(Path(out) / "runs", scenario, entries)
+            options = ["--episodes", str(episodes), "--seeds", str(seeds), "--baseline", baseline]
+            named = [word for name in policies for word in ("-p", name)]
+            write_record(folder, "compare", scenario, named + options, result)
     return result
+
+
+def _optimum(entries: Mapping[str, Entry], rows: list[dict[str, Any]]) -> dict[str, Any]:
+    floor, optimum = (float(entries[name].rewards.mean()) for name in ("local", "optimal"))
+    for row in rows:
+        row["gap_closed"] = (row["reward"] - floor) / (optimum - floor) if optimum > floor else None
+    return {"bound": optimum, "bound_note": "The gap runs from local to the exact optimum."}
+
+
+def _loose_bound(
+    workshop: Workshop, scenario: Scenario, entries: Mapping[str, Entry]
+) -> dict[str, Any]:
+    """Bound the first episodes, and carry their lead over the best policy to the mean of all."""
+    if (size := bound.variables(scenario)) > bound.MAX_VARIABLES:
+        return {
+            "bound": None,
+            "bound_note": f"No bound: an episode's linear program would have {size:,} variables, "
+            f"and past {bound.MAX_VARIABLES:,} it takes long. A shorter episode gets one.",
+        }
+    best = max((entry.rewards for entry in entries.values()), key=np.mean)
+    count = min(max(BOUND_EPISODES, min(scenario.parts(Purpose.TEST), 4)), best.shape[1])
+    solved = workshop.run([Part(task="bound", scenario=scenario, episodes=n) for n in range(count)])
+    lead = np.mean([part.values["bound"] for part in solved]) - best[:, :count].mean()
+    value = float(best.mean() + lead)
+    return {
+        "bound": value,
+        "bound_note": f"No policy can earn more than about {value:,.0f}. That bound, from {count} "
+        "episodes, is loose: it has hindsight, pools machines and divides jobs.",
+    }
+
+
+def _add_learning_costs(
+    scenario: Scenario, entries: Mapping[str, Entry], rows: list[dict[str, Any]], seeds: int
+) -> tuple[str | None, list[dict[str, np.ndarray]]]:
+    """Add `learning` to the rows. Return the quality that it refers to, and the curves."""
+    learners = [entry for name, entry in entries.items() if name in AGENTS]
+    for row in rows:
+        row["learning"] = None
+    if not learners:
+        return None, []
+    reference = label = "reserve" if scenario.config.holds else "optimal"
+    if reference in entries and entries[reference].fits:
+        reference, label = entries[reference].fits[0].values["policy"], "tuned reserve"
+    sticks, every_curve = learning_cost.yardsticks(scenario, reference, seeds), []
+    for entry in learners:
+        every_curve += (curves := learning_cost.curves(entry, sticks))
+        for row in rows:
+            if row["name"] == entry.name:
+                row["learning"] = learning_cost.learning_cost(entry, curves)
+    quality = f"{learning_cost.QUALITY:.0%} of the way from local to {label} on the training span"
+    return quality, every_curve

@@ -1,7 +1,6 @@
 """A policy's results on held-out episodes, gathered from what a run emits."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from dcsim.runtime.combiner import Emit
 from dcsim.runtime.messages import Message
 from dcsim.runtime.plan import Plan
 from dcsim.runtime.runtimes import run
+from dcsim.study.load_curve import LoadCurve
 
 Progress = Callable[[float, float], None]  # takes (done, total)
 
@@ -20,16 +20,19 @@ def no_progress(done: float, total: float) -> None:
     pass
 
 
-@dataclass
 class Evaluation:
-    scenario: Scenario
-    batches: list[np.ndarray] = field(default_factory=list)
-    flows: Any = 0  # [K, K] jobs sent from the row's site to the column's
-    filled_share: float = 0
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario = scenario
+        self.batches: list[np.ndarray] = []
+        self.flows = np.zeros([scenario.config.site_count] * 2, int)  # jobs, from row to column
+        self.load = LoadCurve(scenario)  # filled in only by a plan that keeps the log
+        self.filled_share = 0.0
 
     def add(self, batch: Message) -> None:
         self.batches.append(batch.arrays["results/tallies"])
-        self.flows = self.flows + batch.arrays["results/flows"]
+        self.flows += batch.arrays["results/flows"]
+        if "results/log" in batch.arrays:
+            self.load.add(batch.arrays["results/log"])
         machines = self.scenario.config.machine_counts
         self.filled_share = float(np.average(batch.values["filled_shares"], weights=machines))
 
@@ -47,7 +50,7 @@ class Evaluation:
             "decisions": totals["jobs"]["arrived"],
             **totals,
             "sites": [accounting.totals(site) for site in tallies.T],
-            "flows": self.flows.tolist(),
+            "flows": (self.flows / len(tallies)).tolist(),
             "filled_share": self.filled_share,
             "replay": self.scenario.arrivals.alterations or None,
         }

@@ -3,7 +3,7 @@
 import json
 import platform
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -15,8 +15,8 @@ from dcsim.errors import UserError
 from dcsim.model.scenario import Scenario
 
 FORMAT_VERSION = 1
-RECORD = "run.json"
-PACKAGES = ("dcsim", "numpy", "numba", "scipy", "torch", "pyarrow", "pyzmq")
+RECORD, CONFIG = "run.json", "config.toml"
+PACKAGES = ("dcsim", "numpy", "numba", "scipy", "torch", "cmaes", "pyarrow", "pyzmq")
 
 
 @contextmanager
@@ -30,10 +30,7 @@ def results_folder(path: Path, force: bool) -> Iterator[Path]:
     staging.mkdir(parents=True)
     try:
         yield staging
-        for name in _earlier_files(path):
-            (path / name).unlink(missing_ok=True)
-        for entry in sorted(staging.iterdir(), key=lambda entry: entry.name == RECORD):
-            entry.replace(path / entry.name)
+        _publish(staging, path)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
         if created:
@@ -41,25 +38,39 @@ def results_folder(path: Path, force: bool) -> Iterator[Path]:
                 path.rmdir()
 
 
-def _earlier_files(path: Path) -> list[str]:
-    try:
-        return [RECORD, *(Path(name).name for name in read_record(path)["files"])]
-    except UserError:
-        return []
+def _publish(staging: Path, path: Path) -> None:
+    """The record goes first and comes last, so that a folder with a record is always whole."""
+    staged = (file for file in staging.rglob("*") if file.is_file() and file != staging / RECORD)
+    files = sorted(file.relative_to(staging).as_posix() for file in staged)
+    _store_record(staging, read_record(staging) | {"files": files})
+    with suppress(UserError):
+        for name in (RECORD, *read_record(path).get("files", ())):
+            if (path / name).resolve().is_relative_to(path.resolve()):
+                (path / name).unlink(missing_ok=True)
+    for name in (*files, RECORD):
+        (path / name).parent.mkdir(exist_ok=True)
+        (staging / name).replace(path / name)
 
 
-def write_record(folder: Path, kind: str, scenario: Scenario, result: Mapping[str, Any]) -> None:
+def write_record(
+    folder: Path, kind: str, scenario: Scenario, options: Sequence[str], result: Mapping[str, Any]
+) -> None:
     """Write the resolved config, and the record that describes the folder's other files."""
     config = scenario.config.model_dump(mode="json", exclude_none=True)
-    (folder / "config.toml").write_text(tomli_w.dumps(config), "utf-8")
+    (folder / CONFIG).write_text(tomli_w.dumps(config), "utf-8")
+    trace = ["--trace", scenario.trace] if scenario.trace else []
     record = {
         "format_version": FORMAT_VERSION,
         "kind": kind,
+        "command": ["dcsim", kind, CONFIG, *trace, *options],  # CONFIG is in this folder
         "versions": {"python": platform.python_version()} | {p: version(p) for p in PACKAGES},
         "scenario": scenario.model_dump(mode="json"),
         "result": result,
-        "files": sorted(entry.name for entry in folder.iterdir()),
     }
+    _store_record(folder, record)
+
+
+def _store_record(folder: Path, record: Mapping[str, Any]) -> None:
     (folder / RECORD).write_text(json.dumps(record, indent=2, allow_nan=False), "utf-8")
 
 

@@ -48,7 +48,9 @@ def simulate(
     with results_folder(Path(out), force) as folder:
         with timeline.recorder(folder, scenario, decisions) as record:
             evaluation = evaluate(plan, runtime, progress, record)
-        tables.write_table(folder / "episodes.parquet", tables.episode_columns(evaluation.tallies))
+        tables.write_evaluation(folder, evaluation)
         result = summary(evaluation)
-        write_record(folder, "simulate", scenario, result)
+        write_record(
+            folder, "simulate", scenario, ["-p", policy, "--episodes", str(episodes)], result
+        )
     return result

@@ -10,15 +10,25 @@ import pyarrow.parquet as pq
 
 from dcsim.model.accounting import PRIORITIES, TALLY
 from dcsim.model.records import OUTCOMES
+from dcsim.study.evaluation import Evaluation
 from dcsim.study.folder import FORMAT_VERSION
 
+Columns = Mapping[str, Any]
 
-def as_table(columns: Mapping[str, Any]) -> pa.Table:
+EPISODES, LEARNING, LOAD = "episodes.parquet", "learning.parquet", "load.parquet"
+
+
+def as_table(columns: Columns) -> pa.Table:
     return pa.table(dict(columns), metadata={"dcsim_format_version": str(FORMAT_VERSION)})
 
 
-def write_table(path: Path, columns: Mapping[str, Any]) -> None:
+def write_table(path: Path, columns: Columns) -> None:
     pq.write_table(as_table(columns), path)
+
+
+def write_evaluation(folder: Path, evaluation: Evaluation) -> None:
+    write_table(folder / EPISODES, episode_columns(evaluation.tallies))
+    write_table(folder / LOAD, evaluation.load.columns())
 
 
 def episode_columns(tallies: np.ndarray) -> dict[str, np.ndarray]:

@@ -105,7 +105,7 @@ def test_a_packed_network_gives_the_values_of_the_module(sizes, residual):
     rng = np.random.default_rng(0)
     network, states = QNetwork(sizes, rng, residual), rng.normal(5, 3, (10, sizes[0]))
     network.flat[:] = rng.normal(0, 0.3, network.flat.size)
-    network.standardise(states)
+    network.standardise(states, np.array([0, 3.0]))
     packed = frozen.pack([None, network.weights()])[1]
     for state, values in zip(states, network.values(states), strict=True):
         frozen.inputs(packed)[:] = state

@@ -59,7 +59,7 @@ def test_updates_agree_with_autograd_and_adam(residual, double_q, target_updates
     )
     network = QNetwork((5, 16, 9, 3), rng, residual)
     reference = copy.deepcopy(network)
-    reference.standardise(data.state)
+    reference.standardise(data.state, data.reward)
     learner = QLearner(network, [32], Settings(double_q=double_q, target_updates=target_updates))
     learner.replay.add(data)
     learner.learn(a_round(20, 1e-2), np.random.default_rng(2))

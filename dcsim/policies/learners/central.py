@@ -6,8 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from agents import ssd
+from agents.heads import DUELING, PLAIN
 from agents.schedule import Round
 from agents.transitions import Steps, chain
+from dcsim.model.batch import Batch
 from dcsim.model.config import Config
 from dcsim.model.features import feature_count, features
 from dcsim.policies.acting import CENTRAL, Networks
@@ -35,15 +37,20 @@ class Site:
     def __init__(self, config: Config) -> None:
         self.config = config
 
-    def learn(self, round_: Round, experience: Experience) -> Lesson:
-        jobs = experience.jobs
+    def learn(self, round_: Round, batch: Batch) -> Lesson:
+        experience = Experience.of(batch, len(round_.episodes))
+        jobs, obs = experience.jobs, experience.obs
+        legal, reward = np.ones((len(jobs), self.config.actions), np.uint8), jobs["reward"]
+        if self.config.holds:  # count what is lost, as SSD-RL's sites do
+            legal[:, :-1] = obs.fits
+            reward = reward - obs.work * obs.priority - experience.penalties
         decisions = Decisions(
             episode=jobs["episode"],
             tick=jobs["tick"],
-            state=features(experience.obs, self.config),
-            legal=np.ones((len(jobs), self.config.actions), np.uint8),
+            state=features(obs, self.config),
+            legal=legal,
             action=experience.actions.astype(np.uint8),
-            reward=jobs["reward"],
+            reward=reward.astype(np.float32),
         )
         return Lesson(post("transitions", decisions), {})
 
@@ -51,7 +58,8 @@ class Site:
 class Combiner:
     def __init__(self, config: Config, parameters: int) -> None:
         self.config = config
-        problem = ssd.Problem(feature_count(config), config.actions, subspaces=1)
+        head = DUELING if config.holds else PLAIN
+        problem = ssd.Problem(feature_count(config), config.actions, 1, head)
         self.learner = ssd.dqn_learner(problem, parameters, config.learning, first_weights(config))
 
     def learn(self, round_: Round, received: Sequence[Arrays], networks: Networks) -> Lesson:
@@ -61,6 +69,7 @@ class Combiner:
         made = Decisions(*(column[order] for column in unordered))
         continues = np.diff(made.episode, append=-1) == 0
         discount = settings.discount ** (np.diff(made.tick, append=0) * continues)
-        steps = Steps(made.state, made.legal, made.action, made.reward, discount, continues)
+        bonus = np.where(made.legal, 0, -np.inf)
+        steps = Steps(made.state, bonus, made.action, made.reward, discount, continues)
         self.learner.replay.add(chain(steps, settings.return_steps))
         return study(self.learner, CENTRAL, round_, self.config)

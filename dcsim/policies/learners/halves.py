@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
 from agents.learner import QLearner
 from agents.schedule import Round
+from dcsim.model.batch import Batch
 from dcsim.model.config import Config
 from dcsim.model.observation import Observation
 from dcsim.model.streams import Purpose, stream
@@ -23,6 +24,19 @@ class Experience:
 
     jobs: np.ndarray  # [n] JOB that arrived here, by episode and tick, with their outcomes
     obs: Observation  # of those jobs
+    continues: np.ndarray  # [n] whether the next job is of the same episode
+    penalties: np.ndarray  # [n] for overload here until that job
+
+    @classmethod
+    def of(cls, batch: Batch, episodes: int) -> Self:
+        """Take a finished batch's first episodes."""
+        rules, log = batch.world.rules, batch.world.log
+        jobs = batch.own_jobs[: np.searchsorted(batch.own_jobs["episode"], episodes)]
+        continues = np.diff(jobs["episode"], append=-1) == 0
+        so_far = log["overload"][:, 0].cumsum(axis=1, dtype=float)[jobs["episode"], jobs["tick"]]
+        overload = np.diff(so_far, append=0) * continues * rules["tick_h"]
+        obs = batch.observation(np.arange(len(jobs)))
+        return cls(jobs, obs, continues, overload * rules["overload_penalty"])
 
     @property
     def actions(self) -> np.ndarray:
@@ -42,7 +56,8 @@ class Lesson:
 
 
 class SiteHalf(Protocol):
-    def learn(self, round_: Round, experience: Experience) -> Lesson: ...
+    def learn(self, round_: Round, batch: Batch) -> Lesson:
+        """Learn from a finished batch, whose first episodes are the round's."""
 
 
 class CombinerHalf(Protocol):
@@ -56,8 +71,7 @@ def study(
     """Make the round's updates to the network of this name."""
     before = learner.updates
     loss = learner.learn(round_, stream(config.seed, Purpose.REPLAY, site, round_.index))
-    networks = {name: learner.network.weights()} if learner.updates else {}
-    return Lesson({}, networks, loss, learner.updates - before)
+    return Lesson({}, {name: learner.network.weights()}, loss, learner.updates - before)
 
 
 def first_weights(config: Config, site: int | None = None) -> np.random.Generator:

@@ -15,6 +15,7 @@ from agents.network import QNetwork
 from agents.replay import Replay
 from agents.schedule import Round
 from agents.transitions import Steps, Transitions, chain
+from dcsim.model.batch import Batch
 from dcsim.model.config import Config
 from dcsim.model.features import feature_count, features
 from dcsim.policies.acting import COMBINER, Networks, site_name
@@ -60,15 +61,16 @@ class Site:
         rng = first_weights(config, site)
         self.learner = ssd.subspace_learner(problem(config), config.learning, rng)
 
-    def learn(self, round_: Round, experience: Experience) -> Lesson:
+    def learn(self, round_: Round, batch: Batch) -> Lesson:
+        experience = Experience.of(batch, len(round_.episodes))
         config, learner, jobs = self.config, self.learner, experience.jobs
         state, action = features(experience.obs, config), experience.actions.astype(np.float32)
         moment = jobs["episode"].astype(np.int64) * config.ticks + jobs["tick"]
         has_next = jobs["tick"] < config.ticks - 1
         stays = has_next & (np.diff(moment, append=-1) == 1)
-        legal = np.ones((len(jobs), config.actions), np.float32)
+        bonus = np.zeros((len(jobs), config.actions), np.float32)
         discount = np.full(len(jobs), config.learning.discount)
-        steps = Steps(state, legal, action, jobs["reward"], discount, stays)
+        steps = Steps(state, bonus, action, jobs["reward"], discount, stays)
         within = chain(steps, config.learning.return_steps)
 
         sent: Arrays = {}
@@ -77,9 +79,8 @@ class Site:
             learner.replay.add(within)
             lesson = study(learner, site_name(self.site), round_, config, self.site)
             if round_.closes_stage:
-                frozen = {site_name(self.site): learner.network.weights()}
-                lesson, within = replace(lesson, networks=frozen), learner.replay.held()
-                sent |= flatten(frozen, "weights/")
+                within = learner.replay.held()
+                sent |= flatten(lesson.networks, "weights/")
         if self.combines:
             leaves, enters = has_next & ~stays, (jobs["tick"] > 0) & ~np.roll(stays, 1)
             leaving = Leaving(moment[leaves], state[leaves], action[leaves], jobs["reward"][leaves])
@@ -122,5 +123,5 @@ class Combiner:
             reward=leaving.reward[left],
             discount=np.full(len(left), self.config.learning.discount, np.float32),
             next_state=entering.state[entered],
-            next_legal=np.ones((len(left), self.problem.actions), np.float32),
+            next_bonus=np.zeros((len(left), self.problem.actions), np.float32),
         )

@@ -2,7 +2,7 @@
 
 from agents.schedule import Round, plan_rounds
 from dcsim.model.config import Config
-from dcsim.policies.learners import central, instant
+from dcsim.policies.learners import central, held, instant
 from dcsim.policies.learners.halves import CombinerHalf, SiteHalf
 
 
@@ -13,10 +13,11 @@ def rounds(agent: str, config: Config) -> list[Round]:
 def site_half(agent: str, config: Config, site: int) -> SiteHalf:
     if agent == "dqn":
         return central.Site(config)
-    return instant.Site(config, site, combines=agent == "ssd")
+    return held.Site(config, site) if config.holds else instant.Site(config, site, agent == "ssd")
 
 
 def combiner_half(agent: str, config: Config) -> CombinerHalf | None:
+    decomposed = held if config.holds else instant
     if agent == "dqn":
-        return central.Combiner(config, instant.parameters(config))
-    return instant.Combiner(config) if agent == "ssd" else None
+        return central.Combiner(config, decomposed.parameters(config))
+    return decomposed.Combiner(config) if agent == "ssd" else None

@@ -1,0 +1,93 @@
+"""What the networks of SSD-RL read where jobs hold capacity, and the rule that acts on them.
+
+A site's network values its future after declining a job and after accepting it. The job's advantage
+there is its own value plus that difference, and it goes where its advantage is largest.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from agents.frozen import absent, evaluate, inputs
+from dcsim.model.compiled import compiled, inlined
+from dcsim.policies.exploring import explore
+
+Array = np.ndarray
+
+DECLINE, ACCEPT = 0, 1
+SITE_INPUTS = 8
+OFFLOAD_INPUTS = 8
+LOCAL = 0
+
+
+@inlined
+def write_site_state(job: Any, site: Any, out: Array) -> None:
+    """The first input is the work, with which the cost of accepting a job grows."""
+    out[0], out[1], out[2] = job.work, job.cores, np.log(job.duration)
+    out[3], out[4], out[5], out[6] = site.room, site.free, site.held, site.backlog
+    out[7] = site.load * site.total_cores - site.held
+
+
+@inlined
+def write_offload(job: Any, site: Any, advantage: float, out: Array) -> None:
+    """The first input is the uncorrected value of a core-hour, which the combiner corrects."""
+    out[0], out[1], out[2] = advantage / job.work - site.cost, site.age, site.delay
+    out[3], out[4], out[5] = site.cost, site.room - job.cores, site.free
+    out[6], out[7] = job.cores, job.priority
+
+
+@compiled
+def _write_site_states(jobs: Array, sites: Array, out: Array) -> None:
+    for i in range(len(out)):
+        write_site_state(jobs[i], sites[i], out[i])
+
+
+@compiled
+def _write_offloads(jobs: Array, sites: Array, advantages: Array, out: Array) -> None:
+    for i in range(len(out)):
+        write_offload(jobs[i], sites[i], advantages[i], out[i])
+
+
+def site_states(jobs: Array, sites: Array) -> Array:
+    """Return [n, SITE_INPUTS] for n job views, each with the view of one site."""
+    out = np.empty((len(jobs), SITE_INPUTS), np.float32)
+    _write_site_states(jobs, np.ascontiguousarray(sites), out)
+    return out
+
+
+def offload_states(jobs: Array, sites: Array, advantages: Array) -> Array:
+    out = np.empty((len(jobs), OFFLOAD_INPUTS), np.float32)
+    _write_offloads(jobs, sites, advantages, out)
+    return out
+
+
+@inlined
+def turn_away(job: Any, sites: Array) -> int:
+    """Reject a job that could have stayed. One that could not is lost for lack of room."""
+    return int(job.reject) if job.cores <= sites[LOCAL].room else LOCAL
+
+
+def best_advantage(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
+    """`given` is ε and whether training jobs stay at home. The last network is the combiner's."""
+    if given[1] and job.draw < 1:
+        sites = sites[:1]
+    if job.draw < given[0]:
+        return explore(job, sites, given[0])
+    best, most, combiner = turn_away(job, sites), 0.0, networks[-1]
+    for choice in range(len(sites)):
+        site, network = sites[choice], networks[(int(job.site) + choice) % int(job.reject)]
+        if job.cores > site.room:
+            continue
+        advantage = job.priority * job.work
+        if not absent(network):
+            write_site_state(job, site, inputs(network))
+            values = evaluate(network)
+            advantage += values[ACCEPT] - values[DECLINE]
+        if choice != LOCAL and not absent(combiner):
+            write_offload(job, site, advantage, inputs(combiner))
+            advantage = evaluate(combiner)[0] * job.work
+        else:
+            advantage -= site.cost * job.work
+        if advantage > most:
+            best, most = choice, advantage
+    return best

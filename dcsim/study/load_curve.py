@@ -1,0 +1,38 @@
+"""Each site's load over the held-out span, averaged over the episodes."""
+
+import numpy as np
+
+from dcsim.model.scenario import Scenario
+from dcsim.model.streams import Purpose
+
+MOST_POINTS = 300
+
+
+class LoadCurve:
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario, config = scenario, scenario.config
+        parts = scenario.parts(Purpose.TEST)
+        self.edges = np.arange(0, config.ticks, -(-config.ticks * parts // MOST_POINTS))
+        self.sums = np.zeros((2, parts, config.site_count, len(self.edges)))
+        self.episodes = np.zeros(parts, int)
+
+    def add(self, log: np.ndarray) -> None:
+        """Take the TICK log of the next episodes."""
+        parts = (self.episodes.sum() + np.arange(len(log))) % len(self.episodes)
+        np.add.at(self.episodes, parts, 1)
+        for sums, name in zip(self.sums, ("background", "held"), strict=True):
+            np.add.at(sums, parts, np.add.reduceat(log[name], self.edges, axis=2, dtype=float))
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """Return the background and the jobs' cores as shares of each site's cores."""
+        config, played = self.scenario.config, np.count_nonzero(self.episodes)
+        part, site, point = np.indices(self.sums[0, :played].shape).reshape(3, -1)
+        cores = np.multiply(config.machine_counts, config.machine_cores)
+        whole = self.episodes[part] * np.diff(self.edges, append=config.ticks)[point] * cores[site]
+        offset_s = part * config.episode_s + self.edges[point] * config.tick_s
+        return {
+            "site": site,
+            "time_s": self.scenario.test_s[0] + offset_s,
+            "background_share": self.sums[0, :played].ravel() / whole,
+            "held_share": self.sums[1, :played].ravel() / whole,
+        }

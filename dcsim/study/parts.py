@@ -1,0 +1,79 @@
+"""The independent pieces of a study. Each carries what it needs and returns what it made."""
+
+import hashlib
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from dcsim.model.arrivals import Episode
+from dcsim.model.scenario import Scenario
+from dcsim.model.simulator import Simulator
+from dcsim.model.streams import Purpose
+from dcsim.policies.trained import WEIGHTS_FILE
+from dcsim.runtime.messages import Message
+from dcsim.runtime.plan import Plan
+from dcsim.study.bound import hindsight_bound
+from dcsim.study.evaluation import evaluate
+from dcsim.study.training import train
+from dcsim.study.tuning import tune
+
+LOAD_EPISODES = 8  # that the load curve is drawn from, or one for each part of the span
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(frozen=True, ser_json_bytes="base64", val_json_bytes="base64")
+
+    task: Literal["train", "tune", "evaluate", "bound"]
+    scenario: Scenario
+    policy: str = ""
+    weights: bytes = b""  # the file of a trained policy, in place of `policy`
+    episodes: int = 0  # how many to evaluate, or the one to bound
+
+    @property
+    def key(self) -> str:
+        """Name the result: equal keys mean equal work."""
+        content = self.model_dump_json(exclude={"scenario": {"trace"}}) + version("dcsim")
+        return f"{self.task}-{hashlib.sha256(content.encode()).hexdigest()[:24]}"
+
+    @property
+    def reusable(self) -> bool:
+        """There is no telling whether a user's code, and all that it reads, is still the same."""
+        return ".py:" not in self.policy
+
+
+def run_part(part: Part) -> Message:
+    with tempfile.TemporaryDirectory(prefix="dcsim-") as folder:
+        return TASKS[part.task](part, Path(folder))
+
+
+def _train(part: Part, folder: Path) -> Message:
+    result = train(part.scenario, part.policy, folder)
+    files = {file.name: np.frombuffer(file.read_bytes(), np.uint8) for file in folder.iterdir()}
+    return Message(part.task, result, files)
+
+
+def _tune(part: Part, folder: Path) -> Message:
+    return Message(part.task, tune(part.scenario, part.policy))
+
+
+def _evaluate(part: Part, folder: Path) -> Message:
+    (folder / WEIGHTS_FILE).write_bytes(part.weights)
+    plan = Plan(scenario=part.scenario, policy=part.policy or str(folder), episodes=part.episodes)
+    evaluation = evaluate(plan)
+    shown = min(part.episodes, max(LOAD_EPISODES, part.scenario.parts(Purpose.TEST)))
+    load = evaluate(plan.model_copy(update={"episodes": shown, "keeps_log": True})).load.columns()
+    arrays = {"tallies": evaluation.tallies, "flows": evaluation.flows}
+    arrays |= {f"load/{name}": column for name, column in load.items()}
+    return Message(part.task, {"filled_share": evaluation.filled_share}, arrays)
+
+
+def _bound(part: Part, folder: Path) -> Message:
+    episode = Episode(part.scenario.config.seed, Purpose.TEST, part.episodes)
+    return Message(part.task, {"bound": hindsight_bound(Simulator(part.scenario), episode)})
+
+
+TASKS = {"train": _train, "tune": _tune, "evaluate": _evaluate, "bound": _bound}

@@ -1,0 +1,78 @@
+"""Getting a study's parts done, and keeping them so that no work is done twice."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from dcsim.errors import RunError, UserError
+from dcsim.model.scenario import Scenario
+from dcsim.runtime.messages import Message, decode, encode
+from dcsim.study.evaluation import Progress
+from dcsim.study.folder import FORMAT_VERSION, results_folder
+from dcsim.study.parts import Part, run_part
+from dcsim.study.pool import side_by_side
+from trace_tools.atomic import atomic_output
+
+EFFORT = {"train": 8, "tune": 5, "bound": 2, "evaluate": 1}  # roughly; the longest go first
+HEADER = b"dcsim part %d\n" % FORMAT_VERSION
+
+
+class Workshop:
+    def __init__(self, shelf: Path | None, workers: int, progress: Progress) -> None:
+        self.shelf, self.workers, self.progress = shelf, workers, progress
+        self.done: dict[str, Message] = {}
+        self.reused = self.effort_done = self.effort_planned = 0
+
+    def run(self, parts: Sequence[Part], effort_to_follow: int = 0) -> list[Message]:
+        """Return each part's result, from the shelf where it is there."""
+        keys, wanted = [part.key for part in parts], {}
+        for key, part in zip(keys, parts, strict=True):
+            if key not in self.done and not self._take_from_shelf(key, part):
+                wanted[key] = part
+        order = sorted(wanted, key=lambda key: -EFFORT[wanted[key].task])
+        todo = [wanted[key] for key in order]
+        planned = self.effort_done + sum(EFFORT[part.task] for part in todo) + effort_to_follow
+        trains = any(part.task == "train" for part in todo)
+        for index, result in side_by_side(run_part, todo, self.workers, trains):
+            self.done[order[index]] = result
+            if self.shelf and todo[index].reusable:
+                with atomic_output(self.shelf / f"{order[index]}.part", force=True) as path:
+                    path.write_bytes(HEADER + encode(result))
+            self.effort_done += EFFORT[todo[index].task]
+            self.progress(self.effort_done, planned)
+        return [self.done[key] for key in keys]
+
+    def _take_from_shelf(self, key: str, part: Part) -> bool:
+        if self.shelf and part.reusable:
+            with suppress(OSError, RunError):  # a part that can't be read is done again
+                self.done[key] = decode(
+                    (self.shelf / f"{key}.part").read_bytes().removeprefix(HEADER)
+                )
+                self.reused += 1
+        return key in self.done
+
+
+@contextmanager
+def study_folder(
+    out: Path, kind: str, scenario: Scenario, force: bool
+) -> Iterator[tuple[Path, Path]]:
+    """Yield the place for a study's results and the shelf for its parts.
+
+    The same kind of study of the same config and trace carries on in its folder without `force`.
+    """
+    shelf = out / "parts"
+    subject = kind + scenario.model_dump_json(exclude={"trace"})
+    label, name = shelf / "study.txt", hashlib.sha256(subject.encode()).hexdigest()
+    same = label.is_file() and label.read_text() == name
+    if label.is_file() and not same and not force:
+        raise UserError(
+            f"{out} holds a study of another config or trace: "
+            "choose another folder, or pass --force"
+        )
+    with results_folder(out, force or same) as folder:
+        for part in shelf.glob("*.part") if force else ():
+            part.unlink()
+        shelf.mkdir(exist_ok=True)
+        label.write_text(name)
+        yield folder, shelf

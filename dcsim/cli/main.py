@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from dcsim.cli.demo import demo
+from dcsim.cli.report import report
 from dcsim.cli.runs import compare, init, simulate, train, tune
 from dcsim.cli.trace import trace
 from dcsim.errors import EXPECTED
@@ -22,7 +23,7 @@ class Commands(click.Group):
             raise click.ClickException(str(error)) from error
 
 
-@click.group(cls=Commands, commands=[demo, trace, init, simulate, train, tune, compare])
+@click.group(cls=Commands, commands=[demo, trace, init, simulate, train, tune, compare, report])
 @click.version_option(package_name="dcsim")
 def main() -> None:
     """Simulate data-center workload on real traces and compare allocation policies."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 Result = Mapping[str, Any]
+Record = Mapping[str, str | float | None]
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,7 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     caption: str
+    records: Sequence[Record] = ()  # the same results unrounded, one to a row of a CSV file
 
 
 def relative(differences: Sequence[float], baseline_reward: float) -> list[str]:
@@ -31,9 +33,72 @@ def baseline_reward(result: Result) -> float:
     return next(row["reward"] for row in result["policies"] if row["name"] == result["baseline"])
 
 
+def site_table(result: Result) -> Table:
+    """Sum up one policy's held-out episodes, site by site."""
+    sites = [(f"site {site}", totals) for site, totals in enumerate(result["sites"])]
+    sites.append(("total", result))
+    amounts = ("reward", "work_served", "link_cost", "overload")
+    shares = ("served_share", "utilisation")
+    header = ["reward", "work", "link cost", "overload", "served", "utilisation", *result["jobs"]]
+    rows = [
+        [
+            name,
+            *(f"{totals[key]:,.1f}" for key in amounts),
+            *(f"{totals[key]:.1%}" for key in shares),
+            *(f"{count:,}" for count in totals["jobs"].values()),
+        ]
+        for name, totals in sites
+    ]
+    records = [
+        {"site": name} | _picked(totals, *amounts, *shares) | totals["jobs"]
+        for name, totals in sites
+    ]
+    caption = (
+        "Work served and overload are in core-hours. Amounts are per episode; "
+        f"jobs are counted over all {result['episodes']:,}."
+    )
+    return Table("results", ["", *header], rows, caption, records)
+
+
+def losses(result: Result) -> list[str]:
+    """Say why jobs were lost, if any were."""
+    causes = [
+        f"{cause.replace('_', ' ')} {jobs['low']:,} low and {jobs['high']:,} high"
+        for cause, jobs in result["lost"].items()
+        if any(jobs.values())
+    ]
+    return [f"Lost, by cause and priority: {'; '.join(causes)}."] if causes else []
+
+
+def filling(result: Result) -> list[str]:
+    """Say how much of the trace was filled in, if any was."""
+    share = result["filled_share"]
+    return [f"{share:.1%} of the CPU values were carried over short gaps."] if share else []
+
+
+def training_effort(result: Result) -> list[str]:
+    split, seconds = result["process_seconds"], result["seconds"]
+    shares = [f"{name} {part / sum(split.values()):.0%}" for name, part in split.items()]
+    sent = [f"{kind} {size / 1e6:,.2f}" for kind, size in result["bytes_sent"].items()]
+    return [
+        f"{result['episodes']:,} episodes, {result['decisions']:,} decisions and "
+        f"{result['updates']:,} updates in {seconds:.1f} s "
+        f"({result['decisions'] / seconds:,.0f} decisions a second; {', '.join(shares)}).",
+        f"{result['messages']:,} messages. MB sent: {', '.join(sent) or 0}.",
+    ]
+
+
 def comparison_tables(result: Result) -> list[Table]:
     tables = [_standings(result), _days(result), _learners(result)]
     return [table for table in tables if table.rows]
+
+
+def _picked(source: Result, *keys: str) -> dict[str, Any]:
+    return {key: source[key] for key in keys}
+
+
+def _estimate(name: str, mean: float, interval: Sequence[float]) -> dict[str, float]:
+    return {name: mean, f"{name}_low": interval[0], f"{name}_high": interval[1]}
 
 
 def _difference(result: Result, mean: float, interval: Sequence[float]) -> str:
@@ -56,6 +121,13 @@ def _standings(result: Result) -> Table:
             f"{row['offloaded_share']:.1%}",
         ]
 
+    records = [
+        {"policy": row["name"], "baseline": baseline}
+        | _estimate("reward", row["reward"], row["ci"])
+        | _estimate("vs_baseline", row["vs_baseline"], row["vs_baseline_ci"])
+        | _picked(row, "detectable", *["gap_closed"] * gaps, "served_share", "offloaded_share")
+        for row in rows
+    ]
     header = ["policy", "reward", "95% interval", f"against {baseline}", *["gap closed"] * gaps]
     seeds = max(row["seeds"] for row in rows)
     covered = f"arrivals and {seeds} seeds of training and tuning" if seeds > 1 else "arrivals only"
@@ -63,20 +135,28 @@ def _standings(result: Result) -> Table:
         f"Mean of the same {result['episodes']} held-out episodes. Intervals cover {covered}, "
         f"given the test span. ~ is no detectable difference. {result['bound_note']}"
     )
-    return Table("results", [*header, "served", "offloaded"], list(map(cells, rows)), caption)
+    header += ["served", "offloaded"]
+    return Table("results", header, list(map(cells, rows)), caption, records)
 
 
 def _days(result: Result) -> Table:
     days = [day["day"] for day in result["policies"][0]["by_day"]]
+    others = [row for row in result["policies"] if row["name"] != result["baseline"]]
     rows = [
         [row["name"], *(_difference(result, day["mean"], day["ci"]) for day in row["by_day"])]
-        for row in result["policies"]
-        if row["name"] != result["baseline"] and len(days) > 1
+        for row in others
+        if len(days) > 1
+    ]
+    records = [
+        {"policy": row["name"], "baseline": result["baseline"], "day": day["day"]}
+        | _estimate("vs_baseline", day["mean"], day["ci"])
+        for row in others
+        for day in row["by_day"]
     ]
     caption = (
         f"Against {result['baseline']}, day by day. Other days may differ as much as these do."
     )
-    return Table("days", ["policy", *days], rows, caption)
+    return Table("days", ["policy", *days], rows, caption, records)
 
 
 def _learners(result: Result) -> Table:
@@ -93,9 +173,15 @@ def _learners(result: Result) -> Table:
             *(f"{cost['bytes_sent'].get(kind, 0) / 1e6:,.2f}" for kind in kinds),
         ]
 
+    records = [
+        {"learner": row["name"], "seeds": row["seeds"]}
+        | _picked(row["learning"], "seeds_at_quality", "episodes_to_quality", "seconds_to_quality")
+        | {f"{kind}_bytes": row["learning"]["bytes_sent"].get(kind, 0) for kind in kinds}
+        for row in learners
+    ]
     caption = (
         f"Seeds that got {result['quality']}, the median episodes and seconds that took, "
         "and the MB sent in a whole run."
     )
     header = ["learner", "seeds", "episodes", "seconds", *kinds]
-    return Table("learners", header, list(map(cells, learners)), caption)
+    return Table("learners", header, list(map(cells, learners)), caption, records)

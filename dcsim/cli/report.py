@@ -1,0 +1,18 @@
+"""The command that draws a stored run."""
+
+from pathlib import Path
+
+import click
+
+
+@click.command()
+@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--tensorboard", is_flag=True, help="Also write the learning curves for TensorBoard.")
+def report(folder: Path, tensorboard: bool) -> None:
+    """Draw the page, tables and figures of the run in FOLDER, and print where they are."""
+    from dcsim.study.report.events import write_events
+    from dcsim.study.report.page import write_report
+
+    if tensorboard:
+        click.echo(write_events(folder))
+    click.echo(write_report(folder))

@@ -1,0 +1,1 @@
+"""A stored run as one HTML page, with its tables and figures as files."""

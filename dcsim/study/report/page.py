@@ -1,0 +1,67 @@
+"""Writing a run's report: one page that needs nothing else, and its parts as files."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import jinja2
+
+from dcsim.errors import UserError
+from dcsim.study.presentation import Table
+from dcsim.study.report.blocks import Chart, Section
+from dcsim.study.report.canvas import drawing, figure_files
+from dcsim.study.report.exports import FORMATS
+from dcsim.study.report.kinds import KINDS
+from dcsim.study.report.provenance import reproduction
+from dcsim.study.report.stored import StoredRun
+
+PAGE, FILES = "report.html", "report"
+WRITTEN = ".written"  # lists the report's own files, so that the next removes no one else's
+
+
+def write_report(folder: Path) -> Path:
+    """Write `report.html` and `report/` in a finished run's folder, and return the page's path."""
+    run = StoredRun.open(folder)
+    if (kind := run.record.get("kind")) not in KINDS:
+        raise UserError(f"there is no report for a run of the kind {kind!r}: upgrade dcsim")
+    with drawing():
+        report = KINDS[kind](run)
+        sections = [section for section in (*report.sections, reproduction(run)) if section.blocks]
+        files = _files(sections)
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = templates.get_template("page.html").render(
+        report=report,
+        sections=sections,
+        kind_of=lambda block: type(block).__name__,
+        encoded=lambda name: base64.b64encode(files[name]).decode(),
+    )
+    _replace_files(folder / FILES, files)
+    (folder / PAGE).write_text(page, "utf-8")
+    return folder / PAGE
+
+
+def _files(sections: Sequence[Section]) -> dict[str, bytes]:
+    files = {}
+    for block in (block for section in sections for block in section.blocks):
+        if isinstance(block, Table):
+            files |= {f"{block.name}.{end}": text(block).encode() for end, text in FORMATS.items()}
+        elif isinstance(block, Chart):
+            files |= {f"{block.name}.{end}": f for end, f in figure_files(block.figure).items()}
+    return files
+
+
+def _replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    folder.mkdir(exist_ok=True)
+    earlier = (folder / WRITTEN).read_text("utf-8").split() if (folder / WRITTEN).exists() else []
+    for path in folder.iterdir():
+        if path.name in earlier:
+            path.unlink()
+    (folder / WRITTEN).write_text("\n".join(files), "utf-8")
+    for name, content in files.items():
+        (folder / name).write_bytes(content)

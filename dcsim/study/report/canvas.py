@@ -30,6 +30,8 @@ STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
     "axes.axisbelow": True,
     "axes.formatter.useoffset": False,
+    "figure.constrained_layout.h_pad": 0.06,
+    "figure.constrained_layout.w_pad": 0.08,
     "figure.labelsize": 9,
     "grid.color": PALE,
     "legend.frameon": False,
@@ -59,11 +61,11 @@ def label(name: str, width: int = 32) -> str:
     return "\n".join(textwrap.wrap(text, width, break_on_hyphens=False))
 
 
-def share(value: float, _position: int | None = None) -> str:
+def share(value: float, _position: float | None = None) -> str:
     return f"{round(100 * value, 6) + 0:g}%".replace("-", "−")
 
 
-def number(value: float, _position: int | None = None) -> str:
+def number(value: float, _position: float | None = None) -> str:
     return f"{round(value, 9) + 0:,.9g}".replace("-", "−")
 
 

@@ -3,7 +3,6 @@
 import pandas as pd
 from matplotlib.axes import Axes
 
-from dcsim.study.learning_cost import QUALITY
 from dcsim.study.report.blocks import Chart
 from dcsim.study.report.canvas import BLUE, GREY, INK, ORANGE, label, number, panels, share
 
@@ -11,9 +10,10 @@ LOWEST_QUALITY = -1  # an untrained network can be so far below local that it wo
 
 
 def study_chart(curves: pd.DataFrame, quality: str) -> Chart:
-    """Draw a panel for each learner, with all its seeds."""
+    """Draw a panel for each learner, with all its seeds. `quality` starts with a percentage."""
     scaled = curves["quality"].notna().all()
     measure, learners = "quality" if scaled else "validation_reward", curves["policy"].unique()
+    goal = float(quality.partition("%")[0]) / 100
     figure, plots = panels(len(learners), 2.5, most_columns=2 if len(learners) == 4 else 3)
     for axes, name in zip(plots, learners, strict=True):
         curve = curves[curves["policy"] == name]
@@ -24,17 +24,17 @@ def study_chart(curves: pd.DataFrame, quality: str) -> Chart:
         axes.set_title(label(name))
         _frame(axes, curve)
         if scaled:
-            axes.axhline(QUALITY, color=INK, linewidth=0.8, linestyle=":")
+            axes.axhline(goal, color=INK, linewidth=1.1, linestyle=(0, (1, 3)))
             axes.axhline(0, color=GREY, linewidth=0.8)
             axes.yaxis.set_major_formatter(share)
-    figure.supylabel("share of the way from local" if scaled else "reward an episode")
+    figure.supylabel("local (0%) to reference (100%)" if scaled else "reward an episode")
     caption = "Greedy play on validation episodes: each seed, and their mean in bold."
     if scaled:
         caption += f" The dotted line is {quality}."
         if curves["quality"].min() < LOWEST_QUALITY < curves["quality"].median():
             plots[0].set_ylim(LOWEST_QUALITY, max(1, curves["quality"].max()) + 0.1)
             caption += f" Values below {share(LOWEST_QUALITY)} are cut off."
-    return Chart("learning", figure, caption + " Each learner has its own axis of episodes.")
+    return Chart("learning", figure, caption + _stages(curves))
 
 
 def run_chart(curve: pd.DataFrame) -> Chart:
@@ -53,9 +53,15 @@ def run_chart(curve: pd.DataFrame) -> Chart:
             plots[1].plot(stage["episode"], stage["loss"], ".-", color=GREY)
         plots[1].set_title("Loss")
         plots[1].set_ylim(bottom=0)
+        plots[1].sharex(plots[0])
     for axes in plots:
         _frame(axes, curve)
-    return Chart("learning", figure, caption)
+    return Chart("learning", figure, caption + _stages(curve))
+
+
+def _stages(curves: pd.DataFrame) -> str:
+    two = (curves["stage"] == 2).any()
+    return " In stage 2 the sites' networks are frozen and the combiner learns." if two else ""
 
 
 def _frame(axes: Axes, curve: pd.DataFrame) -> None:

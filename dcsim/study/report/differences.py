@@ -22,7 +22,7 @@ def difference_chart(result: Result) -> Chart:
     close = np.flatnonzero(reaches < CLOSE * reaches.max())
     views: dict[str, Sequence[int]] = {"All policies": range(len(rows))}
     if reaches[close].any():
-        views["Those close to the baseline, enlarged"] = close.tolist()
+        views["The closest, enlarged"] = close.tolist()
     names, days = [label(row["name"]) for row in rows], len(rows[0]["by_day"])
     row_in = max(0.3 + 0.05 * min(days, 10), *(0.17 * len(name.splitlines()) for name in names))
 
@@ -34,7 +34,7 @@ def difference_chart(result: Result) -> Chart:
         axes.set_title(title if len(views) > 1 else "")
         if whole > 0:
             axes.xaxis.set_major_formatter(share)
-        axes.set_xlabel("difference in reward from the baseline")
+        axes.set_xlabel("reward against the baseline")
     plots[0].set_yticks(range(len(rows)), names)
     keys = [Line2D([], [], color=colour, marker="o", linewidth=2) for colour in MEANINGS]
     figure.legend(keys, MEANINGS.values(), loc="outside upper right", ncols=3)
@@ -65,6 +65,7 @@ def _draw(axes: Axes, rows: Sequence[Result], places: Sequence[int], unit: float
     axes.set(ylim=(len(rows) - 0.3, -0.3), yticks=[])
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
+    axes.locator_params(axis="x", nbins=6, steps=[1, 2, 5, 10])
     axes.grid(axis="x")
 
 

@@ -13,7 +13,7 @@ LATEX_ESCAPES = str.maketrans(
     | {character: "{" + character + "}" for character in "[*"}  # a row's \\ would take these in
     | {
         "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
+        "~": r"$\sim$",
         "^": r"\textasciicircum{}",
         "<": r"\textless{}",
         ">": r"\textgreater{}",
@@ -62,17 +62,18 @@ def as_latex(table: Table) -> str:
         return "    " + " & ".join([name, *signed]) + r" \\"
 
     lines = [
-        r"% Needs \usepackage{booktabs}",
+        r"% Needs \usepackage{booktabs,graphicx}",
         r"\begin{table}",
-        r"  \centering\footnotesize",
-        rf"  \caption{{{escaped(table.caption)}}}",
+        r"  \centering",
+        rf"  \caption{{{escaped(table.caption)}}}\smallskip",
+        r"  \resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"  \begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}",
         r"    \toprule",
         line(table.header),
         r"    \midrule",
         *map(line, table.rows),
         r"    \bottomrule",
-        r"  \end{tabular}",
+        r"  \end{tabular}}",
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from dcsim.model.streams import Purpose
 from dcsim.study import presentation
 from dcsim.study.presentation import Result, amount
 from dcsim.study.report.blocks import Block, Listing, Report, Section
@@ -12,7 +13,6 @@ from dcsim.study.report.differences import difference_chart
 from dcsim.study.report.provenance import setting
 from dcsim.study.report.sites import flow_chart, load_chart
 from dcsim.study.report.stored import StoredRun
-from dcsim.study.standings import episode_starts
 from dcsim.study.statistics import estimate
 from dcsim.study.tables import EPISODES, LEARNING, LOAD
 
@@ -46,7 +46,7 @@ def simulation(run: StoredRun) -> Report:
 
 def training(run: StoredRun) -> Report:
     effort = " ".join(presentation.training_effort(run.result))
-    learning = [run_chart(run.table(LEARNING)), effort]
+    learning: list[Block] = [run_chart(run.table(LEARNING)), effort]
     return _one_policy(run, "Training run", run.result["agent"], run.result["test"], learning)
 
 
@@ -56,7 +56,8 @@ def _one_policy(
     rewards = run.table(EPISODES).groupby("episode")["reward"].sum().to_numpy()
     earnings = f"{amount(played['reward'])} in one held-out episode"
     if len(rewards) > 1:
-        reward = estimate(rewards[None], episode_starts(run.scenario, len(rewards)))
+        parts = np.arange(len(rewards)) % run.scenario.parts(Purpose.TEST)
+        reward = estimate(rewards[None], parts)
         earnings = (
             f"{amount(reward.mean)} an episode (95% interval {amount(reward.low)} to "
             f"{amount(reward.high)})"
@@ -67,7 +68,7 @@ def _one_policy(
     )
     scope = f"The interval covers the arrivals of {len(rewards):,} held-out episodes, given the "
     scope += "test span and this one trained seed." if learning else "test span."
-    results = [presentation.site_table(played), *presentation.losses(played)]
+    results: list[Block] = [presentation.site_table(played), *presentation.losses(played)]
     sections = [
         Section("Results", [scope, *results] if len(rewards) > 1 else results),
         Section("Learning", learning),

@@ -47,7 +47,7 @@ def write_report(folder: Path) -> Path:
 
 
 def _files(sections: Sequence[Section]) -> dict[str, bytes]:
-    files = {}
+    files: dict[str, bytes] = {}
     for block in (block for section in sections for block in section.blocks):
         if isinstance(block, Table):
             files |= {f"{block.name}.{end}": text(block).encode() for end, text in FORMATS.items()}

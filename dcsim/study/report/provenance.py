@@ -1,6 +1,7 @@
 """The sections that say what was run, and how to run it again."""
 
 import shlex
+from pathlib import Path
 
 from dcsim.model.config import DAY_S
 from dcsim.model.scenario import Span, day_name
@@ -23,7 +24,7 @@ def setting(run: StoredRun, played: Result) -> Section:
         held_out = f"Only the arrivals. Training and testing share {start_s:,} s to {end_s:,} s."
     else:
         held_out = f"Training on {_days(scenario.train_s)}, testing on {_days(scenario.test_s)}."
-    source = scenario.trace or "The built-in synthetic trace"
+    source = Path(scenario.trace).name if scenario.trace else "The built-in synthetic trace"
     facts = [
         ("Trace", " ".join([f"{source}.", *filling(played)])),
         ("Sites", sites),

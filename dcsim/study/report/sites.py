@@ -48,7 +48,7 @@ def _load_lines(
         axes.fill_between(times, background[:, site], color=PALE, label="background")
         axes.plot(times, background[:, site], color="#a9b1bb", linewidth=0.7)
         for (name, total), colour in zip(totals.items(), (BLUE, ORANGE), strict=False):
-            text = label(f"with jobs, under {name}", 44)
+            text = label(f"with jobs, under {name}", 38)
             axes.plot(times, total[:, site], color=colour, linewidth=1, label=text)
         axes.set(title=f"site {site}", ylim=(0, top), yticks=[0, 0.5, 1])
         axes.margins(x=0)
@@ -89,22 +89,29 @@ def flow_chart(flows: Mapping[str, np.ndarray]) -> Chart:
     across = min(len(flows), 4 if sites <= 16 else 3)
     side_in = {1: 3.2 + min(sites, 32) / 16, 2: 3.6, 3: 2.8, 4: 2.2}[across]
     figure, plots = panels(len(flows), side_in, across)
-    sent = {name: np.ma.masked_where(np.eye(sites), jobs) for name, jobs in flows.items()}
-    scale = PowerNorm(0.5, 0, max(jobs.max() for jobs in sent.values()))
+    sent = {
+        name: np.ma.masked_where(np.eye(sites, dtype=bool), jobs) for name, jobs in flows.items()
+    }
+    most = max(jobs.max() for jobs in sent.values())
+    scale = PowerNorm(0.5 if len(flows) > 1 else 1, 0, most)  # policies differ many times over
+    numbered = sites * across <= MOST_NUMBERED
     for axes, (name, jobs) in zip(plots, sent.items(), strict=True):
         image = axes.imshow(jobs, "Blues", scale, interpolation="none")
-        axes.set(title=label(name, max(22, 66 // across)), facecolor=PALE)
+        axes.set(title=label(name, {4: 22}.get(across, 28)), facecolor=PALE)
         ticks = range(0, sites, 1 if sites <= 8 else -(-sites // 8))
         axes.set(xticks=ticks, yticks=ticks)
         axes.tick_params(length=0)
+        axes.xaxis.set_label_coords(0.5, 0)  # fixed, as placing even an empty label takes long
+        axes.yaxis.set_label_coords(0, 0.5)
         axes.spines[:].set_visible(False)
-        if sites * across <= MOST_NUMBERED:
+        if numbered:
             _write_numbers(axes, jobs, scale)
     figure.supxlabel("to site")
     figure.supylabel("from site")
-    figure.colorbar(image, ax=plots, format=number, label="jobs an episode", aspect=30, pad=0.02)
+    if not numbered:
+        figure.colorbar(image, ax=plots, format=number, label="jobs sent", aspect=30, pad=0.02)
     if across == 1:
-        figure.set_figwidth(side_in + 1.5)
+        figure.set_figwidth(side_in + (0.3 if numbered else 1.3))
     caption = (
         "Jobs sent in an episode, from the row's site to the column's, whether or not they "
         "found room there."
@@ -115,7 +122,7 @@ def flow_chart(flows: Mapping[str, np.ndarray]) -> Chart:
 def _write_numbers(axes: Axes, jobs: np.ma.MaskedArray, scale: PowerNorm) -> None:
     for (origin, destination), count in np.ma.ndenumerate(jobs):
         text = f"{count:,.0f}" if count >= 10 or not count else f"{count:.1f}"
-        colour = "white" if scale(count) > 0.6 else None
+        colour = "white" if scale(count) > 0.65 else None
         axes.text(
             destination,
             origin,

@@ -31,7 +31,7 @@ class StoredRun:
         return Scenario.model_validate(self.record["scenario"])
 
     def has(self, name: str) -> bool:
-        return name in self.record["files"] if "files" in self.record else self.path(name).exists()
+        return self.path(name).exists()
 
     def path(self, name: str) -> Path:
         return self.folder / name

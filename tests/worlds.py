@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dcsim.cli.main import main
 from dcsim.model.arrivals import Episode, Extremes, Jobs
 from dcsim.model.scenario import load_scenario
 from dcsim.model.simulator import Simulator
@@ -17,12 +18,21 @@ BRIEF_LEARNING = {
     "updates_per_episode": 5,
     "discount": 0.5,
 }
+BRIEF_SEARCH = {"generations": 2, "population": 4, "episodes": 1}
 
 
 def scenario(preset, trace=None, **changes):
     """Resolve a preset. `sites__count=3` sets the key `sites.count`."""
     overrides = {key.replace("__", "."): value for key, value in changes.items()}
     return load_scenario(preset, trace, overrides)
+
+
+def write_series(path, cpu_pct):
+    """Import CPU values [machines, 5-minute bins], with NaN for a missing bin, as a series file."""
+    rows = (f"m_{m},{300 * t},{v:.2f}\n" for (m, t), v in np.ndenumerate(cpu_pct) if v == v)
+    path.with_suffix(".csv").write_text("machine_id,time_stamp,cpu_util_percent\n" + "".join(rows))
+    main(["trace", "import", str(path.with_suffix(".csv")), "-o", str(path)], standalone_mode=False)
+    return path
 
 
 def held_out(count):
@@ -52,8 +62,8 @@ class Actions:
         return [next(self.actions)]
 
 
-def by_hand(scenario, spare, jobs):
+def by_hand(scenario, spare, jobs, **options):
     """Start one episode on the spare cores [ticks, machines], with these jobs."""
     simulator = Simulator(scenario)
     simulator.arrivals = Scripted(jobs)
-    return simulator.start(held_out(1), np.array(spare, np.float32), keep_log=True)
+    return simulator.start(held_out(1), np.array(spare, np.float32), keep_log=True, **options)

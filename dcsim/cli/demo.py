@@ -1,34 +1,56 @@
 """The `dcsim demo` command."""
 
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, chdir
 from pathlib import Path
 
 import click
 
 from dcsim.cli import summaries
-from dcsim.cli.options import FOLDER
+from dcsim.cli.options import FOLDER, usable_cores
 from dcsim.cli.output import force_option, note, progress_bar
+
+SHORTER_SEARCH = {"search.generations": 12}
+POLICIES = ["local", "least-loaded", "overflow", "reserve", "search", "trained-ssd"]
 
 
 @click.command()
-@click.option("-o", "--out", type=FOLDER, help="Keep the trained run in this folder.")
+@click.option("-o", "--out", type=FOLDER, help="Keep the run and the report in this folder.")
 @force_option
 def demo(out: Path | None, force: bool) -> None:
-    """Train SSD-RL with one process a site and compare it with heuristics, offline."""
+    """Train SSD-RL with one process a site and compare it with other policies, offline."""
     from dcsim.model.scenario import load_scenario
     from dcsim.study.comparison import compare
     from dcsim.study.training import train
 
-    scenario = load_scenario("thesis")
+    scenario = load_scenario("regions", overrides=SHORTER_SEARCH)
     note(" ".join(scenario.notes()))
     with ExitStack() as stack:
         folder = out or Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        with progress_bar("Training ssd") as progress:
+        folder.mkdir(parents=True, exist_ok=True)
+        stack.enter_context(chdir(folder))
+        with progress_bar("Training ssd") as bar:
             run = train(
-                scenario, "ssd", folder, runtime="processes", force=force, progress=progress
+                scenario,
+                "ssd",
+                POLICIES[-1],
+                runtime="processes",
+                report=bool(out),
+                force=force,
+                progress=bar,
             )
         summaries.print_training(run)
-        result = compare(scenario, ["local", "random", "overflow", "optimal", str(folder)])
-    result["policies"][-1]["name"] = "ssd"
+        click.echo()
+        with progress_bar("Comparing") as bar:
+            result = compare(
+                scenario,
+                POLICIES,
+                episodes=100,
+                seeds=1,
+                workers=usable_cores(),
+                out="study" if out else None,
+                force=force,
+                progress=bar,
+            )
     summaries.print_comparison(result)
+    note(f"The report is {out / 'study' / 'report.html'}." if out else "Add -o DIR for a report.")

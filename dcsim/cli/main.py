@@ -8,6 +8,7 @@ from dcsim.cli.demo import demo
 from dcsim.cli.report import report
 from dcsim.cli.runs import compare, init, simulate, train, tune
 from dcsim.cli.trace import trace
+from dcsim.cli.trace_info import info
 from dcsim.errors import EXPECTED
 
 
@@ -21,6 +22,9 @@ class Commands(click.Group):
             raise  # click ends quietly on this one
         except EXPECTED as error:
             raise click.ClickException(str(error)) from error
+
+
+trace.add_command(info)
 
 
 @click.group(cls=Commands, commands=[demo, trace, init, simulate, train, tune, compare, report])

@@ -13,6 +13,7 @@ from dcsim.model.streams import Purpose
 from trace_tools.job_table import JobTable
 
 LARGEST_SHARE = 0.25  # of the smallest machine, unless the config says otherwise
+THINNEST_PART = 0.001  # of the tasks; scaling fewer up to the load would replay nothing real
 
 
 @dataclass(frozen=True)
@@ -78,9 +79,11 @@ class ReplayedArrivals:
 
     def _part(self, table: JobTable, start_s: int, end_s: int, cores: float | None) -> Part:
         rows = slice(*np.searchsorted(table.arrival_s, [start_s, end_s]).tolist())
-        if rows.start == rows.stop:
+        if (tasks := rows.stop - rows.start) <= len(table) * THINNEST_PART:
             raise UserError(
-                f"{self.settings.table} is too short to split in time for training and testing"
+                f"{self.settings.table} can't be split in time for training and testing: "
+                f"{start_s:,} s to {end_s:,} s holds only {tasks} of its {len(table):,} tasks. "
+                "It is too short, or a stray arrival time stretches it: remove such rows"
             )
         period_s = end_s - start_s
         scale = 1.0 if cores is None else float(cores * period_s / 3600 / self.work[rows].sum())

@@ -76,7 +76,7 @@ def load_policy(text: str, scenario: Scenario) -> Policy:
             f"DIR as the policy. A folder named {text} is ./{text}"
         )
     if is_trained_run(text):
-        return learned_rule(load_weights(Path(text), config), config)
+        return learned_rule(load_weights(Path(text), scenario), config)
     names = [*HEURISTICS, *AGENTS]
     nearest = "".join(
         f" Did you mean {n}?" for n in difflib.get_close_matches(name.lower(), names, 1)

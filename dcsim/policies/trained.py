@@ -1,6 +1,7 @@
 """A trained policy on disk: its weights, and the kind of scenario that they fit."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from safetensors.numpy import save
 
 from dcsim.errors import UserError
 from dcsim.model.config import Config
+from dcsim.model.scenario import Scenario
 from dcsim.policies.acting import Networks
 from trace_tools.durations import format_duration
 
@@ -45,12 +47,27 @@ def _fit(config: Config) -> dict[str, Any]:
     }
 
 
-def save_weights(path: Path, networks: Networks, config: Config) -> None:
-    about = json.dumps({"format_version": FORMAT_VERSION, "fits": _fit(config)})
+def _machines(scenario: Scenario) -> set[str]:
+    return {machine for site in scenario.machine_ids for machine in site}
+
+
+def _differences(about: dict[str, Any], scenario: Scenario) -> Iterator[str]:
+    for key, value in _fit(scenario.config).items():
+        if about["fits"][key] != value:
+            yield f"{key} was {about['fits'][key]} and is now {value}"
+    (start_s, end_s), (first_s, last_s) = about["train_s"], scenario.test_s
+    overlaps = start_s < last_s and first_s < end_s and _machines(scenario) & set(about["machines"])
+    if overlaps and scenario.train_s != scenario.test_s:
+        yield f"it was trained on {start_s:,} s to {end_s:,} s, which this one would test it on"
+
+
+def save_weights(path: Path, networks: Networks, scenario: Scenario) -> None:
+    seen = {"machines": sorted(_machines(scenario)), "train_s": scenario.train_s}
+    about = json.dumps({"format_version": FORMAT_VERSION, "fits": _fit(scenario.config)} | seen)
     path.write_bytes(save(flatten(networks), metadata={"dcsim": about}))
 
 
-def load_weights(folder: Path, config: Config) -> Networks:
+def load_weights(folder: Path, scenario: Scenario) -> Networks:
     """Read a run's networks, unless they were trained for another kind of scenario."""
     path = folder / WEIGHTS_FILE
     if not path.is_file():
@@ -63,12 +80,7 @@ def load_weights(folder: Path, config: Config) -> Networks:
         raise UserError(f"{path} is damaged or not from dcsim ({error}): train again") from None
     if about["format_version"] > FORMAT_VERSION:
         raise UserError(f"{path} is from a newer dcsim: upgrade to read it")
-    differences = [
-        f"{key} was {about['fits'][key]} and is now {value}"
-        for key, value in _fit(config).items()
-        if about["fits"][key] != value
-    ]
-    if differences:
+    if differences := list(_differences(about, scenario)):
         raise UserError(
             f"{folder} was trained for another scenario: {'; '.join(differences)}. "
             f"Train on this one, or use the run's own {folder / 'config.toml'}"

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from dcsim.errors import UserError
+from dcsim.model import accounting
 from dcsim.model.scenario import Scenario
 from dcsim.model.streams import Purpose
 from dcsim.policies.catalogue import AGENTS
@@ -65,6 +66,7 @@ def compare(
         result = {
             "verdict": verdict(rows, baseline, float(entries[baseline].rewards.mean())),
             "policies": rows,
+            "digest": accounting.digest(np.concatenate([entries[n].tallies for n in policies])),
             "baseline": baseline,
             "episodes": episodes,
             **(_loose_bound(workshop, scenario, entries) if holds else _optimum(entries, rows)),
@@ -79,6 +81,10 @@ def compare(
             options = ["--episodes", str(episodes), "--seeds", str(seeds), "--baseline", baseline]
             named = [word for name in policies for word in ("-p", name)]
             write_record(folder, "compare", scenario, named + options, result)
+    if out:
+        from dcsim.study.report.page import write_report  # matplotlib is slow to import
+
+        write_report(Path(out))
     return result
 
 

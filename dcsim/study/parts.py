@@ -51,7 +51,7 @@ def run_part(part: Part) -> Message:
 
 
 def _train(part: Part, folder: Path) -> Message:
-    result = train(part.scenario, part.policy, folder)
+    result = train(part.scenario, part.policy, folder, report=False)
     files = {file.name: np.frombuffer(file.read_bytes(), np.uint8) for file in folder.iterdir()}
     return Message(part.task, result, files)
 

@@ -44,6 +44,7 @@ def simulate(
         return summary(evaluate(plan, runtime, progress))
 
     from dcsim.study import tables, timeline  # a run that stores nothing needs no pandas
+    from dcsim.study.report.page import write_report
 
     with results_folder(Path(out), force) as folder:
         with timeline.recorder(folder, scenario, decisions) as record:
@@ -53,4 +54,5 @@ def simulate(
         write_record(
             folder, "simulate", scenario, ["-p", policy, "--episodes", str(episodes)], result
         )
+    write_report(Path(out))
     return result

@@ -78,6 +78,7 @@ def train(
     episodes: int | None = None,
     runtime: str = "inline",
     force: bool = False,
+    report: bool = True,
     progress: Progress = no_progress,
 ) -> dict[str, Any]:
     """Train into the folder `out` and return what `dcsim train --json` prints.
@@ -97,7 +98,7 @@ def train(
             plan = plan.model_copy(update={"trains": True})
             evaluation = evaluate(plan, runtime, progress, course.listen)
             processes = 1 if runtime == "inline" else config.site_count + 1
-            save_weights(folder / WEIGHTS_FILE, course.networks, config)
+            save_weights(folder / WEIGHTS_FILE, course.networks, scenario)
         test = evaluation.summary()
         result = {
             "agent": agent,
@@ -111,6 +112,10 @@ def train(
         tables.write_table(folder / tables.LEARNING, curve)
         tables.write_evaluation(folder, evaluation)
         write_record(folder, "train", scenario, ["--agent", agent], result)
+    if report:
+        from dcsim.study.report.page import write_report  # matplotlib is slow to import
+
+        write_report(Path(out))
     return result
 
 
@@ -148,5 +153,5 @@ def _search(plan: Plan, course: Course, folder: Path, progress: Progress) -> Eva
             }
         )
     course.networks = networks(history[-1].values)
-    save_weights(folder / WEIGHTS_FILE, course.networks, config)
+    save_weights(folder / WEIGHTS_FILE, course.networks, plan.scenario)
     return evaluate(plan.model_copy(update={"policy": str(folder)}))

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from agents import frozen, ssd
+from agents.heads import DUELING, PLAIN, RESIDUAL
 from agents.network import QNetwork
 from agents.replay import Replay
 from agents.schedule import exploration, plan_rounds
@@ -38,7 +39,7 @@ def test_a_full_part_forgets_its_oldest_and_leaves_the_others_alone():
 def test_returns_stop_where_the_chain_breaks():
     steps = Steps(
         state=np.arange(5.0)[:, None],
-        legal=np.ones((5, 1)),
+        bonus=np.zeros((5, 1)),
         action=np.zeros(5),
         reward=np.array([1, 10, 100, 1000, 10_000]),
         discount=np.array([0.5, 0.25, 0.5, 0.5, 0.5]),
@@ -100,10 +101,12 @@ def test_the_combiner_learns_after_n_episodes_and_acts_after_t_more():
     assert {(r.stage, r.combined) for r in plan_rounds(settings, two_stages=False)} == {(1, False)}
 
 
-@pytest.mark.parametrize(("sizes", "residual"), [((12, 50, 50, 2), False), ((3, 2, 3), True)])
-def test_a_packed_network_gives_the_values_of_the_module(sizes, residual):
+@pytest.mark.parametrize(
+    ("sizes", "head"), [((12, 50, 50, 2), PLAIN), ((3, 2, 3), RESIDUAL), ((2, 5, 3), DUELING)]
+)
+def test_a_packed_network_gives_the_values_of_the_module(sizes, head):
     rng = np.random.default_rng(0)
-    network, states = QNetwork(sizes, rng, residual), rng.normal(5, 3, (10, sizes[0]))
+    network, states = QNetwork(sizes, rng, head), rng.normal(5, 3, (10, sizes[0]))
     network.flat[:] = rng.normal(0, 0.3, network.flat.size)
     network.standardise(states, np.array([0, 3.0]))
     packed = frozen.pack([None, network.weights()])[1]

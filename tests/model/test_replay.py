@@ -63,3 +63,9 @@ def test_a_tables_own_priorities_are_kept(tmp_path):
 def test_a_table_of_one_moment_is_refused(tmp_path):
     with pytest.raises(UserError, match="too short"):
         replay(tmp_path, TASKS[:1])
+
+
+def test_a_stray_arrival_does_not_become_the_whole_test_part(tmp_path):
+    tasks = [(second, 60, 1, 1) for second in range(2000)] + [(10**9, 60, 1, 1)]
+    with pytest.raises(UserError, match="only 1 of its 2,001 tasks"):
+        replay(tmp_path, tasks)

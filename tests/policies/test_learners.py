@@ -88,7 +88,9 @@ def test_subspace_networks_learn_in_stage_1_and_are_frozen_in_stage_2(ssd):
 
 def test_the_combiners_weights_come_back_and_keep_changing(ssd):
     name = "weights/combiner/layers.2.weight"
-    assert [name in messages[1].arrays for messages in ssd.down] == [False] * 3 + [True] * 2
+    assert [name in messages[1].arrays for messages in ssd.down] == [False] * 3 + [True] * 2 + [
+        False
+    ]
     assert not np.array_equal(ssd.down[3][1].arrays[name], ssd.down[4][1].arrays[name])
 
 

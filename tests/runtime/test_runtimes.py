@@ -18,15 +18,18 @@ def test_processes_and_inline_simulate_the_same(policy, sites):
     assert (inline["digest"], inline["reward"]) == (processes["digest"], processes["reward"])
 
 
-@pytest.mark.parametrize("agent", ["ssd", "independent", "dqn"])
-def test_processes_and_inline_train_the_same(agent, tmp_path):
-    thesis = scenario("thesis", learning=BRIEF_LEARNING)
+@pytest.mark.parametrize(
+    ("preset", "agent"),
+    [("thesis", "ssd"), ("thesis", "independent"), ("regions", "ssd"), ("regions", "dqn")],
+)
+def test_processes_and_inline_train_the_same(preset, agent, tmp_path):
+    brief = scenario(preset, episode="1h", learning=BRIEF_LEARNING)
     inline, processes = (
-        train(thesis, agent, tmp_path / name, runtime=name) for name in ("inline", "processes")
+        train(brief, agent, tmp_path / name, runtime=name) for name in ("inline", "processes")
     )
     assert inline["digest"] == processes["digest"]
     assert inline["bytes_sent"] == processes["bytes_sent"]
-    assert simulate(thesis, str(tmp_path / "processes"))["reward"] == processes["reward"]
+    assert simulate(brief, str(tmp_path / "processes"))["reward"] == processes["reward"]
 
 
 def test_the_digest_tells_seeds_and_policies_apart():

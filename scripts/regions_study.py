@@ -1,0 +1,84 @@
+"""Print the tables of docs/results.md: `regions` under other loads and sizes, and ablations.
+
+python scripts/regions_study.py TRACE.parquet FOLDER
+"""
+
+import argparse
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import dcsim
+from dcsim.model.simulator import Simulator
+from dcsim.study.contest import hold_contests
+from dcsim.study.evaluation import no_progress
+from dcsim.study.presentation import baseline_reward, relative
+from dcsim.study.search import mean_reward, validation_batch
+from dcsim.study.statistics import estimate
+from dcsim.study.study_files import keep_runs
+from dcsim.study.workshop import Workshop
+
+WORKERS, SEEDS = os.cpu_count() or 1, 5
+POLICIES = ["overflow", "reserve", "ssd", "independent", "search"]
+PAIRS = [("ssd", "overflow"), ("ssd", "independent"), ("ssd", "reserve"), ("search", "reserve")]
+VARIANTS: dict[str, dict[str, Any]] = {
+    "preset": {},
+    "0.7 × load": {"arrivals.load": 0.42},
+    "1.5 × load": {"arrivals.load": 0.9},
+    "8 sites": {"sites.count": 8},
+}
+ABLATIONS: dict[str, dict[str, Any]] = {
+    "preset": {},
+    "no input scaling": {"learning.standardise": False},
+    "target network": {"learning.target_updates": 25},
+    "1-step returns": {"learning.return_steps": 1},
+    "8-step returns": {"learning.return_steps": 8},
+    "double Q-learning": {"learning.double_q": True},
+}
+
+
+def print_row(*cells: str) -> None:
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def variants(trace: Path, folder: Path) -> None:
+    print_row("", *(f"`{policy}` against `{baseline}`" for policy, baseline in PAIRS))
+    for index, (label, changes) in enumerate(VARIANTS.items()):
+        scenario, cells = dcsim.load_scenario("regions", trace, changes), []
+        for policy, baseline in PAIRS:
+            out = folder / f"variant-{index}"
+            result = dcsim.compare(scenario, POLICIES, baseline=baseline, workers=WORKERS, out=out)
+            row = result["policies"][POLICIES.index(policy)]
+            shares = relative([row["vs_baseline"], *row["vs_baseline_ci"]], baseline_reward(result))
+            cells.append("{} ({} to {})".format(*shares))
+        print_row(label, *cells)
+
+
+def ablations(trace: Path, folder: Path) -> None:
+    """Settings are chosen on the training days, so they are judged there, on other arrivals."""
+    scenarios = [dcsim.load_scenario("regions", trace, changes) for changes in ABLATIONS.values()]
+    contests = hold_contests(Workshop(None, WORKERS, no_progress), scenarios, ["ssd"], SEEDS, 2)
+    batch = validation_batch(Simulator(scenarios[0].with_config(seed=SEEDS)), 100)
+    rewards = {}
+    for label, scenario, entries in zip(ABLATIONS, scenarios, contests, strict=True):
+        keep_runs(folder / label, scenario, entries)
+        runs = [str(folder / label / f"ssd-{seed}") for seed in range(SEEDS)]
+        rewards[label] = np.array(
+            [mean_reward(batch, dcsim.load_policy(r, scenario)) for r in runs]
+        )
+    preset = rewards.pop("preset")
+    for label, by_seed in rewards.items():
+        change = estimate((by_seed - preset)[None], np.zeros(SEEDS))
+        shares = relative([change.mean, *change.interval], preset.mean())
+        print_row(label, "{} ({} to {})".format(*shares))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("trace", type=Path)
+    parser.add_argument("folder", type=Path)
+    arguments = parser.parse_args()
+    ablations(arguments.trace, arguments.folder)
+    variants(arguments.trace, arguments.folder)

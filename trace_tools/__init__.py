@@ -1,1 +1,4 @@
-"""Cluster traces in, per-machine CPU series in Parquet out."""
+"""Cluster traces in, per-machine CPU series and job tables out.
+
+`trace_tools.frames` has the functions that return pandas frames.
+"""

@@ -1,6 +1,7 @@
 """What a choice of machines and span holds: its figures, and its bins as a file of their own."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -46,7 +47,7 @@ def write_excerpt(
                     f"{choice.end_s:,} s: choose a longer span"
                 )
             progress(done, len(choice.machine_ids))
-            yield Machine(machine.machine_id, machine.time_s[inside], machine.cpu_pct[inside])
+            yield replace(machine, time_s=machine.time_s[inside], cpu_pct=machine.cpu_pct[inside])
 
     with atomic_output(path, force=force) as partial:
         write_series(partial, machines(), step_s=series.step_s, source=f"part of {series.source}")

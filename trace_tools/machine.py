@@ -16,6 +16,7 @@ class Machine:
     machine_id: str
     time_s: np.ndarray
     cpu_pct: np.ndarray
+    site: str = ""
 
     def stretches(self, step_s: int) -> list[tuple[int, int]]:
         """Return the (start, end) of each part of the series that lies between long holes."""
@@ -35,6 +36,7 @@ class Machine:
             mean_cpu_pct=float(self.cpu_pct.sum(dtype=np.float64)) / len(self.cpu_pct),
             covered_s=covered_bins * max(step_s, COVERAGE_BIN_S),
             stretches=self.stretches(step_s),
+            site=self.site,
         )
 
 
@@ -47,6 +49,7 @@ class Profile:
     mean_cpu_pct: float
     covered_s: int
     stretches: list[tuple[int, int]]
+    site: str = ""
 
 
 def usable_spans(stretches: list[tuple[int, int]]) -> np.ndarray:

@@ -30,12 +30,17 @@ class Series(ABC):
     @property
     @abstractmethod
     def digest(self) -> str:
-        """A hash of the step and of every machine's id and bins."""
+        """A hash of the step and of every machine's id, bins and site."""
 
     @property
     @abstractmethod
     def profiles(self) -> Mapping[str, Profile]:
         """Each machine's profile, in the order of `machine_ids`."""
+
+    @property
+    def sites(self) -> Mapping[str, str]:
+        """Every machine's site by its id, or nothing if the trace names no sites."""
+        return {}
 
     @abstractmethod
     def _read(self, machine_ids: Sequence[str]) -> Iterator[Machine]: ...
@@ -67,6 +72,8 @@ class ContentHash:
 
     def add(self, machine: Machine) -> None:
         self._hash.update(f"{len(machine.time_s)} {machine.machine_id}\n".encode())
+        if machine.site:
+            self._hash.update(f"{machine.site}\n".encode())
         self._hash.update(np.ascontiguousarray(machine.time_s, "<i8").data)
         self._hash.update(np.ascontiguousarray(machine.cpu_pct, "<f4").data)
 

@@ -7,6 +7,7 @@ without reading a bin, and loading one reads one row group.
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -24,14 +25,16 @@ ROW_GROUP_ROWS = 200_000
 # A machine with more stretches has none listed, which keeps the index small for any data.
 MAX_LISTED_STRETCHES = 256
 
-# Arrow's schema is not stored, so readers see the dictionary of ids as plain strings.
+# Arrow's schema is not stored, so readers see these dictionaries as plain strings.
+NAMES = pa.dictionary(pa.int32(), pa.string())
 SCHEMA = pa.schema(
     [
-        pa.field("machine_id", pa.dictionary(pa.int32(), pa.string()), nullable=False),
+        pa.field("machine_id", NAMES, nullable=False),
         pa.field("time_s", pa.int64(), nullable=False),
         pa.field("cpu_pct", pa.float32(), nullable=False),
     ]
 )
+SCHEMA_WITH_SITES = SCHEMA.append(pa.field("site", NAMES, nullable=False))
 
 
 @dataclass(frozen=True)
@@ -43,22 +46,25 @@ class _Header:
 
 
 def write_series(path: Path, machines: Iterable[Machine], *, step_s: int, source: str) -> None:
-    """Write machines, which come sorted by id, holding one row group in memory."""
+    """Write machines, which come sorted by id and with sites for all or none, a group at a time."""
+    groups = _row_groups(machines)
+    first = next(groups)
+    schema = SCHEMA_WITH_SITES if first[0].site else SCHEMA
     content = ContentHash(step_s)
     index: list[list[Profile]] = []
     with pq.ParquetWriter(
         path,
-        SCHEMA,
+        schema,
         store_schema=False,
         compression="snappy",
-        use_dictionary=["machine_id", "cpu_pct"],
+        use_dictionary=["machine_id", "cpu_pct", "site"],
         column_encoding={"time_s": "DELTA_BINARY_PACKED"},
         write_statistics=["machine_id"],
         write_batch_size=65_536,
         write_page_checksum=True,
     ) as writer:
-        for group in _row_groups(machines):
-            table = _table(group)
+        for group in chain([first], groups):
+            table = _table(group, schema)
             writer.write_table(table, row_group_size=len(table))
             index.append([_listed(machine.profile(step_s)) for machine in group])
             for machine in group:
@@ -86,15 +92,20 @@ def _row_groups(machines: Iterable[Machine]) -> Iterator[list[Machine]]:
         yield group
 
 
-def _table(group: list[Machine]) -> pa.Table:
-    codes = np.repeat(np.arange(len(group), dtype=np.int32), [len(m.time_s) for m in group])
-    ids = text_to_arrow([machine.machine_id for machine in group])
+def _table(group: list[Machine], schema: pa.Schema) -> pa.Table:
+    def repeated(names: list[str]) -> pa.Array:
+        each = text_to_arrow(names).dictionary_encode()
+        codes = np.repeat(to_numpy(each.indices), [len(machine.time_s) for machine in group])
+        return pa.DictionaryArray.from_arrays(to_arrow(codes), each.dictionary, safe=False)
+
     columns = [
-        pa.DictionaryArray.from_arrays(to_arrow(codes), ids, safe=False),
+        repeated([machine.machine_id for machine in group]),
         to_arrow(np.concatenate([machine.time_s for machine in group], dtype=np.int64)),
         to_arrow(np.concatenate([machine.cpu_pct for machine in group], dtype=np.float32)),
     ]
-    return pa.Table.from_arrays(columns, schema=SCHEMA)
+    if "site" in schema.names:
+        columns.append(repeated([machine.site for machine in group]))
+    return pa.Table.from_arrays(columns, schema=schema)
 
 
 def _listed(profile: Profile) -> Profile:
@@ -123,6 +134,10 @@ class SeriesFile(Series):
         return self._digest
 
     @cached_property
+    def sites(self) -> Mapping[str, str]:
+        return {one.machine_id: one.site for group in self._index for one in group if one.site}
+
+    @cached_property
     def profiles(self) -> Mapping[str, Profile]:
         profiles = {profile.machine_id: profile for group in self._index for profile in group}
         unlisted = [profile.machine_id for profile in profiles.values() if not profile.stretches]
@@ -133,7 +148,8 @@ class SeriesFile(Series):
         for machine_id in machine_ids:
             group, rows = self._places[machine_id]
             time_s, cpu_pct = read_group(group)
-            yield Machine(machine_id, time_s[rows].copy(), cpu_pct[rows].copy())
+            site = self.sites.get(machine_id, "")
+            yield Machine(machine_id, time_s[rows].copy(), cpu_pct[rows].copy(), site)
 
     def _read_group(self, group: int) -> tuple[np.ndarray, np.ndarray]:
         try:

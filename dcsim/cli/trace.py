@@ -13,7 +13,7 @@ from dcsim.cli.trace_reports import count, rows_json, rows_lines
 from trace_tools.durations import format_duration, parse_duration
 from trace_tools.errors import TraceError
 from trace_tools.jobs import options as job_options
-from trace_tools.tables.options import DATE_ORDERS, DECIMAL_MARKS, TIME_UNITS, parse_columns
+from trace_tools.tables.options import DATE_ORDERS, DECIMAL_MARKS, NONE, TIME_UNITS, parse_columns
 from trace_tools.usage import options
 
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -64,7 +64,8 @@ def trace(ctx: click.Context) -> None:
     "--columns",
     default="",
     metavar="machine=A,time=B,cpu=C",
-    help=f"Columns by name or by number from 1. machine={options.FILE_NAME}: one machine a file.",
+    help=f"Columns by name or by number from 1; also site=D. machine={options.FILE_NAME}: one "
+    "machine a file.",
 )
 @time_unit_option
 @click.option("--cpu-unit", type=_one_of(options.CPU_UNITS), help="Whether full is 100 or 1.")
@@ -111,7 +112,7 @@ def import_(
     default="",
     metavar="ROLE=A,...",
     help=f"Columns by name or by number from 1, for any of {', '.join(job_options.ROLES)}. "
-    f"ROLE={job_options.NONE} leaves one out.",
+    f"ROLE={NONE} leaves one out.",
 )
 @time_unit_option
 @click.option(

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from trace_tools.errors import TraceError
-from trace_tools.jobs.options import NONE, ROLES
+from trace_tools.jobs.options import ROLES
 from trace_tools.layouts import recognise
 from trace_tools.tables import roles
 from trace_tools.tables.dates import is_elapsed
+from trace_tools.tables.options import NONE
 from trace_tools.tables.roles import Role
 from trace_tools.tables.shape import Shape
 

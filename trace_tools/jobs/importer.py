@@ -12,8 +12,9 @@ from trace_tools.errors import TraceError
 from trace_tools.job_table import JobTable, write_parts
 from trace_tools.jobs.columns import HEADER_WORDS
 from trace_tools.jobs.merging import Merger
-from trace_tools.jobs.options import NONE, JobOptions
+from trace_tools.jobs.options import JobOptions
 from trace_tools.jobs.reading import NO_CPU, NO_END, plan_reading
+from trace_tools.tables.options import NONE
 from trace_tools.tables.reader import Tally, read_table
 from trace_tools.tables.shape import sniff
 from trace_tools.tables.sources import Source, open_all

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 from trace_tools.errors import TraceError
-from trace_tools.tables.options import TIME_UNITS, TableOptions, check_choice
+from trace_tools.tables.options import NONE, TIME_UNITS, TableOptions, check_choice
 
 ROLES = ("arrival", "start", "end", "duration", "cpu", "instances", "priority")
-NONE = "@none"  # as a role's column: read none, whatever the header suggests
 CPU_UNITS = {"cores": 1, "percent": 100, "millicores": 1_000}  # unit → how many make a core
 DURATION_UNITS = tuple(unit for unit, (_, _, at_1970) in TIME_UNITS.items() if not at_1970)
 

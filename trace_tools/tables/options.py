@@ -18,6 +18,7 @@ TIME_UNITS = {
     "d": (86_400, 1, 0),
     "spreadsheet": (86_400, 1, 25_569),
 }
+NONE = "@none"  # as a role's column: read none, whatever the header suggests
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 DECIMAL_MARKS = {"point": ".", "comma": ","}
 

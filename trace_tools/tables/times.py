@@ -90,7 +90,8 @@ def time_unit(
         fractions_of_a_day |= bool(values.min() > 0.9 * middle and np.mean(values % 1 > 0) > 0.5)
         if fractions_of_a_day or "date" in words(shape.names[column]):
             raise unclear("a spreadsheet's days: pass --time-unit s or --time-unit spreadsheet")
-    round_thousands = np.mean(values % 1_000 == 0) > 0.9 if len(values) else False
+    later = values[values != 0]
+    round_thousands = np.mean(later % 1_000 == 0) > 0.9 if len(later) else official == "ms"
     if official == "ms" and round_thousands:
         return "ms"
     # Nobody samples every 30,000 s, but some do every few hours or each week.

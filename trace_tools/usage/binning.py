@@ -29,6 +29,7 @@ class Samples:
     ids: pa.Array
     machine: np.ndarray
     values: np.ndarray
+    placements: pa.Array | None = None
 
 
 @dataclass(frozen=True)

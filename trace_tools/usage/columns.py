@@ -1,4 +1,4 @@
-"""Which columns hold the machine, the time and the CPU."""
+"""Which columns hold the machine, the time, the CPU and the site."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from trace_tools.errors import TraceError
 from trace_tools.layouts import Layout, recognise
 from trace_tools.tables import roles
+from trace_tools.tables.options import NONE
 from trace_tools.tables.roles import Role
 from trace_tools.tables.shape import Shape, words
 from trace_tools.usage.options import FILE_NAME, ROLES
@@ -21,6 +22,7 @@ ROLE_WORDS = {
         r"cores?|num|count|capacity|provisioned|[mg]hz|request\w*|limit|plan|idle|free|id|model"
         r"|temp\w*|time|seconds|millicores|freq\w*",
     ),
+    "site": Role(r"(site|dc|datacent(er|re))(id|name)?", r"cpu\w*|mem\w*|power|temp\w*|load|url"),
 }
 HEADER_WORDS = roles.header_words(ROLE_WORDS)
 EXAMPLE = "--columns machine=1,time=2,cpu=3"
@@ -34,13 +36,14 @@ class Columns:
     time: int
     cpu: int
     clock: int | None
+    site: int | None
     layout: Layout | None
 
 
 def find_columns(shape: Shape, given: Mapping[str, str]) -> Columns:
     """Take each role's column from `given`, else from the header, else from a known layout."""
     layout, shift = recognise(shape) or (None, 0)
-    complete = set(given) == set(ROLES)
+    complete = set(given) >= set(ROLES)
     if layout and not layout.columns:
         if not complete:
             cure = "use `dcsim trace jobs`" if layout.job_columns else "import machine_usage"
@@ -56,17 +59,19 @@ def find_columns(shape: Shape, given: Mapping[str, str]) -> Columns:
     if layout and layout.columns and not shape.header:
         found = {role: at + shift for role, at in zip(ROLES, layout.columns, strict=True)}
     for role, name in given.items():
-        found[role] = None if (role, name) == ("machine", FILE_NAME) else shape.find(name)
+        no_column = (role, name) in (("machine", FILE_NAME), ("site", NONE))
+        found[role] = None if no_column else shape.find(name)
     if not shape.header and not {"time", "cpu"} <= set(found):
         raise roles.unnamed(shape, EXAMPLE)
 
     clocks = [c for c in range(shape.width) if roles.holds_clock(shape, c)]
     time, cpu = (_one(shape, role, found, clocks) for role in ("time", "cpu"))
-    machine = found["machine"] if "machine" in found else _machine(shape, time, cpu, clocks)
-    if len({machine, time, cpu}) < len(ROLES):
-        raise TraceError(f"{shape.name}: machine, time and cpu must be three different columns")
+    machine = found["machine"] if "machine" in found else _machine(shape, time, cpu, clocks, found)
+    site = found["site"] if "site" in found else _site(shape, (machine, time, cpu))
+    if len({machine, time, cpu}) < len(ROLES) or site in (time, cpu):
+        raise TraceError(f"{shape.name}: machine, time, cpu and site must be different columns")
     days_only = roles.holds_days_only(shape, time)
-    return Columns(machine, time, cpu, clocks[0] if clocks and days_only else None, layout)
+    return Columns(machine, time, cpu, clocks[0] if clocks and days_only else None, site, layout)
 
 
 def _one(shape: Shape, role: str, found: Mapping[str, int | None], clocks: list[int]) -> int:
@@ -84,8 +89,17 @@ def _one(shape: Shape, role: str, found: Mapping[str, int | None], clocks: list[
     return column
 
 
-def _machine(shape: Shape, time: int, cpu: int, clocks: list[int]) -> int | None:
-    others = [c for c in range(shape.width) if c not in (time, cpu, *clocks)]
+def _site(shape: Shape, taken: tuple[int | None, ...]) -> int | None:
+    named = [column for column in ROLE_WORDS["site"].columns(shape) if column not in taken]
+    if len(named) > 1:
+        raise roles.unsettled(shape, "site", named)
+    return named[0] if named else None
+
+
+def _machine(
+    shape: Shape, time: int, cpu: int, clocks: list[int], found: Mapping[str, int | None]
+) -> int | None:
+    others = [c for c in range(shape.width) if c not in (time, cpu, *clocks, *found.values())]
     named = [column for column in ROLE_WORDS["machine"].columns(shape) if column in others]
     if len(named) > 1:
         raise roles.unsettled(shape, "machine", named)

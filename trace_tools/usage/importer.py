@@ -18,6 +18,7 @@ from trace_tools.usage.binning import Binner
 from trace_tools.usage.columns import HEADER_WORDS
 from trace_tools.usage.options import ReadOptions
 from trace_tools.usage.reading import MARKED_INVALID, NO_CPU, plan_reading
+from trace_tools.usage.sites import Sites
 
 MAX_STEP_S = 366 * 86_400
 READING_SHARE = 0.75  # of the progress bar
@@ -67,6 +68,7 @@ class _Import:
     binner: Binner
     options: ReadOptions
     report: ImportReport
+    sites: Sites = field(default_factory=Sites)
     named_by_file: dict[str, str] = field(default_factory=dict)
 
     def read(self, source: Source) -> None:
@@ -83,6 +85,8 @@ class _Import:
         rows, blocks = Tally(), chain([first], source.blocks)
         for samples in read_table(shape, blocks, reading.types, reading.convert, rows):
             self.binner.add(samples)
+            if samples.placements:
+                self.sites.add(samples.placements)
         rows.check_mostly_readable(source.name, excused=(NO_CPU, MARKED_INVALID))
         self.report.rows.add(rows)
         self.report.columns[source.name] = reading.describe(shape)
@@ -92,4 +96,4 @@ class _Import:
             self.report.machines += 1
             self.report.bins += len(machine.time_s)
             progress(self.report.machines / self.binner.machine_count)
-            yield machine
+            yield self.sites.place(machine)

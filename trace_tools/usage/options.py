@@ -8,5 +8,5 @@ CPU_UNITS = {"percent": 1, "fraction": 100}
 
 
 class ReadOptions(TableOptions):
-    roles = ROLES
+    roles = (*ROLES, "site")
     cpu_units = CPU_UNITS

@@ -15,6 +15,7 @@ from trace_tools.usage import units
 from trace_tools.usage.binning import SAMPLE, Samples
 from trace_tools.usage.columns import find_columns
 from trace_tools.usage.options import CPU_UNITS, ReadOptions
+from trace_tools.usage.sites import placements
 
 INVALID_MARKERS = (-1, 101)
 NO_CPU = "no CPU value"
@@ -31,18 +32,19 @@ class Reading:
     time: TimeField
     cpu: NumberField
     cpu_unit: str
+    site: int | None
 
     @property
     def types(self) -> dict[int, pa.DataType]:
-        machine = {} if self.machine is None else {self.machine: TEXT}
-        return machine | self.time.types | self.cpu.types
+        names = {column: TEXT for column in (self.machine, self.site) if column is not None}
+        return names | self.time.types | self.cpu.types
 
     def describe(self, shape: Shape) -> dict[str, str]:
         return {
             "machine": "the file's name" if self.machine is None else shape.label(self.machine),
             "time": self.time.describe(shape),
             "cpu": f"{shape.label(self.cpu.column)}, as {self.cpu_unit}",
-        }
+        } | ({} if self.site is None else {"site": shape.label(self.site)})
 
     def convert(self, cells: Cells) -> tuple[Samples, dict[str, np.ndarray]]:
         """Return the samples in a block, and its other rows by reason. The first reason counts."""
@@ -70,13 +72,20 @@ class Reading:
             machine, time_s, cpu = machine[good], time_s[good], cpu[good]
         values = np.empty(len(cpu), SAMPLE)
         values["time_s"], values["cpu_pct"] = time_s, cpu if scale == 1 else cpu * scale
-        return Samples(ids, machine, values), faults
+        if self.site is None:
+            return Samples(ids, machine, values), faults
+        names, site = _names(cells[self.site])
+        return Samples(ids, machine, values, placements(ids, machine, names, site[good])), faults
 
     def _machines(self, cells: Cells, rows: int) -> tuple[pa.Array, np.ndarray]:
         if self.machine is None:
             return text_to_arrow([self.file_machine]), np.zeros(rows, dtype=np.int32)
-        ids = cells[self.machine]
-        return pc.utf8_trim(ids.dictionary, ' \t"\u00a0\ufeff'), to_numpy(ids.indices)
+        return _names(cells[self.machine])
+
+
+def _names(own: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """Return a column's distinct names, and each row's position among them."""
+    return pc.utf8_trim(own.dictionary, ' \t"\u00a0\ufeff'), to_numpy(own.indices)
 
 
 def plan_reading(shape: Shape, stem: str, options: ReadOptions) -> Reading:
@@ -94,4 +103,4 @@ def plan_reading(shape: Shape, stem: str, options: ReadOptions) -> Reading:
     cpu = number_field(shape, columns.cpu, options.decimal_mark)
     cpu_unit = options.cpu_unit or units.cpu_unit(shape, columns, cpu.sample(shape))
     file_machine = stem.encode(errors="backslashreplace").decode()
-    return Reading(columns.machine, file_machine, time, cpu, cpu_unit)
+    return Reading(columns.machine, file_machine, time, cpu, cpu_unit, columns.site)

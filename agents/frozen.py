@@ -6,6 +6,7 @@ means and scales; then each layer's biases and its weights [in, out].
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 import numba
 import numpy as np
@@ -18,19 +19,30 @@ _inner = numba.njit(error_model="numpy", _nrt=False, fastmath={"contract"})
 _view = numba.njit(inline="always")  # code without reference counts can't return an array
 
 
-def pack(networks: Sequence[Mapping[str, np.ndarray] | None]) -> np.ndarray:
-    """Pack each network's weights into a row of a matrix. None gives a row that is `absent`."""
-    rows = [np.zeros(HEADER) if weights is None else _pack_one(weights) for weights in networks]
+def pack(
+    networks: Sequence[Mapping[str, np.ndarray] | None], ends: Sequence[tuple[int, int]]
+) -> np.ndarray:
+    """Pack each network into a row of a matrix. None gives a row that is `absent`.
+
+    `ends` has the inputs and outputs that each must have, since compiled code checks no bounds.
+    """
+    rows = [
+        np.zeros(HEADER) if weights is None else _pack_one(weights, size)
+        for weights, size in zip(networks, ends, strict=True)
+    ]
     packed = np.zeros((len(rows), max(map(len, rows), default=0)), np.float32)
     for target, row in zip(packed, rows, strict=True):
         target[: len(row)] = row
     return packed
 
 
-def _pack_one(weights: Mapping[str, np.ndarray]) -> np.ndarray:
+def _pack_one(weights: Mapping[str, np.ndarray], ends: tuple[int, int]) -> np.ndarray:
     count = sum(name.endswith(".bias") for name in weights)
     layers = [(weights[f"layers.{i}.bias"], weights[f"layers.{i}.weight"].T) for i in range(count)]
     sizes = [len(weights["mean"]), *(len(bias) for bias, _ in layers)]
+    shapes = [weight.shape for _, weight in layers], weights["scale"].shape
+    if shapes != (list(pairwise(sizes)), (sizes[0],)) or (sizes[0], sizes[-1]) != ends:
+        raise ValueError(f"a network of the sizes {sizes} does not go from {ends[0]} to {ends[1]}")
     header = np.zeros(HEADER)
     header[: SIZES + len(sizes)] = [count, *weights["head"], *weights["unit"], max(sizes), *sizes]
     parts = [header, np.zeros(3 * max(sizes)), weights["mean"], weights["scale"]]

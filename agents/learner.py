@@ -10,6 +10,7 @@ from agents.network import QNetwork
 from agents.replay import Replay
 from agents.schedule import Round
 from agents.settings import Settings
+from agents.state import State, under, within
 from agents.transitions import join
 from agents.update import Optimiser, Shape, update
 
@@ -61,3 +62,14 @@ class QLearner:
                 "lower the learning rate or the discount"
             )
         return loss / round_.updates
+
+    def state(self) -> State:
+        own = {"updates": np.array([self.updates]), "optimiser": np.stack(self.optimiser)}
+        return own | under("network", self.network.weights()) | under("replay", self.replay.state())
+
+    def restore(self, state: State) -> None:
+        self.updates = int(state["updates"][0])
+        self.network.load(within("network", state))
+        self.replay.restore(within("replay", state))
+        for vector, saved in zip(self.optimiser, state["optimiser"], strict=True):
+            vector[:] = saved

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from agents.state import State, under
 from agents.transitions import Transitions, empty_transitions
 
 
@@ -20,6 +21,8 @@ class Replay:
         self.data = empty_transitions(len(shares) * capacity, inputs, actions)
 
     def add(self, batch: Transitions, part: int = 0) -> None:
+        if not np.all((batch.action >= 0) & (batch.action < self.data.next_bonus.shape[1])):
+            raise ValueError("a transition has an action that the network does not")
         kept = batch.take(slice(-self.capacity, None))
         rows = part * self.capacity + (self.added[part] + np.arange(kept.size)) % self.capacity
         for column, values in zip(self.data, kept, strict=True):
@@ -41,3 +44,15 @@ class Replay:
             if added
         ]
         return np.hstack(rows)
+
+    def state(self) -> State:
+        state = {"added": self.added}
+        for part in range(len(self.shares)):
+            state |= under(str(part), self.held(part)._asdict())
+        return state
+
+    def restore(self, state: State) -> None:
+        self.added[:] = state["added"]
+        for part in range(len(self.shares)):
+            for name, column in self.held(part)._asdict().items():
+                column[:] = state[f"{part}/{name}"]

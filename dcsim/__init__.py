@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from dcsim.model.scenario import load_scenario as load_scenario
     from dcsim.policies.catalogue import load_policy as load_policy
     from dcsim.study.comparison import compare as compare
+    from dcsim.study.resuming import resume as resume
     from dcsim.study.simulation import simulate as simulate
     from dcsim.study.training import train as train
     from dcsim.study.tuning import tune as tune
@@ -26,6 +27,7 @@ _HOMES = {
     "compare": "study.comparison",
     "load_policy": "policies.catalogue",
     "load_scenario": "model.scenario",
+    "resume": "study.resuming",
     "simulate": "study.simulation",
     "train": "study.training",
     "tune": "study.tuning",
@@ -46,3 +48,5 @@ for _preset in ("thesis", "regions"):
         vector_entry_point="dcsim.envs.vector:DataCenterVectorEnv",
         kwargs={"config": _preset},
     )
+for _grid in ("RoomMaze", "TwoGoals", "FourRooms"):
+    gymnasium.register(f"{_grid}-v0", entry_point=f"dcsim.envs.gridworlds:{_grid}")

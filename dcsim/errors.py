@@ -12,4 +12,8 @@ class RunError(RuntimeError):
     """A run broke off. The message names the process and what happened to it."""
 
 
+class LostError(RunError):
+    """A process died, hangs or can't be reached. Starting it again may be all that it takes."""
+
+
 EXPECTED = (UserError, RunError, TraceError, DivergedError, OSError)

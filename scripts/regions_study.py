@@ -35,7 +35,7 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "target network": {"learning.target_updates": 25},
     "1-step returns": {"learning.return_steps": 1},
     "8-step returns": {"learning.return_steps": 8},
-    "double Q-learning": {"learning.double_q": True},
+    "target network and double Q": {"learning.target_updates": 25, "learning.double_q": True},
 }
 
 

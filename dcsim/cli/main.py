@@ -1,33 +1,69 @@
 """The `dcsim` command. Commands import what they need when they run, so that help is quick."""
 
+import logging
+import signal
 from typing import Any
 
 import click
 
 from dcsim.cli.demo import demo
+from dcsim.cli.hosts import combiner, keys, site
+from dcsim.cli.output import note
 from dcsim.cli.report import report
-from dcsim.cli.runs import compare, init, simulate, train, tune
+from dcsim.cli.runs import compare, init, resume, simulate, train, tune
 from dcsim.cli.trace import trace
 from dcsim.cli.trace_info import info
 from dcsim.errors import EXPECTED
 
 
 class Commands(click.Group):
-    """A group that reports expected failures as one message."""
+    """A group that reports expected failures as one message, and stops on SIGTERM as on Ctrl-C."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        logger, handler = logging.getLogger("dcsim"), Notes()
+        logger.setLevel(logging.INFO)
+        logger.addHandler(handler)
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly on this one
+        except KeyboardInterrupt as interruption:
+            note(" ".join(["Stopped.", *getattr(interruption, "__notes__", ())]))
+            ctx.exit(130)
         except EXPECTED as error:
-            raise click.ClickException(str(error)) from error
+            lines = [str(error), *getattr(error, "__notes__", ())]
+            raise click.ClickException("\n".join(lines).rstrip()) from error
+        finally:
+            logger.removeHandler(handler)
+            signal.signal(signal.SIGTERM, previous)
+
+
+class Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(record.getMessage())
 
 
 trace.add_command(info)
 
 
-@click.group(cls=Commands, commands=[demo, trace, init, simulate, train, tune, compare, report])
+@click.group(
+    cls=Commands,
+    commands=[
+        demo,
+        trace,
+        init,
+        simulate,
+        train,
+        resume,
+        tune,
+        compare,
+        combiner,
+        site,
+        keys,
+        report,
+    ],
+)
 @click.version_option(package_name="dcsim")
 def main() -> None:
     """Simulate data-center workload on real traces and compare allocation policies."""

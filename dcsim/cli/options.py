@@ -2,26 +2,43 @@
 
 import functools
 import os
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import click
 
 from dcsim.cli.output import note
+from dcsim.cli.trace import Duration
+from dcsim.errors import RunError
 
 Command = Callable[..., None]
 
 MAX_EPISODES = 1_000_000
 EPISODE_COUNT = click.IntRange(1, MAX_EPISODES)
 FOLDER = click.Path(file_okay=False, path_type=Path)
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
+trace_option = click.option(
+    "--trace",
+    type=FILE,
+    help="A series from `dcsim trace import`.  [default: the built-in synthetic trace]",
+)
+engine_option = click.option(
+    "--engine",
+    type=click.Choice(["local", "ray"], case_sensitive=False),
+    default="local",
+    show_default=True,
+    help="This machine's cores, or a Ray cluster. The result is the same.",
+)
 runtime_option = click.option(
     "--runtime",
-    type=click.Choice(["processes", "inline"], case_sensitive=False),
+    type=click.Choice(["processes", "inline", "ray"], case_sensitive=False),
     default="processes",
     show_default=True,
-    help="One process a site, or all in this one. The result is the same.",
+    help="One process a site, all in this one, or on Ray. The result is the same.",
 )
 
 
@@ -34,26 +51,64 @@ def given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def takes_scenario(command: Command) -> Command:
-    """Add CONFIG, --trace, --set and --seed, and pass the command the scenario that they make."""
+def takes_config(command: Command) -> Command:
+    """Add CONFIG, --set and --seed, and pass the command the config that they make."""
 
     @click.argument("config")
-    @click.option(
-        "--trace",
-        type=click.Path(dir_okay=False, exists=True, path_type=Path),
-        help="A series from `dcsim trace import`.  [default: the built-in synthetic trace]",
-    )
     @click.option("--set", "changes", multiple=True, metavar="KEY=VALUE", help="Override a key.")
     @click.option("--seed", type=click.IntRange(0), help="Override the config's seed.")
     @functools.wraps(command)
-    def run(
-        config: str, trace: Path | None, changes: tuple[str, ...], seed: int | None, **options: Any
-    ) -> None:
-        from dcsim.model.config_file import parse_overrides
-        from dcsim.model.scenario import load_scenario
+    def run(config: str, changes: tuple[str, ...], seed: int | None, **options: Any) -> None:
+        from dcsim.model.config_file import load_config, parse_overrides
 
-        scenario = load_scenario(config, trace, parse_overrides(changes) | given(seed=seed))
+        command(load_config(config, parse_overrides(changes) | given(seed=seed)), **options)
+
+    return run
+
+
+def takes_scenario(command: Command) -> Command:
+    """Add --trace as well, and pass the command the scenario."""
+
+    @takes_config
+    @trace_option
+    @functools.wraps(command)
+    def run(config: Any, trace: Path | None, **options: Any) -> None:
+        from dcsim.model.scenario import resolve
+
+        scenario = resolve(config, trace)
         note(" ".join(scenario.notes()))
         command(scenario, **options)
 
     return run
+
+
+def takes_care(command: Command) -> Command:
+    """Add the options that look after a run, and pass them as `care`."""
+
+    @click.option("--checkpoint-every", type=Duration(), help="While training.  [default: 15s]")
+    @click.option("--silence", type=Duration(), help="Until a peer counts as lost.  [default: 30s]")
+    @click.option("--stall", type=Duration(), help="Until one step counts as hung.  [default: 10m]")
+    @functools.wraps(command)
+    def run(*arguments: Any, checkpoint_every: int, silence: int, stall: int, **rest: Any) -> None:
+        from dcsim.runtime.plan import Care
+
+        limits = given(checkpoint_every_s=checkpoint_every, silence_s=silence, stall_s=stall)
+        if min(limits.values(), default=0) < 0 or 0 in (silence, stall):
+            raise click.UsageError("--checkpoint-every, --silence and --stall must be positive")
+        command(*arguments, care=Care(**limits), **rest)
+
+    return run
+
+
+@contextmanager
+def resumable(out: Path | None, advice: str | None = None) -> Iterator[None]:
+    """Say how to carry on when a run breaks off and has left something to carry on from."""
+    try:
+        yield
+    except (KeyboardInterrupt, RunError, OSError) as error:
+        from dcsim.study.folder import UNFINISHED
+
+        if out is None or (out / UNFINISHED).exists():
+            resume = out and f"Carry on with: dcsim resume {shlex.quote(str(out))}"
+            error.add_note(advice or resume or "")
+        raise

@@ -8,9 +8,13 @@ import click
 from dcsim.cli import summaries
 from dcsim.cli.options import (
     EPISODE_COUNT,
+    FILE,
     FOLDER,
+    engine_option,
     given,
+    resumable,
     runtime_option,
+    takes_care,
     takes_scenario,
     usable_cores,
 )
@@ -18,6 +22,7 @@ from dcsim.cli.output import force_option, json_option, print_json, progress_bar
 
 if TYPE_CHECKING:
     from dcsim.model.scenario import Scenario
+    from dcsim.runtime.plan import Care
 
 
 @click.command()
@@ -38,6 +43,7 @@ def init(preset: str) -> None:
 @click.option("--episodes", type=EPISODE_COUNT, help="How many to play.  [default: 20]")
 @click.option("--decisions", is_flag=True, help="With -o, also store every job and its fate.")
 @runtime_option
+@takes_care
 @force_option
 @json_option
 def simulate(
@@ -47,6 +53,7 @@ def simulate(
     episodes: int | None,
     decisions: bool,
     runtime: str,
+    care: "Care",
     force: bool,
     as_json: bool,
 ) -> None:
@@ -57,7 +64,7 @@ def simulate(
         options = given(
             episodes=episodes, runtime=runtime, out=out, decisions=decisions, force=force
         )
-        result = simulation.simulate(scenario, policy, progress=progress, **options)
+        result = simulation.simulate(scenario, policy, care=care, progress=progress, **options)
     (print_json if as_json else summaries.print_simulation)(result)
 
 
@@ -67,6 +74,7 @@ def simulate(
 @click.option("-o", "--out", type=FOLDER, required=True, help="The run's folder.")
 @click.option("--episodes", type=EPISODE_COUNT, help="Stretch or shrink the plan to this many.")
 @runtime_option
+@takes_care
 @force_option
 @json_option
 def train(
@@ -75,15 +83,23 @@ def train(
     out: Path,
     episodes: int | None,
     runtime: str,
+    care: "Care",
     force: bool,
     as_json: bool,
 ) -> None:
     """Train a learner on CONFIG, a TOML file or a preset."""
     from dcsim.study import training
 
-    with progress_bar(f"Training {agent}") as progress:
+    with resumable(out), progress_bar(f"Training {agent}") as progress:
         result = training.train(
-            scenario, agent, out, episodes=episodes, runtime=runtime, force=force, progress=progress
+            scenario,
+            agent,
+            out,
+            episodes=episodes,
+            runtime=runtime,
+            care=care,
+            force=force,
+            progress=progress,
         )
     (print_json if as_json else summaries.print_training)(result)
 
@@ -103,6 +119,7 @@ def train(
 @click.option(
     "--baseline", help="What differences are taken from.  [default: reserve, or the first]"
 )
+@engine_option
 @force_option
 @json_option
 def compare(
@@ -112,16 +129,17 @@ def compare(
     episodes: int | None,
     seeds: int | None,
     baseline: str | None,
+    engine: str,
     force: bool,
     as_json: bool,
 ) -> None:
     """Compare policies on the same held-out episodes of CONFIG, a TOML file or a preset."""
     from dcsim.study import comparison
 
-    with progress_bar("Comparing") as progress:
+    with resumable(out), progress_bar("Comparing") as progress:
         options = given(episodes=episodes, seeds=seeds, baseline=baseline, out=out, force=force)
         result = comparison.compare(
-            scenario, policies, workers=usable_cores(), progress=progress, **options
+            scenario, policies, workers=usable_cores(), engine=engine, progress=progress, **options
         )
     (print_json if as_json else summaries.print_comparison)(result)
 
@@ -137,3 +155,16 @@ def tune(scenario: "Scenario", policy: str, as_json: bool) -> None:
     with progress_bar(f"Tuning {policy}") as progress:
         result = tuning.tune(scenario, policy, progress=progress)
     (print_json if as_json else summaries.print_tuning)(result)
+
+
+@click.command()
+@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--trace", type=FILE, help="Where the run's trace is now, if it has moved.")
+@json_option
+def resume(folder: Path, trace: Path | None, as_json: bool) -> None:
+    """Carry on with the run or study in FOLDER, to the result it would have had."""
+    from dcsim.study import resuming
+
+    with resumable(folder), progress_bar("Resuming") as progress:
+        kind, result = resuming.resume(folder, trace=trace, progress=progress)
+    (print_json if as_json else summaries.BY_KIND[kind])(result)

@@ -48,3 +48,6 @@ def print_comparison(result: Result) -> None:
         print_table(table.header, table.rows)
         click.echo(click.wrap_text(table.caption, width=100) + "\n")
     click.secho(result["verdict"], bold=True)
+
+
+BY_KIND = {"simulate": print_simulation, "train": print_training, "compare": print_comparison}

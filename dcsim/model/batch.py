@@ -10,7 +10,7 @@ from dcsim.errors import RunError
 from dcsim.model import accounting, driving
 from dcsim.model.compiled import callback
 from dcsim.model.observation import Observation
-from dcsim.model.records import JOB, JOBS, NONE, OFFLOADS, POSTED, REPORT, RULE, World
+from dcsim.model.records import JOB, JOBS, NONE, OFFLOADS, OUTCOMES, POSTED, REPORT, RULE, World
 
 RAW_JOB = np.dtype((np.void, JOB.itemsize))  # numpy copies these far faster than records
 RESULT_FIELDS = ["machine", "outcome", "served", "reward"]
@@ -157,6 +157,8 @@ class Batch:
 
     def record_outcomes(self, settled: np.ndarray) -> None:
         """Take in what became of this world's offloads."""
+        if not np.isin(settled["outcome"], range(len(OUTCOMES))).all():
+            raise RunError("a peer sent an outcome that no job can have")
         rows = self.world.lanes["first_job"][settled["episode"], settled["origin"]]
         for name in RESULT_FIELDS:
             self.own_jobs[name][rows + settled["index"]] = settled[name]

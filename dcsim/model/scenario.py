@@ -1,7 +1,8 @@
 """A config resolved against a trace: which machines stand where, and which time is held out."""
 
+import hashlib
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
@@ -35,6 +36,13 @@ class Scenario(BaseModel):
     train_s: Span
     test_s: Span
     table_digest: str | None = None  # of the job table, where one is replayed
+    hosted: bool = False  # whether each site has its own trace on its own host
+
+    @property
+    def fingerprint(self) -> str:
+        """Hash all that bears on a result, which is not where the files are."""
+        paths: dict[str, Any] = {"trace": True, "config": {"arrivals": {"table"}}}
+        return hashlib.sha256(self.model_dump_json(exclude=paths).encode()).hexdigest()
 
     @property
     def arrivals(self) -> Arrivals:
@@ -58,17 +66,24 @@ class Scenario(BaseModel):
         return self.model_copy(update={"config": self.config.model_copy(update=changes)})
 
     def open_series(self) -> Series:
-        series = _open(self.trace)
+        series = open_trace(self.trace)
         if series.digest != self.trace_digest:
             raise UserError(f"{self.trace or 'the built-in trace'} has changed since the run began")
         return series
+
+    def check_data(self) -> None:
+        """Raise if the trace or the job table is no longer the one that this was made from."""
+        self.open_series()
+        _arrivals.cache_clear()
+        assert self.arrivals
 
     def notes(self) -> list[str]:
         """Say what was taken from the trace."""
         ids = [machine for site in self.machine_ids for machine in site]
         source = self.trace or "the built-in synthetic trace (pass --trace for a real one)"
+        source = "each site's own trace" if self.hosted else source
         notes = [f"{len(self.machine_ids)} sites with {len(ids)} machines from {source}."]
-        if len(set(ids)) < len(ids):
+        if len(set(ids)) < len(ids) and not self.hosted:
             notes.append(f"{len(set(ids))} machines of the trace stand in for these {len(ids)}.")
         if self.train_s == self.test_s:
             start_s, end_s = self.train_s
@@ -108,8 +123,7 @@ def load_scenario(
 
 def resolve(config: Config, trace: str | Path | None = None) -> Scenario:
     """Choose machines and spans from a series file, or from the built-in trace."""
-    path = None if trace is None else str(Path(trace).absolute())
-    series = _open(path)
+    series = open_trace(trace)
     sites = cycle(config.sites.machines, config.site_count)
     named = list(dict.fromkeys(m for site in sites if not isinstance(site, int) for m in site))
     choice = choose(
@@ -120,25 +134,8 @@ def resolve(config: Config, trace: str | Path | None = None) -> Scenario:
         start_s=config.trace.start_s,
     )
     pool = itertools.cycle(choice.machine_ids[len(named) :] or named)
-    train_s, test_s = _split(config, (choice.start_s, choice.end_s))
-    table_digest = None
-    if isinstance(config.arrivals, Replay):
-        table = str(Path(config.arrivals.table).absolute())
-        config, table_digest = (
-            override(config, {"arrivals.table": table}),
-            JobTable.open(table).digest,
-        )
-    scenario = Scenario(
-        config=config,
-        trace=path,
-        trace_digest=series.digest,
-        machine_ids=tuple(
-            tuple(itertools.islice(pool, site)) if isinstance(site, int) else site for site in sites
-        ),
-        train_s=train_s,
-        test_s=test_s,
-        table_digest=table_digest,
-    )
+    machines = [list(itertools.islice(pool, s)) if isinstance(s, int) else s for s in sites]
+    scenario = assemble(config, trace, series.digest, machines, (choice.start_s, choice.end_s))
     if (jobs := scenario.arrivals.per_episode) > MAX_JOBS:
         raise UserError(
             f"an episode would have about {jobs:,.0f} jobs, and the limit is {MAX_JOBS:,}: "
@@ -147,7 +144,32 @@ def resolve(config: Config, trace: str | Path | None = None) -> Scenario:
     return scenario
 
 
-def _open(trace: str | None) -> Series:
+def assemble(
+    config: Config,
+    trace: str | Path | None,
+    trace_digest: str,
+    machine_ids: Sequence[Sequence[str]],
+    span_s: Span,
+) -> Scenario:
+    """Make the scenario for machines and a span that have been chosen."""
+    table_digest = None
+    if isinstance(config.arrivals, Replay):
+        table = str(Path(config.arrivals.table).absolute())
+        config = override(config, {"arrivals.table": table})
+        table_digest = JobTable.open(table).digest
+    train_s, test_s = _split(config, span_s)
+    return Scenario(
+        config=config,
+        trace=None if trace is None else str(Path(trace).absolute()),
+        trace_digest=trace_digest,
+        machine_ids=tuple(map(tuple, machine_ids)),
+        train_s=train_s,
+        test_s=test_s,
+        table_digest=table_digest,
+    )
+
+
+def open_trace(trace: str | Path | None) -> Series:
     return builtin_series() if trace is None else Series.open(trace)
 
 

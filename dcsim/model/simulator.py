@@ -30,7 +30,7 @@ class Simulator:
         self.filled_shares: dict[Span, float] = {}
         self._site_table = layout.site_table(config, self.sites if config.holds else everyone)
         self._links = layout.link_table(config)
-        self._window = layout.window_ticks(config)
+        self.window = layout.window_ticks(config)
         self._rules = layout.rule_record(config, self.sites, scenario.train_s[0])
         self._spare: dict[Span, np.ndarray] = {}
 
@@ -66,6 +66,8 @@ class Simulator:
         purpose, count, hosted = episodes[0].purpose, len(episodes), len(self.sites)
         spare = self.spare(purpose) if spare is None else spare
         sites, machines = self.config.site_count, spare.shape[1]
+        if not len(spare) or machines != self._site_table["end_machine"][-1]:
+            raise ValueError(f"a background of shape {spare.shape} does not fit these sites")
         rules = self._rules.copy()
         rules["keeps_views"] = keep_views
 
@@ -74,7 +76,7 @@ class Simulator:
         jobs = self._draw(episodes, clocks, lanes)
 
         longest = min(self.arrivals.extremes.duration, rules["end_tick"])
-        lag = self._links["delay"].max() + self._window if rules["holds"] else 0
+        lag = self._links["delay"].max() + self.window if rules["holds"] else 0
         views, alone = len(jobs) if keep_views else count, hosted < sites
         world = World(
             rules=rules,
@@ -93,7 +95,7 @@ class Simulator:
             ),
             jobs=jobs,
             offloads=np.zeros(len(jobs) * alone, records.JOB),
-            posted=np.zeros(count * self._window * alone, records.REPORT),
+            posted=np.zeros(count * self.window * alone, records.REPORT),
             log=np.zeros((count, hosted, self.config.ticks * keep_log), records.TICK),
             job_views=np.zeros(views, records.JOB_VIEW),
             site_views=np.zeros((views, sites), records.SITE_VIEW),

@@ -8,10 +8,10 @@ import numpy as np
 from agents.frozen import absent, evaluate, inputs, pack
 from dcsim.model.batch import Rule
 from dcsim.model.config import Config
-from dcsim.model.features import write_features
+from dcsim.model.features import feature_count, write_features
 from dcsim.policies.exploring import allowed, explore
-from dcsim.policies.scoring import best_score
-from dcsim.policies.valuing import LOCAL, best_advantage
+from dcsim.policies.scoring import WEIGHTS, best_score
+from dcsim.policies.valuing import LOCAL, OFFLOAD_INPUTS, SITE_INPUTS, best_advantage
 
 Array = np.ndarray
 Networks = Mapping[str, Mapping[str, Array]]  # each network's weights, by its name
@@ -48,8 +48,12 @@ def learned_rule(
 ) -> Rule:
     """Act ε-greedily on these networks. `at_home` keeps held jobs from being offloaded."""
     if SEARCH in networks:
-        return Rule(best_score, networks[SEARCH]["weights"])
+        return Rule(best_score, networks[SEARCH]["weights"].reshape(len(WEIGHTS)))
     names = [CENTRAL] if CENTRAL in networks else list(map(site_name, range(config.site_count)))
-    packed = pack([networks.get(name) for name in (*names, COMBINER)])
-    function = best_advantage if config.holds and CENTRAL not in networks else best_value
+    if config.holds and CENTRAL not in networks:
+        function, ends, combiner = best_advantage, (SITE_INPUTS, 2), (OFFLOAD_INPUTS, 1)
+    else:
+        function, ends = best_value, (feature_count(config), config.actions)
+        combiner = (config.actions, config.actions)
+    packed = pack([networks.get(n) for n in (*names, COMBINER)], [ends] * len(names) + [combiner])
     return Rule(function, np.array([epsilon, at_home], np.float32), packed)

@@ -21,7 +21,7 @@ Emit = Callable[[Message], None]  # to whoever started the run
 
 class Hub:
     def __init__(self, plan: Plan, ask: Ask, emit: Emit) -> None:
-        self.scenario, self.emit, self._ask = plan.scenario, emit, ask
+        self.scenario, self.emit, self.ask_uncounted = plan.scenario, emit, ask
         config = plan.scenario.config
         self.sites = config.site_count
         self.traffic = Traffic()
@@ -32,7 +32,7 @@ class Hub:
         self._next_progress = 0.0
 
     def ask(self, messages: list[Message]) -> list[Message]:
-        replies = self._ask(messages)
+        replies = self.ask_uncounted(messages)
         self.traffic.count(messages + replies)
         return replies
 
@@ -55,7 +55,7 @@ class Hub:
         inboxes: list[dict[str, np.ndarray]] = [{}] * self.sites
         for start in range(0, self.end_tick, self.window):
             until = min(start + self.window, self.end_tick)
-            replies = self.ask([Message("window", {"until": until}, inbox) for inbox in inboxes])
+            replies = self.ask([Message("window", arrays=inbox) for inbox in inboxes])
             inboxes = [mail._asdict() for mail in route([Mail(**r.arrays) for r in replies])]
             self._show_progress(counted * until / self.end_tick)
         self.episodes_done += counted

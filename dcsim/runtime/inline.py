@@ -21,7 +21,7 @@ def limited_threads(plan: Plan) -> AbstractContextManager[None]:
     return one_thread()
 
 
-def run_inline(plan: Plan, emit: Emit) -> None:
+def run(plan: Plan, emit: Emit) -> None:
     policy = None if plan.trains else load_policy(plan.policy, plan.scenario)
     if isinstance(policy, Rule):
         _run_in_one_world(plan, policy, emit)

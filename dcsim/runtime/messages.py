@@ -58,7 +58,7 @@ def encode(message: Message) -> bytes:
     return msgspec.msgpack.encode((message.subject, message.values, arrays))
 
 
-def decode(data: bytes) -> Message:
+def decode(data: bytes, sender: str = "a peer") -> Message:
     try:
         subject, values, arrays = _decoder.decode(data)
         return Message(
@@ -70,4 +70,4 @@ def decode(data: bytes) -> Message:
             },
         )
     except (msgspec.DecodeError, KeyError, ValueError, RecursionError, OverflowError) as error:
-        raise RunError(f"a malformed message arrived ({type(error).__name__}: {error})") from None
+        raise RunError(f"{sender} sent a malformed message: {str(error)[:200]}") from None

@@ -1,15 +1,26 @@
 """What a run is to do. Every process of the run gets the same plan."""
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from dcsim.model import layout
 from dcsim.model.arrivals import Episode
-from dcsim.model.records import JOB
+from dcsim.model.records import JOB, SITE_VIEW
 from dcsim.model.scenario import Scenario
 from dcsim.model.streams import Purpose
 
 BATCH_BYTES = 200_000_000
 MAX_BATCH_EPISODES = 256
+
+
+class Care(BaseModel):
+    """How a run is looked after. None of this has a bearing on its result."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    checkpoint_every_s: float = Field(15, ge=0)
+    silence_s: float = Field(30, gt=0)  # without even a heartbeat: the process or its link is gone
+    stall_s: float = Field(600, gt=0)  # on one message, and 20 times any before it: it hangs
+    restarts: int = Field(5, ge=0)
 
 
 class Plan(BaseModel):
@@ -22,18 +33,25 @@ class Plan(BaseModel):
     episodes: int
     trains: bool = False
     keeps_log: bool = False  # whether the results have every tick and every job
+    checkpoints: str | None = None  # the folder
+    care: Care = Care()
+
+    def episode_bytes(self, learning: bool = False) -> float:
+        """Estimate the memory that all sites together need for one episode of a batch."""
+        config, arrivals = self.scenario.config, self.scenario.arrivals
+        machines, sites = sum(config.machine_counts), config.site_count
+        endings = 2 * min(arrivals.extremes.duration, layout.end_tick(config)) * machines
+        job_bytes = 3 * JOB.itemsize
+        if learning:  # what each job's site saw, twice over while the learner reads it
+            job_bytes += 3 * (SITE_VIEW.itemsize * sites + 4 * machines * (not config.holds))
+        log_bytes = 100 * (self.keeps_log or learning) * config.ticks * sites
+        return arrivals.per_episode * job_bytes + 4 * endings + log_bytes
+
+    def batch_episodes(self, most: int = MAX_BATCH_EPISODES) -> int:
+        """This follows from the config alone: a user's policy may notice the size of a batch."""
+        return max(1, min(most, self.episodes, int(BATCH_BYTES / self.episode_bytes())))
 
     def test_batches(self, most: int = MAX_BATCH_EPISODES) -> list[list[Episode]]:
-        """Divide the held-out episodes into batches, whose size follows from the config alone."""
-        config = self.scenario.config
-        arrivals = self.scenario.arrivals
-        endings = (
-            2
-            * min(arrivals.extremes.duration, layout.end_tick(config))
-            * sum(config.machine_counts)
-        )
-        episode_bytes = 3 * arrivals.per_episode * JOB.itemsize + 4 * endings
-        episode_bytes += 100 * self.keeps_log * config.ticks * config.site_count
-        size = max(1, min(most, int(BATCH_BYTES / episode_bytes)))
-        episodes = [Episode(config.seed, Purpose.TEST, number) for number in range(self.episodes)]
+        size, seed = self.batch_episodes(most), self.scenario.config.seed
+        episodes = [Episode(seed, Purpose.TEST, number) for number in range(self.episodes)]
         return [episodes[first : first + size] for first in range(0, self.episodes, size)]

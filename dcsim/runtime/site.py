@@ -8,6 +8,7 @@ from dcsim.model.simulator import Simulator
 from dcsim.model.streams import Purpose
 from dcsim.policies.catalogue import load_policy
 from dcsim.policies.trained import unflatten
+from dcsim.runtime.checkpoints import Checkpoints
 from dcsim.runtime.messages import Message
 from dcsim.runtime.plan import Plan
 from dcsim.runtime.stopwatch import Stopwatch
@@ -56,7 +57,7 @@ class SiteWorker:
         ]
         self.round = message.values["round"]
         self.everyones_spare = message.arrays.get("reports/spare", self.everyones_spare)
-        learns = self.round is not None
+        self.tick, learns = 0, self.round is not None
         self.batch = self.simulator.start(
             episodes,
             self.everyones_spare,
@@ -71,7 +72,8 @@ class SiteWorker:
     def run_window(self, message: Message) -> Message:
         if message.arrays:
             self.batch.deliver(Mail(**message.arrays))
-        self.batch.run(self.policy, message.values["until"])
+        self.tick = min(self.tick + self.simulator.window, self.batch.end_tick)
+        self.batch.run(self.policy, self.tick)
         return Message("mail", arrays=self.batch.take_mail()._asdict())
 
     def settle(self, message: Message) -> Message:
@@ -91,8 +93,27 @@ class SiteWorker:
             values |= {"loss": lesson.loss, "updates": lesson.updates}
         return Message("results", values | {"seconds": self.stopwatch.take()}, arrays)
 
+    @property
+    def checkpoints(self) -> Checkpoints:
+        return Checkpoints(self.plan, f"site{self.site}")
+
+    def list_saved(self, message: Message) -> Message:
+        return Message("saved", {"rounds": self.checkpoints.whole_rounds()})
+
+    def save(self, message: Message) -> Message:
+        rounds, keep = message.values["rounds"], message.values["keep"]
+        self.checkpoints.save(rounds, self.student.state(), {}, keep)
+        return Message("ready")
+
+    def restore(self, message: Message) -> Message:
+        self.student.restore(self.checkpoints.load(message.values["rounds"])[0])
+        return Message("ready")
+
 
 HANDLERS = {
+    "list": SiteWorker.list_saved,
+    "save": SiteWorker.save,
+    "restore": SiteWorker.restore,
     "report": SiteWorker.report_span,
     "begin": SiteWorker.begin,
     "window": SiteWorker.run_window,

@@ -1,11 +1,13 @@
 """The learning side of a site."""
 
 from agents.network import Weights
+from agents.state import State, restore_all, state_of
 from dcsim.model.batch import Batch, Rule
 from dcsim.model.config import Config
 from dcsim.policies.acting import COMBINER, learned_rule
 from dcsim.policies.learners import table
 from dcsim.policies.learners.halves import Lesson
+from dcsim.policies.trained import flatten, unflatten
 
 
 class Student:
@@ -36,3 +38,10 @@ class Student:
         lesson = self.half.learn(self.rounds[index], batch)
         self.networks |= lesson.networks
         return lesson
+
+    def state(self) -> State:
+        return state_of(self.half.memory) | flatten(self.networks, "weights/")
+
+    def restore(self, state: State) -> None:
+        restore_all(self.half.memory, state)
+        self.networks = dict(unflatten(state, "weights/"))

@@ -6,6 +6,7 @@ import numpy as np
 
 from agents.network import Weights
 from agents.schedule import Round
+from agents.state import restore_all, state_of
 from dcsim.model import accounting
 from dcsim.model.arrivals import Episode
 from dcsim.model.streams import Purpose
@@ -13,9 +14,12 @@ from dcsim.policies.acting import Networks, site_name
 from dcsim.policies.learners import table
 from dcsim.policies.learners.halves import Arrays, Lesson
 from dcsim.policies.trained import flatten, unflatten
+from dcsim.runtime.checkpoints import Checkpoints
 from dcsim.runtime.combiner import Hub, merged_results, site_seconds
-from dcsim.runtime.messages import Message
+from dcsim.runtime.messages import Message, Traffic
 from dcsim.runtime.plan import Plan
+
+KEPT_CHECKPOINTS = 2  # besides the one being written
 
 
 class Teacher:
@@ -27,19 +31,62 @@ class Teacher:
         self.validation = [Episode(self.config.seed, Purpose.VALIDATE, n) for n in numbers]
         self.networks: dict[str, Weights] = {}
         self.news: dict[str, Weights] = {}  # networks that changed since the sites last heard
+        self.history: list[dict[str, object]] = []
+        self.checkpoints = Checkpoints(plan, "combiner") if plan.checkpoints else None
+        self.saved: list[int] = []  # the rounds of the latest whole checkpoints
+        self.every_s = plan.care.checkpoint_every_s
 
     def train(self) -> None:
         """Run every round, and leave the final networks with the sites.
 
         A round's validation reward is that of the policy before the round's learning.
         """
-        for round_ in self.rounds:
-            self.hub.emit(Message("round", self._run(round_)))
+        if self.checkpoints:
+            self._restore(self.checkpoints)
+        saved_at = perf_counter()
+        for round_ in self.rounds[len(self.history) :]:
+            self.history.append(self._run(round_))
+            if self.checkpoints and perf_counter() - saved_at >= self.every_s:
+                self._save(self.checkpoints)
+                saved_at = perf_counter()
         replies = self.hub.play(self.validation, 0, briefings=self._briefings())
         reward = merged_results(replies)["results/tallies"]["reward"].sum(axis=1).mean()
-        last = {"episode": round_.episodes.stop, "stage": round_.stage, "episodes": 0, "seconds": 0}
-        self.hub.emit(Message("round", last | {"validation_reward": float(reward)}))
-        self.hub.emit(Message("weights", arrays=flatten(self.networks)))
+        last = {"episode": self.config.learning.episodes, "stage": self.rounds[-1].stage}
+        last |= {"episodes": 0, "seconds": 0}
+        rounds = [*self.history, last | {"validation_reward": float(reward)}]
+        self.hub.emit(Message("trained", {"rounds": rounds}, flatten(self.networks)))
+
+    def _tell_sites(self, subject: str, **values: object) -> list[Message]:
+        return self.hub.ask_uncounted([Message(subject, values)] * self.hub.sites)
+
+    def _save(self, checkpoints: Checkpoints) -> None:
+        """Random streams are keyed by the round, so the rounds done are all their state."""
+        rounds, keep = len(self.history), self.saved[-KEPT_CHECKPOINTS:]
+        self._tell_sites("save", rounds=rounds, keep=keep)
+        arrays = state_of(self.half.memory if self.half else {}) | flatten(
+            self.networks, "weights/"
+        )
+        about = {
+            "history": self.history,
+            "news": list(self.news),
+            "traffic": vars(self.hub.traffic),
+        }
+        checkpoints.save(rounds, arrays, about, keep)
+        self.saved = [*keep, rounds]
+
+    def _restore(self, checkpoints: Checkpoints) -> None:
+        at_sites = (reply.values["rounds"] for reply in self._tell_sites("list"))
+        self.saved = sorted(set(checkpoints.whole_rounds()).intersection(*at_sites))
+        if not self.saved:
+            return
+        self._tell_sites("restore", rounds=self.saved[-1])
+        arrays, about = checkpoints.load(self.saved[-1])
+        restore_all(self.half.memory if self.half else {}, arrays)
+        self.networks = dict(unflatten(arrays, "weights/"))
+        self.news = {name: self.networks[name] for name in about["news"]}
+        self.history, self.hub.traffic = about["history"], Traffic(**about["traffic"])
+        self.hub.episodes_done = self.rounds[len(self.history) - 1].episodes.stop
+        self.hub.emit(Message("resumed", {"episodes": self.hub.episodes_done}))
 
     def _briefings(self) -> list[Arrays]:
         """A site needs the combiner's networks and, where it values its peers, theirs too."""

@@ -12,7 +12,7 @@ from dcsim.errors import UserError
 from dcsim.model import accounting
 from dcsim.model.scenario import Scenario
 from dcsim.model.streams import Purpose
-from dcsim.policies.catalogue import AGENTS
+from dcsim.policies.catalogue import AGENTS, load_policy
 from dcsim.study import bound, learning_cost
 from dcsim.study.contest import Entry, hold_contests
 from dcsim.study.evaluation import Progress, no_progress
@@ -20,6 +20,7 @@ from dcsim.study.folder import write_record
 from dcsim.study.parts import Part
 from dcsim.study.standings import standing, verdict
 from dcsim.study.study_files import keep_runs, write_study
+from dcsim.study.unfinished import Unfinished
 from dcsim.study.workshop import Workshop, study_folder
 
 EPISODES = 200
@@ -40,6 +41,7 @@ def compare(
     seeds: int = SEEDS,
     baseline: str | None = None,
     workers: int = 1,
+    engine: str = "local",
     out: str | Path | None = None,
     force: bool = False,
     progress: Progress = no_progress,
@@ -55,12 +57,18 @@ def compare(
     baseline = baseline or ("reserve" if "reserve" in policies else policies[0])
     policies += [baseline] * (baseline not in policies)
     names = list(dict.fromkeys([*policies, *(() if holds else ("local", "optimal"))]))
+    for name in names:
+        if name not in AGENTS:
+            load_policy(name, scenario)  # refuse a bad one before the folder is touched
 
     with ExitStack() as stack:
         folder = shelf = None
         if out:
-            folder, shelf = stack.enter_context(study_folder(Path(out), "compare", scenario, force))
-        workshop = Workshop(shelf, workers, progress)
+            arguments = {"policies": policies, "episodes": episodes, "seeds": seeds}
+            arguments |= {"baseline": baseline, "workers": workers, "engine": engine}
+            study = Unfinished(kind="compare", scenario=scenario, arguments=arguments)
+            folder, shelf = stack.enter_context(study_folder(Path(out), study, force))
+        workshop = Workshop(shelf, workers, progress, engine)
         (entries,) = hold_contests(workshop, [scenario], names, seeds, episodes)
         rows = [standing(scenario, entries[name], entries[baseline]) for name in policies]
         result = {

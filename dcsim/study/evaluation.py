@@ -10,7 +10,7 @@ from dcsim.model.scenario import Scenario
 from dcsim.runtime.combiner import Emit
 from dcsim.runtime.messages import Message
 from dcsim.runtime.plan import Plan
-from dcsim.runtime.runtimes import run
+from dcsim.runtime.runtimes import Runtime, run
 from dcsim.study.load_curve import LoadCurve
 
 Progress = Callable[[float, float], None]  # takes (done, total)
@@ -58,7 +58,7 @@ class Evaluation:
 
 def evaluate(
     plan: Plan,
-    runtime: str = "inline",
+    runtime: Runtime = "inline",
     progress: Progress = no_progress,
     listen: Emit | None = None,
 ) -> Evaluation:

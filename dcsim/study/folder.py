@@ -1,9 +1,11 @@
 """A run's folder. Results appear in it together, once the run has succeeded."""
 
+import fcntl
 import json
+import os
 import platform
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -15,27 +17,45 @@ from dcsim.errors import UserError
 from dcsim.model.scenario import Scenario
 
 FORMAT_VERSION = 1
-RECORD, CONFIG = "run.json", "config.toml"
+RECORD, CONFIG, UNFINISHED = "run.json", "config.toml", "unfinished.json"
 PACKAGES = ("dcsim", "numpy", "numba", "scipy", "torch", "cmaes", "pyarrow", "pyzmq")
 
 
 @contextmanager
-def results_folder(path: Path, force: bool) -> Iterator[Path]:
-    """Yield a place to write to. On success its files replace the earlier run's, and no others."""
-    staging = path / ".partial"
-    created = not path.exists()
-    if not created and not force and any(entry != staging for entry in path.iterdir()):
-        raise UserError(f"{path} is not empty: choose another folder, or pass --force")
-    shutil.rmtree(staging, ignore_errors=True)
-    staging.mkdir(parents=True)
+def exclusive(path: Path) -> Iterator[None]:
+    """Keep other runs out of a folder. The lock goes with the process, however that ends."""
+    descriptor = os.open(path, os.O_RDONLY)
     try:
-        yield staging
-        _publish(staging, path)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UserError(f"another run is writing to {path}: choose another folder") from None
+        yield
     finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def results_folder(
+    path: Path, force: bool, then: Callable[[], None] = lambda: None
+) -> Iterator[Path]:
+    """Yield a place to write to. On success its files replace the earlier run's, and no others."""
+    staging, created = path / ".partial", not path.exists()
+    path.mkdir(parents=True, exist_ok=True)
+    with exclusive(path):
+        if not force and any(entry != staging for entry in path.iterdir()):
+            raise UserError(f"{path} is not empty: choose another folder, or pass --force")
         shutil.rmtree(staging, ignore_errors=True)
-        if created:
-            with suppress(OSError):
-                path.rmdir()
+        staging.mkdir()
+        try:
+            yield staging
+            _publish(staging, path)
+            then()
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+            if created:
+                with suppress(OSError):
+                    path.rmdir()
 
 
 def _publish(staging: Path, path: Path) -> None:
@@ -68,6 +88,13 @@ def write_record(
         "result": result,
     }
     _store_record(folder, record)
+
+
+def restate_record(folder: Path, scenario: Scenario) -> None:
+    """Make a training run's record name the scenario's own files, and not a worker's copies."""
+    record = read_record(folder)
+    write_record(folder, record["kind"], scenario, record["command"][-2:], record["result"])
+    _store_record(folder, read_record(folder) | {"files": record["files"]})
 
 
 def _store_record(folder: Path, record: Mapping[str, Any]) -> None:

@@ -13,11 +13,13 @@ from dcsim.model.arrivals import Episode
 from dcsim.model.scenario import Scenario
 from dcsim.model.simulator import Simulator
 from dcsim.model.streams import Purpose
+from dcsim.policies.catalogue import with_parameters
 from dcsim.policies.trained import WEIGHTS_FILE
 from dcsim.runtime.messages import Message
-from dcsim.runtime.plan import Plan
+from dcsim.runtime.plan import Care, Plan
 from dcsim.study.bound import hindsight_bound
 from dcsim.study.evaluation import evaluate
+from dcsim.study.folder import restate_record
 from dcsim.study.training import train
 from dcsim.study.tuning import tune
 
@@ -36,7 +38,11 @@ class Part(BaseModel):
     @property
     def key(self) -> str:
         """Name the result: equal keys mean equal work."""
-        content = self.model_dump_json(exclude={"scenario": {"trace"}}) + version("dcsim")
+        content = (
+            self.model_dump_json(exclude={"scenario"})
+            + self.scenario.fingerprint
+            + version("dcsim")
+        )
         return f"{self.task}-{hashlib.sha256(content.encode()).hexdigest()[:24]}"
 
     @property
@@ -45,15 +51,23 @@ class Part(BaseModel):
         return ".py:" not in self.policy
 
 
-def run_part(part: Part) -> Message:
+def run_part(part: Part, as_typed: Part | None = None) -> Message:
+    """`as_typed` is the part before its files were moved to a worker: the result names those."""
+    typed = as_typed or part
     with tempfile.TemporaryDirectory(prefix="dcsim-") as folder:
-        return TASKS[part.task](part, Path(folder))
+        result = TASKS[part.task](part, Path(folder))
+        if part.task == "tune":
+            result.values["policy"] = with_parameters(typed.policy, result.values["parameters"])
+        elif part.task == "train":
+            restate_record(Path(folder), typed.scenario)
+            for file in Path(folder).iterdir():
+                result.arrays[file.name] = np.frombuffer(file.read_bytes(), np.uint8)
+    return result
 
 
 def _train(part: Part, folder: Path) -> Message:
-    result = train(part.scenario, part.policy, folder, report=False)
-    files = {file.name: np.frombuffer(file.read_bytes(), np.uint8) for file in folder.iterdir()}
-    return Message(part.task, result, files)
+    care = Care(checkpoint_every_s=1e9)  # the folder would not outlive an interruption
+    return Message(part.task, train(part.scenario, part.policy, folder, care=care, report=False))
 
 
 def _tune(part: Part, folder: Path) -> Message:

@@ -7,7 +7,8 @@ from typing import Any
 from dcsim.errors import UserError
 from dcsim.model.scenario import Scenario
 from dcsim.policies.catalogue import load_policy
-from dcsim.runtime.plan import Plan
+from dcsim.runtime.plan import Care, Plan
+from dcsim.runtime.runtimes import Runtime
 from dcsim.study.evaluation import Evaluation, Progress, evaluate, no_progress
 from dcsim.study.folder import results_folder, write_record
 
@@ -19,7 +20,8 @@ def simulate(
     policy: str,
     *,
     episodes: int = EPISODES,
-    runtime: str = "inline",
+    runtime: Runtime = "inline",
+    care: Care | None = None,
     out: str | Path | None = None,
     decisions: bool = False,
     force: bool = False,
@@ -35,7 +37,13 @@ def simulate(
     if decisions and not out:
         raise UserError("decisions are stored in a folder: name one with -o")
     load_policy(policy, scenario)  # refuse a bad one before any process starts
-    plan = Plan(scenario=scenario, policy=policy, episodes=episodes, keeps_log=bool(out))
+    plan = Plan(
+        scenario=scenario,
+        policy=policy,
+        episodes=episodes,
+        keeps_log=bool(out),
+        care=care or Care(),
+    )
 
     def summary(evaluation: Evaluation) -> dict[str, Any]:
         return {"policy": policy, **evaluation.summary(), "seconds": perf_counter() - started}

@@ -1,6 +1,7 @@
 """Training a learner, and storing the run."""
 
 import hashlib
+import logging
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -9,18 +10,22 @@ from typing import Any
 
 import numpy as np
 
-from dcsim.errors import UserError
+from dcsim.errors import LostError, UserError
 from dcsim.model.scenario import Scenario
 from dcsim.policies import scoring
 from dcsim.policies.acting import SEARCH, Networks, learned_rule
 from dcsim.policies.catalogue import AGENTS
 from dcsim.policies.trained import WEIGHTS_FILE, flatten, save_weights, unflatten
 from dcsim.runtime.messages import Message, Traffic
-from dcsim.runtime.plan import Plan
+from dcsim.runtime.plan import Care, Plan
+from dcsim.runtime.runtimes import Runtime, check_fit, process_count
 from dcsim.study import tables
 from dcsim.study.evaluation import Evaluation, Progress, evaluate, no_progress
-from dcsim.study.folder import results_folder, write_record
+from dcsim.study.folder import write_record
 from dcsim.study.search import search
+from dcsim.study.unfinished import CHECKPOINTS, Unfinished, read_unfinished, resumable_folder
+
+log = logging.getLogger(__name__)
 
 TEST_EPISODES = 20
 CURVE = (
@@ -46,10 +51,12 @@ class Course:
     traffic: Traffic = field(default_factory=Traffic)
 
     def listen(self, message: Message) -> None:
-        if message.subject == "round":
-            self.rounds.append(message.values)
-        elif message.subject == "weights":
-            self.networks = unflatten(message.arrays)
+        if message.subject == "trained":
+            self.rounds, self.networks = message.values["rounds"], unflatten(message.arrays)
+        elif message.subject == "resumed":
+            log.info(
+                "Carrying on from the checkpoint after %d episodes.", message.values["episodes"]
+            )
         elif message.subject == "traffic":
             self.traffic = Traffic(**message.values)
 
@@ -76,8 +83,10 @@ def train(
     out: str | Path,
     *,
     episodes: int | None = None,
-    runtime: str = "inline",
+    runtime: Runtime = "inline",
+    care: Care | None = None,
     force: bool = False,
+    resuming: bool = False,
     report: bool = True,
     progress: Progress = no_progress,
 ) -> dict[str, Any]:
@@ -89,23 +98,31 @@ def train(
         raise UserError(f"{agent!r} is no agent: use one of {', '.join(AGENTS)}")
     if episodes is not None:
         scenario = _lasting(scenario, agent, episodes)
-    config, started, course = scenario.config, perf_counter(), Course()
-    with results_folder(Path(out), force) as folder:
-        plan = Plan(scenario=scenario, policy=agent, episodes=TEST_EPISODES, keeps_log=True)
-        if agent == SEARCH:  # one small central search: there is nothing for sites to do
-            evaluation, processes = _search(plan, course, folder, progress), 1
-        else:
-            plan = plan.model_copy(update={"trains": True})
-            evaluation = evaluate(plan, runtime, progress, course.listen)
-            processes = 1 if runtime == "inline" else config.site_count + 1
+    out, started, course = Path(out), perf_counter(), Course()
+    plan = Plan(
+        scenario=scenario,
+        policy=agent,
+        episodes=TEST_EPISODES,
+        trains=agent != SEARCH,  # one small central search leaves nothing for sites to do
+        keeps_log=True,
+        checkpoints=str(out.absolute() / CHECKPOINTS),
+        care=care or Care(),
+    )
+    runtime = runtime if plan.trains else "inline"
+    check_fit(plan, runtime)
+    with resumable_folder(out, _note(plan, runtime, out, resuming), force, resuming) as folder:
+        if plan.trains:
+            evaluation = _with_restarts(plan, runtime, progress, course)
             save_weights(folder / WEIGHTS_FILE, course.networks, scenario)
+        else:
+            evaluation = _search(plan, course, folder, progress)
         test = evaluation.summary()
         result = {
             "agent": agent,
             "digest": course.digest(test.pop("digest")),
             "reward": test["reward"],
             "seconds": perf_counter() - started,
-            **course.summary(processes),
+            **course.summary(process_count(plan, runtime)),
             "test": test,
         }
         curve = {name: [row.get(name) for row in course.rounds] for name in CURVE}
@@ -115,8 +132,33 @@ def train(
     if report:
         from dcsim.study.report.page import write_report  # matplotlib is slow to import
 
-        write_report(Path(out))
+        write_report(out)
     return result
+
+
+def _note(plan: Plan, runtime: Runtime, out: Path, resuming: bool) -> Unfinished:
+    """Say how to resume this run, which must be the one in the folder if it is being resumed."""
+    arguments = {"agent": plan.policy, "care": plan.care.model_dump(), "resuming": True}
+    arguments |= {"runtime": runtime} if isinstance(runtime, str) else {}
+    if resuming and (earlier := read_unfinished(out)):
+        same_agent = earlier.arguments.get("agent") == plan.policy
+        if not same_agent or earlier.scenario.fingerprint != plan.scenario.fingerprint:
+            raise UserError(
+                f"the unfinished run in {out} had another trace, config or agent: "
+                "restore those, or start over with --force"
+            )
+    return Unfinished(kind="train", scenario=plan.scenario, arguments=arguments)
+
+
+def _with_restarts(plan: Plan, runtime: Runtime, progress: Progress, course: Course) -> Evaluation:
+    """Sites that were started by hand can't be started again from here."""
+    restarts = plan.care.restarts if isinstance(runtime, str) else 0
+    for restart in range(1, restarts + 1):
+        try:
+            return evaluate(plan, runtime, progress, course.listen)
+        except LostError as error:
+            log.warning("%s. Restarting (%d of %d).", str(error).rstrip(), restart, restarts)
+    return evaluate(plan, runtime, progress, course.listen)
 
 
 def _lasting(scenario: Scenario, agent: str, episodes: int) -> Scenario:

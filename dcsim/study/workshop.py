@@ -1,17 +1,16 @@
 """Getting a study's parts done, and keeping them so that no work is done twice."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from dcsim.errors import RunError, UserError
-from dcsim.model.scenario import Scenario
 from dcsim.runtime.messages import Message, decode, encode
+from dcsim.study.engines import side_by_side
 from dcsim.study.evaluation import Progress
-from dcsim.study.folder import FORMAT_VERSION, results_folder
-from dcsim.study.parts import Part, run_part
-from dcsim.study.pool import side_by_side
+from dcsim.study.folder import FORMAT_VERSION
+from dcsim.study.parts import Part
+from dcsim.study.unfinished import Unfinished, resumable_folder
 from trace_tools.atomic import atomic_output
 
 EFFORT = {"train": 8, "tune": 5, "bound": 2, "evaluate": 1}  # roughly; the longest go first
@@ -19,7 +18,10 @@ HEADER = b"dcsim part %d\n" % FORMAT_VERSION
 
 
 class Workshop:
-    def __init__(self, shelf: Path | None, workers: int, progress: Progress) -> None:
+    def __init__(
+        self, shelf: Path | None, workers: int, progress: Progress, engine: str = "local"
+    ) -> None:
+        self.engine = engine
         self.shelf, self.workers, self.progress = shelf, workers, progress
         self.done: dict[str, Message] = {}
         self.reused = self.effort_done = self.effort_planned = 0
@@ -33,8 +35,7 @@ class Workshop:
         order = sorted(wanted, key=lambda key: -EFFORT[wanted[key].task])
         todo = [wanted[key] for key in order]
         planned = self.effort_done + sum(EFFORT[part.task] for part in todo) + effort_to_follow
-        trains = any(part.task == "train" for part in todo)
-        for index, result in side_by_side(run_part, todo, self.workers, trains):
+        for index, result in side_by_side(todo, self.engine, self.workers):
             self.done[order[index]] = result
             if self.shelf and todo[index].reusable:
                 with atomic_output(self.shelf / f"{order[index]}.part", force=True) as path:
@@ -54,23 +55,20 @@ class Workshop:
 
 
 @contextmanager
-def study_folder(
-    out: Path, kind: str, scenario: Scenario, force: bool
-) -> Iterator[tuple[Path, Path]]:
+def study_folder(out: Path, study: Unfinished, force: bool) -> Iterator[tuple[Path, Path]]:
     """Yield the place for a study's results and the shelf for its parts.
 
     The same kind of study of the same config and trace carries on in its folder without `force`.
     """
     shelf = out / "parts"
-    subject = kind + scenario.model_dump_json(exclude={"trace"})
-    label, name = shelf / "study.txt", hashlib.sha256(subject.encode()).hexdigest()
+    label, name = shelf / "study.txt", f"{study.kind} {study.scenario.fingerprint}"
     same = label.is_file() and label.read_text() == name
     if label.is_file() and not same and not force:
         raise UserError(
             f"{out} holds a study of another config or trace: "
             "choose another folder, or pass --force"
         )
-    with results_folder(out, force or same) as folder:
+    with resumable_folder(out, study, force, carry_on=same) as folder:
         for part in shelf.glob("*.part") if force else ():
             part.unlink()
         shelf.mkdir(exist_ok=True)

@@ -109,7 +109,7 @@ def test_a_packed_network_gives_the_values_of_the_module(sizes, head):
     network, states = QNetwork(sizes, rng, head), rng.normal(5, 3, (10, sizes[0]))
     network.flat[:] = rng.normal(0, 0.3, network.flat.size)
     network.standardise(states, np.array([0, 3.0]))
-    packed = frozen.pack([None, network.weights()])[1]
+    packed = frozen.pack([None, network.weights()], [(sizes[0], sizes[-1])] * 2)[1]
     for state, values in zip(states, network.values(states), strict=True):
         frozen.inputs(packed)[:] = state
         assert frozen.evaluate(packed) == pytest.approx(values, abs=1e-4)

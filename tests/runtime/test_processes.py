@@ -1,81 +1,88 @@
-"""Real runs of the command, with real signals."""
+"""Processes that are killed, stopped and interrupted."""
 
-import os
 import signal
-import subprocess
-import sys
-import tempfile
-import time
-from pathlib import Path
 
-import psutil
 import pytest
 
-DCSIM = Path(sys.executable).with_name("dcsim")
+from dcsim.errors import LostError
+from dcsim.runtime.plan import Care
+from dcsim.study.simulation import simulate
+from tests.launching import Launch, rounds_saved, wait_for
+from tests.worlds import scenario
+
+ENDLESS = ["simulate", "thesis", "-p", "random", "--episodes", 1_000_000]
+TRAIN = ["train", "thesis", "--episodes", 400, "--checkpoint-every", "0s", "--silence", "2s"]
+STAGE_2 = 15  # rounds
 
 
-class Launch:
-    def __init__(self, temporary):
-        self.temporary = Path(temporary)
-        self.launcher = psutil.Popen(
-            [DCSIM, "simulate", "thesis", "-p", "random", "--episodes", "1000000"],
-            env=os.environ | {"TMPDIR": temporary},
-            stderr=subprocess.PIPE,
-            text=True,
+def started(launch):
+    wait_for(lambda: len(launch.workers()) == 3, "the processes")
+    return launch.workers()
+
+
+@pytest.fixture(scope="module")
+def digest(dcsim, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("whole")
+    return dcsim.json(*TRAIN, "-o", folder, "--runtime", "inline")["digest"]
+
+
+@pytest.mark.parametrize(
+    ("victim", "how", "message"),
+    [
+        (2, signal.SIGKILL, "site 1 (pid {pid}) was killed by SIGKILL"),
+        (0, signal.SIGSTOP, "the combiner has been silent for 1 s"),
+    ],
+)
+def test_a_lost_process_ends_a_simulation_by_name(victim, how, message):
+    with Launch(*ENDLESS, "--silence", "1s") as launch:
+        (process := started(launch)[victim]).send_signal(how)
+        status, _, errors = launch.finish(20)
+    assert status == 1
+    assert message.format(pid=process.pid) in errors
+
+
+def test_training_restarts_after_each_loss_and_ends_with_the_same_digest(digest, tmp_path):
+    faults = [(2, 1, signal.SIGKILL), (6, 2, signal.SIGSTOP), (STAGE_2 + 1, 0, signal.SIGKILL)]
+    with Launch(*TRAIN, "-o", tmp_path, "--json") as launch:
+        for rounds, victim, how in faults:
+            wait_for(lambda: rounds_saved(tmp_path) >= rounds, "a checkpoint")  # noqa: B023
+            launch.workers()[victim].send_signal(how)
+        status, result, errors = launch.finish()
+    assert (status, result["digest"]) == (0, digest)
+    for news in ("site 0 (pid", "site 1 has been silent", "the combiner (pid", "(3 of 5)"):
+        assert news in errors
+    assert errors.count("Carrying on from the checkpoint") == 3
+    assert not (tmp_path / ".checkpoints").exists()
+
+
+@pytest.mark.parametrize(("how", "rounds"), [(signal.SIGKILL, 3), (signal.SIGTERM, STAGE_2 + 1)])
+def test_a_run_whose_launcher_is_ended_resumes(dcsim, digest, how, rounds, tmp_path):
+    with Launch(*TRAIN, "-o", tmp_path) as launch:
+        wait_for(lambda: rounds_saved(tmp_path) >= rounds, "a checkpoint")
+        launch.workers()
+        assert "another run is writing" in dcsim.error("resume", tmp_path)
+        launch.launcher.send_signal(how)
+        status, _, errors = launch.finish(20)
+    if how == signal.SIGTERM:
+        assert (status, errors.splitlines()[-1]) == (
+            130,
+            f"Stopped. Carry on with: dcsim resume {tmp_path}",
         )
-        self.everyone = []
-
-    def wait_for_workers(self):
-        """Return the combiner and the sites, in the order in which they were started."""
-        deadline = time.monotonic() + 120
-        while time.monotonic() < deadline and self.launcher.poll() is None:
-            self.everyone = self.launcher.children(recursive=True)
-            workers = [p for p in self.everyone if p.ppid() != self.launcher.pid]
-            if len(workers) == 3 and list(self.temporary.glob("dcsim-*/hub")):
-                return sorted(workers, key=lambda process: process.pid)
-            time.sleep(0.05)
-        raise AssertionError("the run did not start")
-
-    def survivors(self):
-        deadline = time.monotonic() + 10
-        while (alive := list(filter(is_alive, self.everyone))) and time.monotonic() < deadline:
-            time.sleep(0.05)
-        return alive
+    assert "unfinished run" in dcsim.error(*TRAIN, "-o", tmp_path)
+    assert dcsim.json("resume", tmp_path)["digest"] == digest
 
 
-def is_alive(process):
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
-@pytest.fixture
-def launch():
-    with tempfile.TemporaryDirectory() as temporary:  # short, as a socket's path must be
-        launch = Launch(temporary)
-        yield launch
-        for process in filter(is_alive, [launch.launcher, *launch.everyone]):
-            process.kill()
-        launch.launcher.communicate()
-
-
-@pytest.mark.parametrize(("victim", "name"), [(2, "site 1"), (0, "the combiner")])
-def test_a_killed_process_is_named_and_nothing_is_left(launch, victim, name):
-    process = launch.wait_for_workers()[victim]
-    process.kill()
-    errors = launch.launcher.communicate(timeout=20)[1]
-    assert launch.launcher.returncode == 1
-    assert f"{name} (pid {process.pid}) was killed by SIGKILL" in errors
-    assert "Traceback" not in errors
-    assert not launch.survivors()
-    assert not list(launch.temporary.iterdir())
-
-
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
-def test_nothing_outlives_the_launcher(launch, how):
-    launch.wait_for_workers()
-    launch.launcher.send_signal(how)
-    assert "Traceback" not in launch.launcher.communicate(timeout=20)[1]
-    assert not launch.survivors()
-    assert not list(launch.temporary.glob("dcsim-*"))
+def test_a_slow_site_is_waited_for_and_a_hung_one_is_named_with_its_line(tmp_path):
+    (tmp_path / "slow.py").write_text(
+        "import time\n"
+        "class Slow:\n"
+        "    def act(self, obs):\n"
+        "        if obs.site[0] == 1 and obs.index[0] == 0:\n"
+        "            time.sleep(2.5)\n"
+        "        return 0\n"
+    )
+    brief, policy = scenario("regions", episode="10m"), f"{tmp_path}/slow.py:Slow"
+    result = simulate(brief, policy, episodes=1, runtime="processes", care=Care(silence_s=1))
+    assert result["digest"] == simulate(brief, "local", episodes=1)["digest"]
+    with pytest.raises(LostError, match=r'(?s)site 1 hangs.*slow.py", line 5'):
+        simulate(brief, policy, episodes=1, runtime="processes", care=Care(stall_s=1))

@@ -1,6 +1,6 @@
 """DQN, the central baseline: sites ship every decision, and one network learns at the combiner."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from agents import ssd
 from agents.heads import DUELING, PLAIN
 from agents.schedule import Round
+from agents.state import Stateful
 from agents.transitions import Steps, chain
 from dcsim.model.batch import Batch
 from dcsim.model.config import Config
@@ -36,6 +37,7 @@ class Decisions(NamedTuple):
 class Site:
     def __init__(self, config: Config) -> None:
         self.config = config
+        self.memory: Mapping[str, Stateful] = {}
 
     def learn(self, round_: Round, batch: Batch) -> Lesson:
         experience = Experience.of(batch, len(round_.episodes))
@@ -61,6 +63,7 @@ class Combiner:
         head = DUELING if config.holds else PLAIN
         problem = ssd.Problem(feature_count(config), config.actions, 1, head)
         self.learner = ssd.dqn_learner(problem, parameters, config.learning, first_weights(config))
+        self.memory: Mapping[str, Stateful] = {"learner": self.learner}
 
     def learn(self, round_: Round, received: Sequence[Arrays], networks: Networks) -> Lesson:
         settings = self.config.learning

@@ -1,6 +1,6 @@
 """What every learner is made of: a half at each site and a half at the combiner."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, Self, TypeVar
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from agents.learner import QLearner
 from agents.schedule import Round
+from agents.state import Stateful
 from dcsim.model.batch import Batch
 from dcsim.model.config import Config
 from dcsim.model.observation import Observation
@@ -56,11 +57,15 @@ class Lesson:
 
 
 class SiteHalf(Protocol):
+    memory: Mapping[str, Stateful]  # all that it keeps from round to round
+
     def learn(self, round_: Round, batch: Batch) -> Lesson:
         """Learn from a finished batch, whose first episodes are the round's."""
 
 
 class CombinerHalf(Protocol):
+    memory: Mapping[str, Stateful]
+
     def learn(self, round_: Round, received: Sequence[Arrays], networks: Networks) -> Lesson:
         """Learn from what each site sent. `networks` has the weights that they have sent so far."""
 

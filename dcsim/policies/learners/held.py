@@ -5,7 +5,7 @@ accepting one costs its future. In stage 2 jobs cross. The combiner joins the re
 was sent with the state in which it landed, and learns what such an offload is really worth.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from agents.heads import DUELING, RESIDUAL
 from agents.learner import QLearner
 from agents.network import QNetwork, parameter_count
 from agents.schedule import Round
+from agents.state import Stateful
 from agents.transitions import Steps, Transitions, chain
 from dcsim.model.batch import Batch
 from dcsim.model.compiled import compiled
@@ -95,6 +96,7 @@ class Site:
         self.config, self.site = config, site
         rng = first_weights(config, site)
         self.learner = ssd.subspace_learner(problem(config), config.learning, rng)
+        self.memory: Mapping[str, Stateful] = {"learner": self.learner}
 
     def learn(self, round_: Round, batch: Batch) -> Lesson:
         settings, experience = self.config.learning, Experience.of(batch, len(round_.episodes))
@@ -123,6 +125,7 @@ class Combiner:
         self.config = config
         network = QNetwork(combiner_sizes(config), first_weights(config), RESIDUAL)
         self.learner = QLearner(network, [config.learning.crossing_batch], config.learning)
+        self.memory: Mapping[str, Stateful] = {"learner": self.learner}
 
     def learn(self, round_: Round, received: Sequence[Arrays], networks: Networks) -> Lesson:
         if round_.stage == 1:
@@ -138,6 +141,8 @@ class Combiner:
 
 def crossings(sent: Sent, landed: Landed, networks: Sequence[QNetwork]) -> Transitions:
     """An offload is worth its advantage where it fitted, less its link and what it crowded out."""
+    if len({*map(len, sent), *map(len, landed)}) > 1:
+        raise ValueError("the offloads that were sent are not those that landed")
     job, order = landed.job_view, np.argsort(sent.job)
     report = sent.report[order[np.searchsorted(sent.job, landed.job, sorter=order)]]
 

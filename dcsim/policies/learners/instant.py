@@ -4,7 +4,7 @@ A transition crosses when the next job arrives at another site. Its two ends are
 sites, and meet at the combiner. Within-site transitions leave a site only as Q-values.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from agents import ssd
 from agents.network import QNetwork
 from agents.replay import Replay
 from agents.schedule import Round
+from agents.state import Stateful
 from agents.transitions import Steps, Transitions, chain
 from dcsim.model.batch import Batch
 from dcsim.model.config import Config
@@ -60,6 +61,7 @@ class Site:
         self.config, self.site, self.combines = config, site, combines
         rng = first_weights(config, site)
         self.learner = ssd.subspace_learner(problem(config), config.learning, rng)
+        self.memory: Mapping[str, Stateful] = {"learner": self.learner}
 
     def learn(self, round_: Round, batch: Batch) -> Lesson:
         experience = Experience.of(batch, len(round_.episodes))
@@ -96,6 +98,7 @@ class Combiner:
         self.config, self.problem = config, problem(config)
         self.learner = ssd.combining_learner(self.problem, config.learning, first_weights(config))
         self.early = Replay([0], config.learning.buffer, self.problem.inputs, self.problem.actions)
+        self.memory: Mapping[str, Stateful] = {"learner": self.learner, "early": self.early}
 
     def learn(self, round_: Round, received: Sequence[Arrays], networks: Networks) -> Lesson:
         crossing = self._crossings(received)

@@ -25,6 +25,7 @@ def setting(run: StoredRun, played: Result) -> Section:
     else:
         held_out = f"Training on {_days(scenario.train_s)}, testing on {_days(scenario.test_s)}."
     source = Path(scenario.trace).name if scenario.trace else "The built-in synthetic trace"
+    source = "Each site's own, on its own host" if scenario.hosted else source
     facts = [
         ("Trace", " ".join([f"{source}.", *filling(played)])),
         ("Sites", sites),

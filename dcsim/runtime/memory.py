@@ -1,0 +1,50 @@
+"""Refusing a run that could not fit in memory, before anything is started."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from dcsim.errors import UserError
+from dcsim.model.features import feature_count
+from dcsim.runtime.plan import Plan
+
+BASE_BYTES, PROCESS_BYTES = 400e6, 30e6  # the libraries are shared through the fork server
+
+
+def needed_bytes(plan: Plan, processes: int) -> dict[str, float]:
+    scenario, config = plan.scenario, plan.scenario.config
+    span_s = max(end_s - start_s for start_s, end_s in (scenario.train_s, scenario.test_s))
+    copies = 4 if config.holds else 4 + config.site_count  # instant jobs show all sites everything
+    needs = {
+        "processes": BASE_BYTES + processes * PROCESS_BYTES,
+        "the trace": 4 * copies * span_s / config.tick_s * sum(config.machine_counts),
+        "a batch of episodes": plan.batch_episodes() * plan.episode_bytes(),
+    }
+    if plan.trains:
+        settings = config.learning
+        episodes = settings.round_episodes + settings.validation_episodes
+        needs["a batch of episodes"] += episodes * plan.episode_bytes(learning=True)
+        central = plan.policy == "dqn"
+        capacity = settings.buffer * (1 if central else config.site_count + 1)
+        inputs = feature_count(config) if central or not config.holds else 8
+        stored = min(capacity, settings.episodes * scenario.arrivals.per_episode)
+        needs["replay buffers"] = 2 * stored * 4 * (2 * inputs + config.actions + 3)  # and a copy
+    return needs
+
+
+def available_bytes() -> float:
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    with suppress(OSError, ValueError):  # a container's limit
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(limits)
+
+
+def check_memory(plan: Plan, processes: int) -> None:
+    needs, available = needed_bytes(plan, processes), available_bytes()
+    if sum(needs.values()) > available:
+        parts = ", ".join(f"{name} {size / 1e9:,.1f} GB" for name, size in needs.items())
+        raise UserError(
+            f"this run needs about {sum(needs.values()) / 1e9:,.1f} GB of memory ({parts}) and "
+            f"this machine has {available / 1e9:,.1f} GB: use a longer tick or a shorter episode, "
+            "or lower learning.round_episodes or learning.buffer"
+        )

@@ -1,0 +1,41 @@
+"""Carrying on with a run or a study that broke off."""
+
+from collections.abc import Callable
+from contextlib import chdir
+from pathlib import Path
+from typing import Any
+
+from dcsim.errors import UserError
+from dcsim.study.comparison import compare
+from dcsim.study.evaluation import Progress, no_progress
+from dcsim.study.folder import exclusive, read_record
+from dcsim.study.training import train
+from dcsim.study.unfinished import clear_unfinished, read_unfinished
+
+KINDS: dict[str, Callable[..., dict[str, Any]]] = {"train": train, "compare": compare}
+
+
+def resume(
+    out: str | Path, *, trace: str | Path | None = None, progress: Progress = no_progress
+) -> tuple[str, dict[str, Any]]:
+    """Finish what the folder holds, and return its kind and result. `trace` says where it moved."""
+    out = Path(out).absolute()
+    run = read_unfinished(out)
+    if run is None:
+        from dcsim.study.report.page import PAGE, write_report  # matplotlib is slow to import
+
+        record = read_record(out)
+        with exclusive(out):  # it may have been stopped between its results and its report
+            clear_unfinished(out)
+            if not (out / PAGE).exists():
+                write_report(out)
+        return record["kind"], record["result"]
+    if run.scenario.hosted:
+        raise UserError("this run spans hosts: start the combiner and the sites again as before")
+    scenario = run.scenario
+    if trace:
+        scenario = scenario.model_copy(update={"trace": str(Path(trace).absolute())})
+    scenario.check_data()
+    with chdir(run.directory if Path(run.directory).is_dir() else "."):
+        arguments = run.arguments | {"out": out, "progress": progress}
+        return run.kind, KINDS[run.kind](scenario, **arguments)

@@ -6,7 +6,7 @@ python scripts/benchmark.py [SECTION]...
 import argparse
 from importlib import import_module
 
-SECTIONS = ("simulation",)
+SECTIONS = ("simulation", "imports")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -1,5 +1,6 @@
 """The Parquet formats that the trace tools write. Each file names its format and version."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,6 +52,15 @@ class Format:
 SERIES = Format("dcsim-series", 1, "series file", "dcsim trace import")
 JOBS = Format("dcsim-jobs", 1, "job table", "dcsim trace jobs")
 FORMATS = (SERIES, JOBS)
+
+
+def format_of(path: Path) -> Format | None:
+    """Return the format of a file that the trace tools wrote, and None for any other."""
+    for known in FORMATS:
+        with suppress(TraceError):
+            known.open(path)
+            return known
+    return None
 
 
 def damaged(path: Path, error: Exception) -> TraceError:

@@ -173,6 +173,6 @@ def _read_index(
     if rows != indexed_rows or "ARROW:schema" in stored:
         raise TraceError(
             f"{path} was rewritten by another program, so its index no longer holds: "
-            "save the table as CSV and run `dcsim trace import` on that"
+            "run `dcsim trace import` on it"
         )
     return header, index

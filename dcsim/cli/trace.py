@@ -17,6 +17,8 @@ from trace_tools.tables.options import DATE_ORDERS, DECIMAL_MARKS, NONE, TIME_UN
 from trace_tools.usage import options
 
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
+FORMAT_HELP = "The layout, where it is not recognised or a folder holds several."
+TABLES = click.Path(exists=True, allow_dash=True, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
 
 
@@ -55,7 +57,7 @@ def trace(ctx: click.Context) -> None:
 
 
 @trace.command("import")
-@click.argument("files", nargs=-1, required=True, type=INPUT)
+@click.argument("files", nargs=-1, required=True, type=TABLES)
 @click.option("-o", "--output", required=True, type=OUTPUT, help="The series file to write.")
 @click.option(
     "--step", "step_s", type=Duration(), default="5m", show_default=True, help="A bin's length."
@@ -65,8 +67,9 @@ def trace(ctx: click.Context) -> None:
     default="",
     metavar="machine=A,time=B,cpu=C",
     help=f"Columns by name or by number from 1; also site=D. machine={options.FILE_NAME}: one "
-    "machine a file.",
+    f"machine a file. machine={options.HEADER}: one machine a column.",
 )
+@click.option("--format", type=_one_of(options.FORMATS), help=FORMAT_HELP)
 @time_unit_option
 @click.option("--cpu-unit", type=_one_of(options.CPU_UNITS), help="Whether full is 100 or 1.")
 @date_order_option
@@ -80,24 +83,25 @@ def import_(
     columns: str,
     force: bool,
     as_json: bool,
-    **units: str | None,
+    **settings: str | None,
 ) -> None:
-    """Turn tables of CPU samples (CSV, .gz or .tar.gz) into one series file.
+    """Turn tables of CPU samples into one series file.
 
+    FILES are CSV or Parquet, .gz, .zip or .tar.gz, folders, or - for standard input.
     Columns and units are found from the table. The options settle what it leaves ambiguous.
     """
     from trace_tools.usage.importer import import_usage
 
-    reading = options.ReadOptions(parse_columns(columns), **units)
+    reading = options.ReadOptions(parse_columns(columns), **settings)
     with progress_bar("Importing") as progress:
         report = import_usage(
             files, output, step_s=step_s, options=reading, force=force, progress=progress
         )
     if as_json:
         size = {"machines": report.machines, "bins": report.bins, "step_s": report.step_s}
-        print_json(rows_json(report.rows, report.columns) | size)
+        print_json(rows_json(report) | size)
         return
-    click.echo("\n".join(rows_lines(report.rows, report.columns)))
+    click.echo("\n".join(rows_lines(report)))
     click.echo(
         f"Wrote {click.format_filename(output)}: {count(report.machines, 'machine')}, "
         f"{count(report.bins, 'bin')} of {format_duration(report.step_s)}."
@@ -105,7 +109,7 @@ def import_(
 
 
 @trace.command()
-@click.argument("files", nargs=-1, required=True, type=INPUT)
+@click.argument("files", nargs=-1, required=True, type=TABLES)
 @click.option("-o", "--output", required=True, type=OUTPUT, help="The job table to write.")
 @click.option(
     "--columns",
@@ -114,6 +118,7 @@ def import_(
     help=f"Columns by name or by number from 1, for any of {', '.join(job_options.ROLES)}. "
     f"ROLE={NONE} leaves one out.",
 )
+@click.option("--format", type=_one_of(job_options.FORMATS), help=FORMAT_HELP)
 @time_unit_option
 @click.option(
     "--duration-unit", type=_one_of(job_options.DURATION_UNITS), help="What the durations count."
@@ -131,23 +136,23 @@ def jobs(
     columns: str,
     force: bool,
     as_json: bool,
-    **units: str | None,
+    **settings: str | None,
 ) -> None:
-    """Turn tables of jobs (CSV, .gz or .tar.gz) into one job table to replay.
+    """Turn tables of jobs into one job table to replay. FILES are as for import.
 
     Takes Alibaba's 2017 and 2018 batch_task, or any table with an arrival time, a duration or an
     end, and a CPU request. The options settle what it leaves ambiguous.
     """
     from trace_tools.jobs.importer import import_jobs
 
-    reading = job_options.JobOptions(parse_columns(columns), **units)
+    reading = job_options.JobOptions(parse_columns(columns), **settings)
     with progress_bar("Importing") as progress:
         report = import_jobs(files, output, options=reading, force=force, progress=progress)
     totals = report.totals
     if as_json:
-        print_json(rows_json(report.rows, report.columns) | asdict(totals))
+        print_json(rows_json(report) | asdict(totals))
         return
-    click.echo("\n".join(rows_lines(report.rows, report.columns)))
+    click.echo("\n".join(rows_lines(report)))
     click.echo(
         f"Wrote {click.format_filename(output)}: {count(totals.tasks, 'task')} with "
         f"{count(totals.instances, 'instance')} and {totals.work_core_h:,.1f} core-hours, "

@@ -1,4 +1,7 @@
 import json
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -15,8 +18,8 @@ def folder(tmp_path, monkeypatch):
     Path("in.csv").write_text("box,when,busy\na,0,20\na,60,-1\nb,0,40\n")
 
 
-def trace(line):
-    return CliRunner().invoke(main, ["trace", *line.split()], catch_exceptions=False)
+def trace(line, stdin=None):
+    return CliRunner().invoke(main, ["trace", *line.split()], stdin, catch_exceptions=False)
 
 
 IMPORT = "import in.csv -o out.parquet --columns machine=box,time=2,cpu=busy"
@@ -38,6 +41,33 @@ def test_import_says_what_it_took_and_skipped():
     assert "column 3 ('busy'), as percent" in printed
     assert "first in line 3: 'a,60,-1'" in printed
     assert "2 machines, 2 bins of 5m" in printed
+
+
+def test_a_dash_reads_standard_input_beside_files():
+    said = trace(IMPORT.replace("in.csv", "in.csv -"), "box,when,busy\nc,0,70\n").stdout
+    assert "Read 4 rows" in said
+    assert Series.open("out.parquet").machine_ids == ("a", "b", "c")
+    assert "standard input is empty" in trace("jobs - -o jobs.parquet", "").stderr
+
+
+def test_a_folder_is_read_and_the_rest_of_it_listed():
+    Path("machine_meta.csv").write_text("m_1,0,21,7,96,100,USING\n")
+    said = trace(IMPORT.replace("in.csv", ".")).stdout
+    assert "Passed over machine_meta.csv: Alibaba's machine_meta table." in said
+    assert "2 machines" in said
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_stopped_import_keeps_the_old_output_and_leaves_nothing(stop):
+    Path("out.parquet").write_text("old")
+    command = [Path(sys.executable).with_name("dcsim"), "trace", "import", "-"]
+    with subprocess.Popen([*command, "-o", "out.parquet", "--force"], stdin=subprocess.PIPE) as run:
+        run.stdin.write(b"m_1,10,40,90,,,1,2,3\n" * 1_000_000)  # returns once most of it is read
+        run.stdin.flush()
+        run.send_signal(stop)
+    assert run.returncode != 0
+    assert Path("out.parquet").read_text() == "old"
+    assert sorted(path.name for path in Path().iterdir()) == ["in.csv", "out.parquet"]
 
 
 def test_only_force_overwrites():

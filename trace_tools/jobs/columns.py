@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from trace_tools.errors import TraceError
 from trace_tools.jobs.options import ROLES
-from trace_tools.layouts import recognise
+from trace_tools.layouts import Layout, positions
 from trace_tools.tables import roles
 from trace_tools.tables.dates import is_elapsed
 from trace_tools.tables.options import NONE
@@ -50,13 +50,12 @@ class Columns:
     alibaba: bool
 
 
-def find_columns(shape: Shape, given: Mapping[str, str]) -> Columns:
+def find_columns(shape: Shape, layout: Layout | None, given: Mapping[str, str]) -> Columns:
     """Take each role's column from `given`, else from the header, else from a known layout."""
-    layout, shift = recognise(shape) or (None, 0)
-    official = layout.job_columns if layout else None
+    official = layout if layout and layout.holds == "jobs" else None
     at = {role: shape.find(name) for role, name in given.items() if name != NONE}
     if layout and not official and _lacking(at):
-        cure = "use `dcsim trace import`" if layout.columns else "import batch_task"
+        cure = "use `dcsim trace import`" if layout.holds else "import batch_task"
         raise TraceError(
             f"{shape.name} looks like Alibaba's {layout.name} table, which is no table of tasks: "
             f"{cure} instead, or name the arrival, the end or duration, and the cpu in --columns"
@@ -64,7 +63,7 @@ def find_columns(shape: Shape, given: Mapping[str, str]) -> Columns:
     if shape.header_fits:
         _add_named(shape, at, [role for role in ROLES if role not in given])
     elif official and not shape.header:
-        at = {role: column + shift for role, column in official.items() if role not in given} | at
+        at = {role: c for role, c in positions(shape, official).items() if role not in given} | at
     if "arrival" not in at and "start" in at:
         at["arrival"] = at.pop("start")
     if "duration" in at:

@@ -1,14 +1,13 @@
 """Tables of jobs in, one job table out."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from itertools import chain
 from pathlib import Path
 
 from trace_tools.atomic import atomic_output, scratch_beside
 from trace_tools.errors import TraceError
+from trace_tools.inputs import Inputs, Table
 from trace_tools.job_table import JobTable, write_parts
 from trace_tools.jobs.columns import HEADER_WORDS
 from trace_tools.jobs.merging import Merger
@@ -16,8 +15,6 @@ from trace_tools.jobs.options import JobOptions
 from trace_tools.jobs.reading import NO_CPU, NO_END, plan_reading
 from trace_tools.tables.options import NONE
 from trace_tools.tables.reader import Tally, read_table
-from trace_tools.tables.shape import sniff
-from trace_tools.tables.sources import Source, open_all
 
 READING_SHARE = 0.7  # of the progress bar
 
@@ -44,6 +41,7 @@ class Totals:
 class JobsReport:
     """`columns` says, for each table, which column and unit each role was read from."""
 
+    passed_over: dict[str, str]
     rows: Tally = field(default_factory=Tally)
     columns: dict[str, dict[str, str]] = field(default_factory=dict)
     totals: Totals = field(default_factory=Totals)
@@ -58,10 +56,9 @@ def import_jobs(
     progress: Callable[[float, float], None] = lambda done, total: None,
 ) -> JobsReport:
     """Write a task for each usable row, in order of arrival."""
-    for path, times in Counter(path.resolve() for path in paths).items():
-        if times > 1:
-            raise TraceError(f"{path} is given twice, which would double its jobs: give it once")
-    report = JobsReport()
+    options = options or JobOptions()
+    inputs = Inputs(paths, "jobs", options.format)
+    report = JobsReport(inputs.passed_over)
 
     def counted(parts: Iterator[JobTable]) -> Iterator[JobTable]:
         for part in parts:
@@ -71,34 +68,44 @@ def import_jobs(
             yield part
 
     with (
-        atomic_output(output, force=force, inputs=paths) as partial,
+        atomic_output(output, force=force, inputs=inputs.files) as partial,
         scratch_beside(output) as scratch,
-        closing(open_all(paths, lambda share: progress(READING_SHARE * share, 1))) as sources,
+        closing(inputs.tables(HEADER_WORDS, lambda s: progress(READING_SHARE * s, 1))) as tables,
     ):
         merger = Merger(scratch)
-        for source in sources:
-            _read(source, options or JobOptions(), merger, report)
+        for table in _once_each(tables):
+            _read(table, options, merger, report)
         if not report.rows.used:
-            lost = (f"{lost.rows:,} × {why}" for why, lost in report.rows.skipped.items())
-            names = ", ".join(map(str, paths[:3]))
-            raise TraceError(f"there is no usable task in {names}: {', '.join(lost) or 'no rows'}")
+            raise TraceError(f"there is no usable task in {inputs.name}: {report.rows.reasons}")
         write_parts(partial, counted(merger.parts()))
     return report
 
 
-def _read(source: Source, options: JobOptions, merger: Merger, report: JobsReport) -> None:
-    first = next(source.blocks, b"")
-    shape = sniff(source.name, first, HEADER_WORDS)
-    reading = plan_reading(shape, options)
-    columns = report.columns[source.name] = reading.describe(shape)
+def _once_each(tables: Iterator[Table]) -> Iterator[Table]:
+    """Refuse a table that comes twice, as when a folder holds an archive and its unpacked copy."""
+    seen: dict[int, str] = {}
+    for table in tables:
+        likeness = hash((table.stem, *map(tuple, table.shape.rows)))
+        if likeness in seen:
+            raise TraceError(
+                f"{seen[likeness]} is given twice, again as {table.shape.name}, which would "
+                "double its jobs: give it once"
+            )
+        seen[likeness] = table.shape.name
+        yield table
+
+
+def _read(table: Table, options: JobOptions, merger: Merger, report: JobsReport) -> None:
+    shape, reading = table.shape, plan_reading(table, options)
+    columns = report.columns[shape.name] = reading.describe(shape)
     other, others_columns = next(iter(report.columns.items()))
     if ("priority" in columns) != ("priority" in others_columns):
         raise TraceError(
-            f"only one of {other} and {source.name} has a priority column: "
+            f"only one of {other} and {shape.name} has a priority column: "
             f"add it to the other, or pass --columns priority={NONE}"
         )
-    rows, blocks = Tally(), chain([first], source.blocks)
-    for tasks in read_table(shape, blocks, reading.types, reading.convert, rows):
+    rows = Tally()
+    for tasks in read_table(shape, table.blocks, reading.types, reading.convert, rows):
         merger.add(tasks)
-    rows.check_mostly_readable(source.name, excused=(NO_CPU, NO_END))
+    rows.check_mostly_readable(shape.name, excused=(NO_CPU, NO_END))
     report.rows.add(rows)

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 
+from trace_tools import layouts
 from trace_tools.errors import TraceError
 from trace_tools.tables.options import NONE, TIME_UNITS, TableOptions, check_choice
 
 ROLES = ("arrival", "start", "end", "duration", "cpu", "instances", "priority")
+FORMATS = layouts.formats("jobs")
 CPU_UNITS = {"cores": 1, "percent": 100, "millicores": 1_000}  # unit → how many make a core
 DURATION_UNITS = tuple(unit for unit, (_, _, at_1970) in TIME_UNITS.items() if not at_1970)
 
@@ -14,6 +16,7 @@ DURATION_UNITS = tuple(unit for unit, (_, _, at_1970) in TIME_UNITS.items() if n
 class JobOptions(TableOptions):
     roles = ROLES
     cpu_units = CPU_UNITS
+    formats = FORMATS
 
     duration_unit: str | None = None
 

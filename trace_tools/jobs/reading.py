@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from trace_tools.errors import TraceError
+from trace_tools.inputs import Table
 from trace_tools.job_table import DTYPES
 from trace_tools.jobs import units
 from trace_tools.jobs.columns import TIMES, Columns, find_columns
@@ -103,9 +104,10 @@ class Reading:
         return tasks, faults
 
 
-def plan_reading(shape: Shape, options: JobOptions) -> Reading:
+def plan_reading(table: Table, options: JobOptions) -> Reading:
     """Settle a table's columns and units, or raise with the option that would."""
-    columns = find_columns(shape, options.columns)
+    shape = table.shape
+    columns = find_columns(shape, table.layout, options.columns)
     times = _time_fields(shape, columns, options)
     numbers: dict[str, NumberField | ElapsedField] = {
         role: ElapsedField(column)

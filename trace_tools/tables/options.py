@@ -29,16 +29,19 @@ class TableOptions:
 
     roles: ClassVar[Collection[str]]
     cpu_units: ClassVar[Collection[str]]
+    formats: ClassVar[Collection[str]]
 
     columns: Mapping[str, str] = field(default_factory=dict)
     time_unit: str | None = None
     cpu_unit: str | None = None
     date_order: str | None = None
     decimal: str | None = None
+    format: str | None = None
 
     def __post_init__(self) -> None:
         for role in self.columns:
             check_choice("column role", role, self.roles)
+        check_choice("format", self.format, self.formats)
         check_choice("time unit", self.time_unit, TIME_UNITS)
         check_choice("CPU unit", self.cpu_unit, self.cpu_units)
         check_choice("date order", self.date_order, DATE_ORDERS)

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from trace_tools.arrays import whole
+from trace_tools.arrays import text_to_arrow, to_arrow, to_numpy, whole
 from trace_tools.errors import TraceError
 from trace_tools.tables.fields import TEXT
 from trace_tools.tables.shape import Shape
@@ -47,6 +47,11 @@ class Tally:
     def read(self) -> int:
         return self.used + sum(skipped.rows for skipped in self.skipped.values())
 
+    @property
+    def reasons(self) -> str:
+        counts = (f"{lost.rows:,} × {why}" for why, lost in self.skipped.items())
+        return ", ".join(counts) or "no rows"
+
     def add(self, other: "Tally", lines_before: int = 0) -> None:
         self.used += other.used
         for reason, new in other.skipped.items():
@@ -79,13 +84,15 @@ def read_table(
     types: Mapping[int, pa.DataType],
     convert: Convert[T],
     tally: Tally,
+    rows_a_line: int = 1,
 ) -> Iterator[T]:
     """Yield `convert`'s result for each block, in order, and count the rows in `tally`.
 
     Columns come in the given types, but all as TEXT in a block where one doesn't convert.
+    With several `rows_a_line`, `convert`'s masks go through all lines once for each.
     """
     lines = shape.top_lines
-    read_block = partial(_read_block, shape, types, convert)
+    read_block = partial(_read_block, shape, types, convert, rows_a_line)
     for part in map_ahead(read_block, _after_top(blocks, shape.top_lines)):
         tally.add(part.tally, lines)
         lines += part.lines
@@ -102,31 +109,36 @@ def _after_top(blocks: Iterable[bytes], top_lines: int) -> Iterator[bytes]:
 
 
 def _read_block(
-    shape: Shape, types: Mapping[int, pa.DataType], convert: Convert[T], block: bytes
+    shape: Shape,
+    types: Mapping[int, pa.DataType],
+    convert: Convert[T],
+    rows_a_line: int,
+    block: bytes,
 ) -> _Part[T]:
     lines = _Lines(block, shape.separator)
     try:
         cells = _parse(shape, block, types)
         count = len(next(iter(cells.values())))
-        if b'"' in block and count != len(lines.text):
+        if b'"' in block and count != lines.count:
             raise pa.ArrowInvalid("a quote runs over the end of its line")
         parsed, bad_lines = np.arange(count), {}
     except pa.ArrowInvalid:
         well_formed = lines.match(_row_pattern(shape))
         cells = _parse_some(shape, lines.joined(well_formed), types)
         count, parsed = len(well_formed), np.flatnonzero(well_formed)
-        bad_lines = {MALFORMED: np.flatnonzero(~well_formed)}
+        bad_lines = {MALFORMED: np.flatnonzero(~well_formed).repeat(rows_a_line)}
 
     result, faults = convert(cells)
-    unclaimed = np.ones(len(parsed), dtype=bool)
+    unclaimed = np.ones(len(parsed) * rows_a_line, dtype=bool)
     for reason, mask in faults.items():
-        bad_lines[reason] = parsed[mask & unclaimed]
+        bad_lines[reason] = parsed.take(np.flatnonzero(mask & unclaimed) % max(1, len(parsed)))
         unclaimed &= ~mask
     tally = Tally(used=int(np.count_nonzero(unclaimed)))
     for reason, numbers in bad_lines.items():
         if len(numbers := lines.filled(numbers)):
-            text = lines.text[numbers[0]].as_py()[:SAMPLE_CHARS]
-            tally.skipped[reason] = Skipped(len(numbers), shape.name, int(numbers[0]) + 1, text)
+            first = int(numbers.min())
+            text = lines.text[first].as_py()[:SAMPLE_CHARS]
+            tally.skipped[reason] = Skipped(len(numbers), shape.name, first + 1, text)
     return _Part(result, tally, count)
 
 
@@ -144,6 +156,7 @@ def _parse(shape: Shape, data: bytes | pa.Buffer, types: Mapping[int, pa.DataTyp
             column_types={str(column): kind for column, kind in types.items()},
             include_columns=list(map(str, types)),
         ),
+        pa.system_memory_pool(),  # Arrow's own hands its pages back after every block
     )
     return {column: whole(table[str(column)]) for column in types}
 
@@ -169,13 +182,19 @@ class _Lines:
     def __init__(self, block: bytes, separator: str) -> None:
         self._block, self._separator = block, separator
 
+    @property
+    def count(self) -> int:
+        block = self._block
+        returns = block.count(b"\r") - block.count(b"\r\n") if b"\r" in block else 0
+        return block.count(b"\n") + returns + (not block.endswith((b"\n", b"\r")))
+
     @cached_property
     def text(self) -> pa.Array:
         block = self._block
         if b"\r" in block:
             block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         decoded = block.decode(errors="backslashreplace").removesuffix("\n")
-        return pc.split_pattern(pa.array([decoded]), "\n").values
+        return pc.split_pattern(text_to_arrow([decoded]), "\n").values
 
     def match(self, pattern: str) -> np.ndarray:
         return pc.match_substring_regex(self.text, pattern).to_numpy(zero_copy_only=False)
@@ -188,5 +207,6 @@ class _Lines:
         """Return those of the lines that hold more than separators and space."""
         if not len(numbers):
             return numbers
-        rest = pc.utf8_trim(self.text.take(numbers), f' \t"\x1a{self._separator}')
-        return numbers[pc.binary_length(rest).to_numpy() > 0]
+        distinct, places = np.unique(numbers, return_inverse=True)
+        rest = pc.utf8_trim(self.text.take(to_arrow(distinct)), f' \t"\x1a{self._separator}')
+        return numbers[to_numpy(pc.binary_length(rest))[places] > 0]

@@ -13,7 +13,8 @@ from trace_tools.tables.numerals import MISSING, is_numeral
 SEPARATORS = ("\t", ";", "|", ",", " ")
 TOP_LINES = 200
 SPREAD_LINES = 300
-MAX_LINE_CHARS = 100_000
+SHORT_LINE_BYTES = 500
+MAX_LINE_CHARS = 1_000_000
 PERCENT_WORDS = {"%", "pct", "percent", "precent", "percentage"}
 
 
@@ -51,6 +52,11 @@ class Shape:
         names = self.header[: self.width] if self.header and self.header_fits else ()
         return (*names, *[""] * (self.width - len(names)))
 
+    @property
+    def plain_header(self) -> list[str]:
+        """The header's names in lower case, without spaces and marks."""
+        return ["".join(words(name)) for name in self.header or ()]
+
     def label(self, column: int) -> str:
         name = self.names[column]
         return f"column {column + 1} ({name!r})" if name else f"column {column + 1}"
@@ -84,11 +90,14 @@ def sniff(name: str, block: bytes, header_words: re.Pattern[str]) -> Shape:
     """Find a table's shape. Of the lines above the data, the header has most `header_words`."""
     if b"\0" in block[:1_000]:
         raise TraceError(
-            f"{name} is not UTF-8 text (a workbook, an archive or UTF-16?): save it as CSV in UTF-8"
+            f"{name} is not UTF-8 text: save a workbook or UTF-16 as CSV in UTF-8, and give an "
+            "archive or Parquet as a file whose name ends in .gz, .tar, .zip or .parquet"
         )
     lines = block.splitlines()
-    stride = max(1, (len(lines) - TOP_LINES) // SPREAD_LINES)
-    sample = lines[:TOP_LINES] + lines[TOP_LINES:][::-stride][::-1]
+    # A table with thousands of columns is judged on fewer lines.
+    fewer = min(20, 1 + len(block) // max(1, len(lines)) // SHORT_LINE_BYTES)
+    top, spread = TOP_LINES // fewer, SPREAD_LINES // fewer
+    sample = lines[:top] + lines[top:][:: -max(1, (len(lines) - top) // spread)][::-1]
     texts = [line[:MAX_LINE_CHARS].decode("utf-8-sig", errors="replace") for line in sample]
     if not any(map(str.strip, texts)):
         raise TraceError(f"{name} is empty")
@@ -100,12 +109,15 @@ def sniff(name: str, block: bytes, header_words: re.Pattern[str]) -> Shape:
     # A title can be padded to the table's width and hold a number, but it fills fewer cells.
     filled = sorted(sum(map(bool, rows[number])) for number in full)[len(full) // 2]
     first = next(number for number in full if sum(map(bool, rows[number])) >= min(filled, 3))
-    at = _header_line(rows[: min(first + 10, TOP_LINES)], first, header_words)
+    at = _header_line(rows[: min(first + 10, top)], first, header_words)
 
+    if _heads_numbered_columns(rows[first : first + 2], header_words):
+        at = first
     header = None if at is None else tuple(rows[at])
     if at is None and _numbers_the_columns(rows[first]):
         at = first
-    top_lines = 0 if at is None else at + 1
+    title_lines = next(number for number, row in enumerate(rows) if _is_data(row))
+    top_lines = min(title_lines, top) if at is None else at + 1
     data = [rows[number] for number in full if number >= top_lines]
     if not data:
         raise TraceError(f"{name} has a header and no rows of data")
@@ -121,6 +133,8 @@ def _split(lines: list[str]) -> tuple[str, int, list[list[str]]]:
         width, agreeing = widths.most_common(1)[0] if widths else (1, 0)
         # With a comma and a tab between cells, a split at tabs leaves the commas behind.
         leftovers = sum(row[-2].endswith((",", ";")) for row in rows if len(row) > 1)
+        if separator == "|":  # bars also join a list in one cell of a row with commas
+            leftovers += sum(row[0].count(",") > 2 for row in rows if len(row) > 1)
         splits.append((agreeing - leftovers, separator, width, rows))
     most = max(split[0] for split in splits)
     # Commas and spaces also occur inside cells, so they must win clearly.
@@ -128,7 +142,12 @@ def _split(lines: list[str]) -> tuple[str, int, list[list[str]]]:
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    cells = next(csv.reader([line], delimiter=separator)) if '"' in line else line.split(separator)
+    try:
+        cells = (
+            next(csv.reader([line], delimiter=separator)) if '"' in line else line.split(separator)
+        )
+    except csv.Error:  # a cell of over 128 KB, so not this separator
+        cells = [line]
     return [cell.strip().strip('"') for cell in cells]
 
 
@@ -154,6 +173,13 @@ def _header_line(rows: list[list[str]], first: int, header_words: re.Pattern[str
     above = [n for n in named if n < first and len(rows[n]) > half_width]
     above = [n for n in above if merit(n)[0] > 1 or merit(n)[1] >= half_width]
     return max(above or [n for n in named if merit(n)[0] > 1], key=merit, default=None)
+
+
+def _heads_numbered_columns(rows: list[list[str]], header_words: re.Pattern[str]) -> bool:
+    """Tell whether the first of two rows is a header such as `time,1,2,3`."""
+    name, *others = rows[0]
+    named = any(map(header_words.fullmatch, words(name))) and all(map(str.isdigit, others))
+    return named and len(rows) > 1 and _is_data(rows[1][:1])
 
 
 def _numbers_the_columns(row: list[str]) -> bool:

@@ -19,7 +19,7 @@ from trace_tools.threads import map_ahead
 
 SAMPLE = np.dtype([("time_s", np.uint32), ("cpu_pct", np.float32)])
 RUN_SAMPLES = 2_000_000
-BATCH_SAMPLES = 500_000
+BATCH_SAMPLES = 200_000
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class _Batch:
     """Samples of neighbouring machines: `sizes[i]` in a row are those of `ids[machine[i]]`."""
 
     ids: list[str]
-    chunks: list[bytes]
+    samples: bytes
     machine: np.ndarray
     sizes: np.ndarray
 
@@ -127,16 +127,24 @@ class Binner:
                 chunks.append(self._scratch.read((bounds[-1] - bounds[0]) * SAMPLE.itemsize))
                 machine.append(rank[run.codes[start:end]] - first)
                 sizes.append(np.diff(bounds))
-            yield _Batch(ids[first:last], chunks, np.concatenate(machine), np.concatenate(sizes))
+            if samples := b"".join(chunks):
+                yield _Batch(ids[first:last], samples, *map(np.concatenate, (machine, sizes)))
 
     def _bin_batch(self, batch: _Batch) -> list[Machine]:
-        values = np.concatenate([np.frombuffer(chunk, np.uint64) for chunk in batch.chunks])
-        values = _sort_pieces(values, batch.machine, batch.sizes).view(SAMPLE)
-        counts = np.bincount(batch.machine, batch.sizes, len(batch.ids)).astype(np.int64)
+        """Number the bins of all the machines in one row, machine after machine, and average."""
+        samples = np.frombuffer(batch.samples, SAMPLE)
+        bins = samples["time_s"] // np.uint32(self._step_s)
+        first = int(bins.min())
+        starts = np.arange(len(batch.ids) + 1) * (int(bins.max()) - first + 1)
+        keys = np.repeat(starts[batch.machine] - first, batch.sizes)
+        keys += bins
+        keys, cpu_pct = _means(keys, int(starts[-1]), samples["cpu_pct"])
+        cuts = np.searchsorted(keys, starts)
+        time_s = (keys - np.repeat(starts[:-1] - first, np.diff(cuts))) * self._step_s
         return [
-            Machine(machine_id, *_bin_means(own, self._step_s))
-            for machine_id, own in zip(batch.ids, np.split(values, counts.cumsum()), strict=False)
-            if len(own)
+            Machine(machine_id, time_s[start:end], cpu_pct[start:end])
+            for machine_id, (start, end) in zip(batch.ids, pairwise(cuts.tolist()), strict=True)
+            if start < end
         ]
 
 
@@ -149,14 +157,12 @@ def _sort_pieces(values: np.ndarray, keys: np.ndarray, sizes: np.ndarray) -> np.
     return np.concatenate([values[end - size : end] for end, size in pieces])
 
 
-def _bin_means(samples: np.ndarray, step_s: int) -> tuple[np.ndarray, np.ndarray]:
-    bins = (samples["time_s"] // np.uint32(step_s)).astype(np.int64)
-    first, last = bins.min(), bins.max()
-    if last - first < 16 * len(bins):
-        labels, slots = np.arange(first, last + 1), bins - first
-    else:  # a slot for every bin would let one stray time take gigabytes
-        labels, slots = np.unique(bins, return_inverse=True)
-    counts = np.bincount(slots)
-    sampled = np.flatnonzero(counts > 0)
-    means = np.bincount(slots, weights=samples["cpu_pct"])[sampled] / counts[sampled]
-    return labels[sampled] * step_s, means.astype(np.float32)
+def _means(keys: np.ndarray, limit: int, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct keys, which are below `limit`, and the mean of each one's values."""
+    if limit > 8 * len(keys):  # a slot for every key would let one stray time take gigabytes
+        distinct, slots = np.unique(keys, return_inverse=True)
+        return distinct, _means(slots, len(distinct), values)[1]
+    counts = np.bincount(keys)
+    distinct = np.flatnonzero(counts > 0)
+    means = np.bincount(keys, weights=values)[distinct] / counts[distinct]
+    return distinct, means.astype(np.float32)

@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from trace_tools.errors import TraceError
-from trace_tools.layouts import Layout, recognise
+from trace_tools.layouts import Layout, positions
 from trace_tools.tables import roles
 from trace_tools.tables.options import NONE
 from trace_tools.tables.roles import Role
 from trace_tools.tables.shape import Shape, words
-from trace_tools.usage.options import FILE_NAME, ROLES
+from trace_tools.usage import wide
+from trace_tools.usage.options import FILE_NAME, HEADER, ROLES
 
 ROLE_WORDS = {
     "machine": Role(
@@ -18,35 +19,39 @@ ROLE_WORDS = {
     ),
     "time": Role(r"t|ts|(date)?time(stamp)?|date|epoch", r"cpu\w*|zone|wait|idle|response|run|up"),
     "cpu": Role(
-        r"(avg|mean)?cpu(util\w*|usage|load|pct|percent|[0-9]+)?",
+        r"(avg|mean)?cpu(util\w*|usage|load|pct|percent|[0-9]+)?|usedpercentofcpus%?",
         r"cores?|num|count|capacity|provisioned|[mg]hz|request\w*|limit|plan|idle|free|id|model"
-        r"|temp\w*|time|seconds|millicores|freq\w*",
+        r"|temp\w*|time|seconds|millicores|freq\w*|linux",
     ),
     "site": Role(r"(site|dc|datacent(er|re))(id|name)?", r"cpu\w*|mem\w*|power|temp\w*|load|url"),
 }
 HEADER_WORDS = roles.header_words(ROLE_WORDS)
-EXAMPLE = "--columns machine=1,time=2,cpu=3"
+NO_COLUMN = {"machine": (FILE_NAME, HEADER), "site": (NONE,)}
+EXAMPLE = "--columns machine=1,time=2,cpu=3, or name the layout with --format"
 
 
 @dataclass(frozen=True)
 class Columns:
-    """Positions from 0. `clock` is the time of day, where `time` holds only the date."""
+    """Positions from 0. `clock` is the time of day, where `time` holds only the date.
 
-    machine: int | None
+    A table with one column a machine has those in `wide`, and the first of them as its `cpu`.
+    """
+
     time: int
-    cpu: int
     clock: int | None
-    site: int | None
-    layout: Layout | None
+    cpu: int
+    machine: int | None = None
+    site: int | None = None
+    wide: tuple[int, ...] = ()
+    layout: Layout | None = None
 
 
-def find_columns(shape: Shape, given: Mapping[str, str]) -> Columns:
+def find_columns(shape: Shape, layout: Layout | None, given: Mapping[str, str]) -> Columns:
     """Take each role's column from `given`, else from the header, else from a known layout."""
-    layout, shift = recognise(shape) or (None, 0)
     complete = set(given) >= set(ROLES)
-    if layout and not layout.columns:
+    if layout and layout.holds != "usage":
         if not complete:
-            cure = "use `dcsim trace jobs`" if layout.job_columns else "import machine_usage"
+            cure = "use `dcsim trace jobs`" if layout.holds else "import a table of machine usage"
             raise TraceError(
                 f"{shape.name} looks like Alibaba's {layout.name} table, which holds no machine "
                 f"CPU usage: {cure} instead, or name all three --columns"
@@ -55,23 +60,28 @@ def find_columns(shape: Shape, given: Mapping[str, str]) -> Columns:
     if shape.header and not shape.header_fits and not complete:
         raise roles.unnamed(shape, EXAMPLE)
 
-    found: dict[str, int | None] = {}
-    if layout and layout.columns and not shape.header:
-        found = {role: at + shift for role, at in zip(ROLES, layout.columns, strict=True)}
+    found: dict[str, int | None] = dict(
+        positions(shape, layout) if layout and not shape.header else {}
+    )
     for role, name in given.items():
-        no_column = (role, name) in (("machine", FILE_NAME), ("site", NONE))
-        found[role] = None if no_column else shape.find(name)
+        found[role] = None if name in NO_COLUMN.get(role, ()) else shape.find(name)
     if not shape.header and not {"time", "cpu"} <= set(found):
         raise roles.unnamed(shape, EXAMPLE)
 
     clocks = [c for c in range(shape.width) if roles.holds_clock(shape, c)]
-    time, cpu = (_one(shape, role, found, clocks) for role in ("time", "cpu"))
+    time = _one(shape, "time", found, clocks)
+    clock = clocks[0] if clocks and roles.holds_days_only(shape, time) else None
+    plainly_wide = given.keys() <= {"time"} and wide.names_machines(shape, [time, *clocks])
+    if plainly_wide or given.get("machine") == HEADER:
+        machines = wide.machine_columns(shape, [time, *clocks])
+        return Columns(time, clock, machines[0], wide=machines)
+
+    cpu = _one(shape, "cpu", found, clocks)
     machine = found["machine"] if "machine" in found else _machine(shape, time, cpu, clocks, found)
     site = found["site"] if "site" in found else _site(shape, (machine, time, cpu))
     if len({machine, time, cpu}) < len(ROLES) or site in (time, cpu):
         raise TraceError(f"{shape.name}: machine, time, cpu and site must be different columns")
-    days_only = roles.holds_days_only(shape, time)
-    return Columns(machine, time, cpu, clocks[0] if clocks and days_only else None, site, layout)
+    return Columns(time, clock, cpu, machine, site, layout=layout)
 
 
 def _one(shape: Shape, role: str, found: Mapping[str, int | None], clocks: list[int]) -> int:
@@ -82,7 +92,8 @@ def _one(shape: Shape, role: str, found: Mapping[str, int | None], clocks: list[
             dates = [c for c, kind in enumerate(shape.kinds) if kind == "d"]
             columns = [c for c in columns if c not in clocks] or dates or columns
         if len(columns) != 1:
-            raise roles.unsettled(shape, role, columns)
+            hint = f". If each column is a machine, pass --columns machine={HEADER}"
+            raise TraceError(f"{roles.unsettled(shape, role, columns)}{hint * (role == 'cpu')}")
         (column,) = columns
     if shape.kinds[column] not in ("nd" if role == "time" else "n-"):
         raise roles.unfit(shape, role, column, "number or date" if role == "time" else "number")

@@ -3,17 +3,15 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from itertools import chain
 from pathlib import Path
 
 from trace_tools.atomic import atomic_output, scratch_beside
 from trace_tools.durations import format_duration
 from trace_tools.errors import TraceError
+from trace_tools.inputs import Inputs, Table
 from trace_tools.machine import Machine
 from trace_tools.series_file import write_series
 from trace_tools.tables.reader import Tally, read_table
-from trace_tools.tables.shape import sniff
-from trace_tools.tables.sources import Source, open_all
 from trace_tools.usage.binning import Binner
 from trace_tools.usage.columns import HEADER_WORDS
 from trace_tools.usage.options import ReadOptions
@@ -29,6 +27,7 @@ class ImportReport:
     """`columns` says, for each table, what was taken as the machine, the time and the CPU."""
 
     step_s: int
+    passed_over: dict[str, str]
     rows: Tally = field(default_factory=Tally)
     columns: dict[str, dict[str, str]] = field(default_factory=dict)
     machines: int = 0
@@ -47,19 +46,22 @@ def import_usage(
     """Write the mean CPU of each machine in each bin of `step_s` that has a sample."""
     if not 1 <= step_s <= MAX_STEP_S:
         raise TraceError(f"the step must be from 1s to {format_duration(MAX_STEP_S)}")
+    options = options or ReadOptions()
+    inputs = Inputs(paths, "usage", options.format)
     with (
-        atomic_output(output, force=force, inputs=paths) as partial,
+        atomic_output(output, force=force, inputs=inputs.files) as partial,
         scratch_beside(output) as scratch,
+        closing(inputs.tables(HEADER_WORDS, lambda s: progress(READING_SHARE * s, 1))) as tables,
     ):
-        job = _Import(Binner(step_s, scratch), options or ReadOptions(), ImportReport(step_s))
-        with closing(open_all(paths, lambda share: progress(READING_SHARE * share, 1))) as sources:
-            for source in sources:
-                job.read(source)
+        job = _Import(Binner(step_s, scratch), options, ImportReport(step_s, inputs.passed_over))
+        for table in tables:
+            job.read(table)
         if not job.report.rows.used:
-            raise TraceError(f"there is no usable CPU sample in {', '.join(map(str, paths[:3]))}")
+            raise TraceError(
+                f"there is no usable CPU sample in {inputs.name}: {job.report.rows.reasons}"
+            )
         machines = job.machines(lambda share: progress(1 - (1 - READING_SHARE) * (1 - share), 1))
-        more = f" and {len(paths) - 1} more" if len(paths) > 1 else ""
-        write_series(partial, machines, step_s=step_s, source=paths[0].name + more)
+        write_series(partial, machines, step_s=step_s, source=inputs.name)
     return job.report
 
 
@@ -71,25 +73,25 @@ class _Import:
     sites: Sites = field(default_factory=Sites)
     named_by_file: dict[str, str] = field(default_factory=dict)
 
-    def read(self, source: Source) -> None:
-        first = next(source.blocks, b"")
-        shape = sniff(source.name, first, HEADER_WORDS)
-        reading = plan_reading(shape, source.stem, self.options)
-        if reading.machine is None:
-            other = self.named_by_file.setdefault(reading.file_machine, source.name)
-            if other != source.name:
+    def read(self, table: Table) -> None:
+        shape, reading = table.shape, plan_reading(table, self.options)
+        if reading.columns.machine is None and not reading.columns.wide:
+            other = self.named_by_file.setdefault(table.stem, shape.name)
+            if other != shape.name:
                 raise TraceError(
-                    f"{other} and {source.name} have no machine column, and their names would "
-                    f"make them one machine, {reading.file_machine!r}: rename one, or join them"
+                    f"{other} and {shape.name} have no machine column, and their names would "
+                    f"make them one machine, {table.stem!r}: rename one, or join them"
                 )
-        rows, blocks = Tally(), chain([first], source.blocks)
-        for samples in read_table(shape, blocks, reading.types, reading.convert, rows):
+        rows = Tally()
+        for samples in read_table(
+            shape, table.blocks, reading.types, reading.convert, rows, reading.rows_a_line
+        ):
             self.binner.add(samples)
             if samples.placements:
                 self.sites.add(samples.placements)
-        rows.check_mostly_readable(source.name, excused=(NO_CPU, MARKED_INVALID))
+        rows.check_mostly_readable(shape.name, excused=(NO_CPU, MARKED_INVALID))
         self.report.rows.add(rows)
-        self.report.columns[source.name] = reading.describe(shape)
+        self.report.columns[shape.name] = reading.describe(shape)
 
     def machines(self, progress: Callable[[float], None]) -> Iterator[Machine]:
         for machine in self.binner.machines():

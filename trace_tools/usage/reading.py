@@ -7,52 +7,69 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trace_tools.arrays import text_to_arrow, to_numpy
+from trace_tools.inputs import Table
 from trace_tools.tables.fields import TEXT, NumberField, date_field, missing, number_field
 from trace_tools.tables.reader import Cells
 from trace_tools.tables.shape import Shape
 from trace_tools.tables.times import TIME_LIMIT_S, TimeField, time_unit
-from trace_tools.usage import units
+from trace_tools.usage import units, wide
 from trace_tools.usage.binning import SAMPLE, Samples
-from trace_tools.usage.columns import find_columns
+from trace_tools.usage.columns import Columns, find_columns
 from trace_tools.usage.options import CPU_UNITS, ReadOptions
 from trace_tools.usage.sites import placements
 
 INVALID_MARKERS = (-1, 101)
 NO_CPU = "no CPU value"
 MARKED_INVALID = "CPU marked invalid (-1 or 101)"
-TOTALS = r"(?i)^((grand )?totals?|sum|average|mean):?$"
 
 
 @dataclass(frozen=True)
 class Reading:
-    """The columns and units of one table. Without a `machine` column it is all `file_machine`."""
+    """The columns and units of one table.
 
-    machine: int | None
-    file_machine: str
+    Without a machine column, `ids` are its machines: the file's name, or those in its header.
+    """
+
+    columns: Columns
+    ids: list[str]
     time: TimeField
     cpu: NumberField
     cpu_unit: str
-    site: int | None
 
     @property
     def types(self) -> dict[int, pa.DataType]:
-        names = {column: TEXT for column in (self.machine, self.site) if column is not None}
-        return names | self.time.types | self.cpu.types
+        names = [c for c in (self.columns.machine, self.columns.site) if c is not None]
+        machines = dict.fromkeys(self.columns.wide, self.cpu.types[self.cpu.column])
+        return dict.fromkeys(names, TEXT) | self.time.types | self.cpu.types | machines
+
+    @property
+    def rows_a_line(self) -> int:
+        return len(self.columns.wide) or 1
 
     def describe(self, shape: Shape) -> dict[str, str]:
-        return {
-            "machine": "the file's name" if self.machine is None else shape.label(self.machine),
+        machine, site = self.columns.machine, self.columns.site
+        said = {
+            "machine": "the file's name" if machine is None else shape.label(machine),
             "time": self.time.describe(shape),
             "cpu": f"{shape.label(self.cpu.column)}, as {self.cpu_unit}",
-        } | ({} if self.site is None else {"site": shape.label(self.site)})
+        }
+        if self.columns.wide:
+            said["machine"] = "the header's names; each of their cells counts as a row"
+            said["cpu"] = f"{len(self.ids):,} columns from {said['cpu']}"
+        if site is not None:
+            said["site"] = shape.label(site)
+        return said
 
     def convert(self, cells: Cells) -> tuple[Samples, dict[str, np.ndarray]]:
         """Return the samples in a block, and its other rows by reason. The first reason counts."""
-        time_s, cpu = self.time.read(cells), self.cpu.read(cells)
-        scale = CPU_UNITS[self.cpu_unit]
-        ids, machine = self._machines(cells, len(cpu))
+        time_s = self.time.read(cells)
+        ids, machine = self._machines(cells, len(time_s))
+        if self.columns.wide:
+            time_s = np.tile(time_s, len(ids))
+            cells = {self.cpu.column: pa.concat_arrays([cells[c] for c in self.columns.wide])}
+        cpu, scale = self.cpu.read(cells), CPU_UNITS[self.cpu_unit]
         no_id = to_numpy(pc.binary_length(ids)) == 0
-        totals = to_numpy(pc.match_substring_regex(ids, TOTALS).cast(pa.uint8())) > 0
+        totals = to_numpy(pc.match_substring_regex(ids, wide.TOTALS).cast(pa.uint8())) > 0
         time_fits = (time_s >= 0) & (time_s < TIME_LIMIT_S)
         cpu_fits = (cpu >= 0) & (cpu <= 100 / scale)
 
@@ -72,15 +89,15 @@ class Reading:
             machine, time_s, cpu = machine[good], time_s[good], cpu[good]
         values = np.empty(len(cpu), SAMPLE)
         values["time_s"], values["cpu_pct"] = time_s, cpu if scale == 1 else cpu * scale
-        if self.site is None:
+        if self.columns.site is None:
             return Samples(ids, machine, values), faults
-        names, site = _names(cells[self.site])
+        names, site = _names(cells[self.columns.site])
         return Samples(ids, machine, values, placements(ids, machine, names, site[good])), faults
 
-    def _machines(self, cells: Cells, rows: int) -> tuple[pa.Array, np.ndarray]:
-        if self.machine is None:
-            return text_to_arrow([self.file_machine]), np.zeros(rows, dtype=np.int32)
-        return _names(cells[self.machine])
+    def _machines(self, cells: Cells, lines: int) -> tuple[pa.Array, np.ndarray]:
+        if self.columns.machine is None:
+            return text_to_arrow(self.ids), np.arange(len(self.ids), dtype=np.int32).repeat(lines)
+        return _names(cells[self.columns.machine])
 
 
 def _names(own: pa.Array) -> tuple[pa.Array, np.ndarray]:
@@ -88,9 +105,10 @@ def _names(own: pa.Array) -> tuple[pa.Array, np.ndarray]:
     return pc.utf8_trim(own.dictionary, ' \t"\u00a0\ufeff'), to_numpy(own.indices)
 
 
-def plan_reading(shape: Shape, stem: str, options: ReadOptions) -> Reading:
+def plan_reading(table: Table, options: ReadOptions) -> Reading:
     """Settle a table's columns and units, or raise with the option that would."""
-    columns = find_columns(shape, options.columns)
+    shape = table.shape
+    columns = find_columns(shape, table.layout, options.columns)
     if shape.kinds[columns.time] == "d":
         time = TimeField(date_field(shape, columns.time, options.date_order, columns.clock))
     else:
@@ -100,7 +118,11 @@ def plan_reading(shape: Shape, stem: str, options: ReadOptions) -> Reading:
             shape, columns.time, counts.sample(shape), official, columns.machine
         )
         time = TimeField(counts, unit)
+    ids = [shape.names[column] for column in columns.wide]
+    if columns.wide:
+        shape = wide.stacked(shape, columns.wide)
+    elif columns.machine is None:
+        ids = [table.stem.encode(errors="backslashreplace").decode()]
     cpu = number_field(shape, columns.cpu, options.decimal_mark)
     cpu_unit = options.cpu_unit or units.cpu_unit(shape, columns, cpu.sample(shape))
-    file_machine = stem.encode(errors="backslashreplace").decode()
-    return Reading(columns.machine, file_machine, time, cpu, cpu_unit, columns.site)
+    return Reading(columns, ids, time, cpu, cpu_unit)

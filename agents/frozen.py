@@ -94,3 +94,37 @@ def _forward(network: np.ndarray) -> int:
             skip = state[j] if network[HEAD] == RESIDUAL else np.float32(0)
             network[HEADER + j] = signal[j] * network[UNIT] + skip
     return size
+
+
+@_view
+def combined(network: np.ndarray, combiner: np.ndarray) -> np.ndarray:
+    """Evaluate a network and pass its Q-values through the combining one, if that is there."""
+    values = evaluate(network)
+    if not absent(combiner):
+        for action in range(len(values)):
+            inputs(combiner)[action] = values[action]
+        values = evaluate(combiner)
+    return values
+
+
+@numba.njit(cache=True, error_model="numpy", _nrt=False)
+def best_action(networks: np.ndarray, subspace: int, state: np.ndarray) -> int:
+    """`networks` has each sub-space's and then the combining one."""
+    network, best = networks[subspace], 0
+    if absent(network):
+        return best
+    for i in range(min(len(state), len(inputs(network)))):
+        inputs(network)[i] = state[i]
+    values = combined(network, networks[-1])
+    for action in range(len(values)):
+        if values[action] > values[best]:
+            best = action
+    return best
+
+
+@numba.njit(cache=True, _nrt=False)
+def best_actions(
+    networks: np.ndarray, subspaces: np.ndarray, states: np.ndarray, out: np.ndarray
+) -> None:
+    for i in range(len(out)):
+        out[i] = best_action(networks, subspaces[i], states[i])

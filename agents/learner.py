@@ -11,7 +11,6 @@ from agents.replay import Replay
 from agents.schedule import Round
 from agents.settings import Settings
 from agents.state import State, under, within
-from agents.transitions import join
 from agents.update import Optimiser, Shape, update
 
 DRAWN_AT_ONCE = 1000  # batches, which bounds the memory that their row numbers take
@@ -33,7 +32,7 @@ class QLearner:
             return None
         network, settings = self.network, self.settings
         if settings.standardise and not self.updates:
-            held = join([self.replay.held(part) for part in range(len(self.replay.shares))])
+            held = self.replay.everything()
             network.standardise(held.state, held.reward)
         shape = Shape(
             np.array(network.sizes),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from agents.state import State, under
-from agents.transitions import Transitions, empty_transitions
+from agents.transitions import Transitions, empty_transitions, join
 
 
 class Replay:
@@ -33,6 +33,9 @@ class Replay:
         """Return what one part holds, as views."""
         start = part * self.capacity
         return self.data.take(slice(start, start + min(self.added[part], self.capacity)))
+
+    def everything(self) -> Transitions:
+        return join([self.held(part) for part in range(len(self.shares))])
 
     def sample(self, rng: np.random.Generator, batches: int) -> np.ndarray:
         """Draw rows of `data`, [batches, batch size]. An empty part gives none."""

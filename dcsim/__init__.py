@@ -11,10 +11,12 @@ import gymnasium
 if TYPE_CHECKING:
     from dcsim.errors import RunError as RunError
     from dcsim.errors import UserError as UserError
+    from dcsim.model.config_file import load_gridworld as load_gridworld
     from dcsim.model.observation import Observation as Observation
     from dcsim.model.scenario import load_scenario as load_scenario
     from dcsim.policies.catalogue import load_policy as load_policy
     from dcsim.study.comparison import compare as compare
+    from dcsim.study.gymnasium_tasks import train_gymnasium as train_gymnasium
     from dcsim.study.resuming import resume as resume
     from dcsim.study.simulation import simulate as simulate
     from dcsim.study.training import train as train
@@ -25,11 +27,13 @@ _HOMES = {
     "RunError": "errors",
     "UserError": "errors",
     "compare": "study.comparison",
+    "load_gridworld": "model.config_file",
     "load_policy": "policies.catalogue",
     "load_scenario": "model.scenario",
     "resume": "study.resuming",
     "simulate": "study.simulation",
     "train": "study.training",
+    "train_gymnasium": "study.gymnasium_tasks",
     "tune": "study.tuning",
 }
 __all__ = list(_HOMES)

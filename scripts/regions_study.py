@@ -63,7 +63,7 @@ def ablations(trace: Path, folder: Path) -> None:
     batch = validation_batch(Simulator(scenarios[0].with_config(seed=SEEDS)), 100)
     rewards = {}
     for label, scenario, entries in zip(ABLATIONS, scenarios, contests, strict=True):
-        keep_runs(folder / label, scenario, entries)
+        keep_runs(folder / label, 0, entries)
         runs = [str(folder / label / f"ssd-{seed}") for seed in range(SEEDS)]
         rewards[label] = np.array(
             [mean_reward(batch, dcsim.load_policy(r, scenario)) for r in runs]

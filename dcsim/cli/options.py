@@ -51,7 +51,7 @@ def given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def takes_config(command: Command) -> Command:
+def takes_config(command: Command, grids: bool = False) -> Command:
     """Add CONFIG, --set and --seed, and pass the command the config that they make."""
 
     @click.argument("config")
@@ -59,27 +59,33 @@ def takes_config(command: Command) -> Command:
     @click.option("--seed", type=click.IntRange(0), help="Override the config's seed.")
     @functools.wraps(command)
     def run(config: str, changes: tuple[str, ...], seed: int | None, **options: Any) -> None:
-        from dcsim.model.config_file import load_config, parse_overrides
+        from dcsim.model.config_file import load_any, load_config, parse_overrides
 
-        command(load_config(config, parse_overrides(changes) | given(seed=seed)), **options)
+        overrides = parse_overrides(changes) | given(seed=seed)
+        command((load_any if grids else load_config)(config, overrides), **options)
 
     return run
 
 
-def takes_scenario(command: Command) -> Command:
+def takes_scenario(command: Command, grids: bool = False) -> Command:
     """Add --trace as well, and pass the command the scenario."""
 
-    @takes_config
     @trace_option
     @functools.wraps(command)
     def run(config: Any, trace: Path | None, **options: Any) -> None:
+        from dcsim.model.grid import Grid
         from dcsim.model.scenario import resolve
 
-        scenario = resolve(config, trace)
+        if isinstance(config, Grid) and trace:
+            raise click.UsageError("a gridworld takes no --trace")
+        scenario = config if isinstance(config, Grid) else resolve(config, trace)
         note(" ".join(scenario.notes()))
         command(scenario, **options)
 
-    return run
+    return takes_config(run, grids)
+
+
+takes_scenario_or_grid = functools.partial(takes_scenario, grids=True)
 
 
 def takes_care(command: Command) -> Command:

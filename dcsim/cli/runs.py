@@ -16,6 +16,7 @@ from dcsim.cli.options import (
     runtime_option,
     takes_care,
     takes_scenario,
+    takes_scenario_or_grid,
     usable_cores,
 )
 from dcsim.cli.output import force_option, json_option, print_json, progress_bar
@@ -69,8 +70,10 @@ def simulate(
 
 
 @click.command()
-@takes_scenario
-@click.option("--agent", default="ssd", show_default=True, help="ssd, independent, dqn or search.")
+@takes_scenario_or_grid
+@click.option(
+    "--agent", default="ssd", show_default=True, help="ssd, independent, dqn; search or unified."
+)
 @click.option("-o", "--out", type=FOLDER, required=True, help="The run's folder.")
 @click.option("--episodes", type=EPISODE_COUNT, help="Stretch or shrink the plan to this many.")
 @runtime_option
@@ -105,7 +108,7 @@ def train(
 
 
 @click.command()
-@takes_scenario
+@takes_scenario_or_grid
 @click.option(
     "-p",
     "--policy",

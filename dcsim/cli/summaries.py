@@ -24,11 +24,8 @@ def print_simulation(result: Result) -> None:
 
 
 def print_training(result: Result) -> None:
-    _note_filling(result["test"])
-    earnings = (
-        f"{result['agent']} earns {result['reward']:,.2f} an episode "
-        f"over {result['test']['episodes']} held-out episodes."
-    )
+    _note_filling(result.get("test", {}))
+    earnings = presentation.earnings(result)
     digest = f"Digest {result['digest'][:16]}."
     click.echo("\n".join([earnings, *presentation.training_effort(result), digest]))
 

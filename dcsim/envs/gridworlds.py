@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from dcsim.errors import UserError
+from dcsim.model.grid import Grid
 
 MOVES = np.array([(0, -1), (1, 0), (0, 1), (-1, 0)])  # up, right, down, left as (x, y)
 MIN_SIZE, MAX_SIZE = 5, 200
@@ -80,24 +81,28 @@ class Gridworld(gymnasium.Env[np.ndarray, np.int64]):
         picture[tuple(self.cells[self.state])] = AGENT
         return picture.swapaxes(0, 1).repeat(CELL_PIXELS, axis=0).repeat(CELL_PIXELS, axis=1)
 
-    def _return(self, successors: np.ndarray, pick: Any) -> float:
+    def _return(self, pick: Any) -> float:
         """Value iteration over the episode's steps."""
-        values, goes_on = np.zeros(len(successors)), ~self.terminal
+        values, goes_on = np.zeros(len(self.rewards)), ~self.terminal
         for _ in range(self.horizon):
-            values = pick((self.rewards + goes_on * values)[successors])
+            values = pick((self.rewards + goes_on * values)[self.successors])
         return float(self.starts @ values)
 
     def optimal_return(self) -> float:
-        return self._return(self.successors, lambda values: values.max(axis=1))
+        return self._return(lambda values: values.max(axis=1))
 
     def random_return(self) -> float:
-        return self._return(self.successors, lambda values: values.mean(axis=1))
+        return self._return(lambda values: values.mean(axis=1))
 
     def expected_return(self, actions: np.ndarray) -> float:
         """Return the exact value of taking `actions[s]` in each state s."""
-        return self._return(
-            self.successors[np.arange(len(actions)), actions], lambda values: values
-        )
+        successors = self.successors[np.arange(len(actions)), actions]
+        (states,), goes_on, total = self.starts.nonzero(), ~self.terminal, 0.0
+        weights = self.starts[states]
+        for _ in range(self.horizon):
+            states = successors[states]
+            total, weights = total + weights @ self.rewards[states], weights * goes_on[states]
+        return float(total)
 
 
 def _open_grid(size: int) -> np.ndarray:
@@ -167,3 +172,10 @@ class FourRooms(Gridworld):
         self.rooms = (self.cells >= middle) @ np.array([1, 2])
         self.rewards = np.full(len(self.cells), -1.0)
         self.terminal = self.to_goal == 0
+
+
+def build(config: Grid) -> Gridworld:
+    layout = config.grid.model_dump(exclude={"kind", "split", "discovery_steps", "walkers"})
+    return {"maze": RoomMaze, "two-goals": TwoGoals, "four-rooms": FourRooms}[config.grid.kind](
+        **layout
+    )

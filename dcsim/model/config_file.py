@@ -6,17 +6,19 @@ import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from importlib import resources
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from dcsim.errors import UserError
 from dcsim.model.config import Config
+from dcsim.model.grid import Grid
 
 MAX_CONFIG_BYTES = 10_000_000
 
 Tree = dict[str, Any]
+Root = TypeVar("Root", Config, Grid)
 
 
 def preset_names() -> list[str]:
@@ -32,12 +34,23 @@ def preset_text(name: str) -> str:
 
 def load_config(source: str | Path, overrides: Mapping[str, Any] | None = None) -> Config:
     """Read a TOML file or a preset, apply overrides such as `{"sites.count": 8}`, and validate."""
-    return _validate(_read(str(source)), overrides or {}, str(source))
+    config = load_any(source, overrides)
+    if isinstance(config, Grid):
+        raise UserError(f"{source} is a gridworld, which only `train` and `compare` take")
+    return config
+
+
+def load_any(source: str | Path, overrides: Mapping[str, Any] | None = None) -> Config | Grid:
+    """Like `load_config`, but a config with a `grid` table gives a gridworld."""
+    tree = _read(str(source))
+    if "grid" in tree:
+        return _validate(Grid, tree, overrides or {}, str(source))
+    return _validate(Config, tree, overrides or {}, str(source))
 
 
 def override(config: Config, overrides: Mapping[str, Any]) -> Config:
     """Return a config with some keys changed."""
-    return _validate(config.model_dump(mode="json"), overrides, "the config")
+    return _validate(Config, config.model_dump(mode="json"), overrides, "the config")
 
 
 def parse_overrides(assignments: Sequence[str]) -> dict[str, Any]:
@@ -121,24 +134,24 @@ def _merge(base: Tree, changes: Tree) -> Tree:
     return merged
 
 
-def _validate(tree: Tree, overrides: Mapping[str, Any], source: str) -> Config:
+def _validate(root: type[Root], tree: Tree, overrides: Mapping[str, Any], source: str) -> Root:
     for path, value in overrides.items():
         for key in reversed(path.split(".")):
             value = {key: value}
         tree = _merge(tree, _normalised(value))
-    for name, field in Config.model_fields.items():
+    for name, field in root.model_fields.items():
         if field.discriminator and isinstance(tree.get(name), dict):
             tree = tree | _merge({name: {"kind": field.default.kind}}, {name: tree[name]})
     try:
-        return Config.model_validate(tree)
+        return root.model_validate(tree)
     except ValidationError as error:
-        problems = dict.fromkeys(_explain(problem) for problem in error.errors())
+        problems: dict[str, None] = dict.fromkeys(_explain(problem) for problem in error.errors())
         raise UserError("\n  ".join([f"{source} can't be used:", *problems])) from None
 
 
 def _tables() -> Iterator[tuple[str, type[BaseModel]]]:
-    yield "", Config
-    for name, field in Config.model_fields.items():
+    yield from (("", Config), ("", Grid))
+    for name, field in (Config.model_fields | Grid.model_fields).items():
         for model in get_args(field.annotation) or [field.annotation]:
             if isinstance(model, type) and issubclass(model, BaseModel):
                 yield name, model
@@ -176,6 +189,8 @@ def _explain(problem: ErrorDetails) -> str:
 
 def _unknown_key(names: list[str], kind: str | None) -> str:
     path, table, key = ".".join(names), "".join(names[:-1]), names[-1]
+    if not table and key in _keys(""):
+        return f"{key} does not apply: a config is for either data centers or a gridworld"
     if kind and key in _keys(table):
         return f"{path} does not apply when {table}.kind is {kind!r}"
     valid = {name: f"{owner}.{name}".lstrip(".") for owner, _ in _tables() for name in _keys(owner)}
@@ -184,3 +199,11 @@ def _unknown_key(names: list[str], kind: str | None) -> str:
         [key] if key in valid else difflib.get_close_matches(key, _keys(table, kind), 1)
     ) or difflib.get_close_matches(key, valid, 1, cutoff=0)
     return f"{path} is not a key. Did you mean {valid[nearest[0]]}?"
+
+
+def load_gridworld(source: str | Path, overrides: Mapping[str, Any] | None = None) -> Grid:
+    """Read a gridworld's preset or TOML file."""
+    config = load_any(source, overrides)
+    if not isinstance(config, Grid):
+        raise UserError(f"{source} has no `grid` table: load data centers with load_scenario")
+    return config

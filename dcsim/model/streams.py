@@ -12,6 +12,7 @@ class Purpose(IntEnum):
     WEIGHTS = 3
     REPLAY = 4
     SEARCH = 5
+    DISCOVERY = 6
 
 
 def stream(seed: int, purpose: Purpose, site: int | None, episode: int) -> np.random.Generator:

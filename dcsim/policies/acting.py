@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from agents.frozen import absent, evaluate, inputs, pack
+from agents.frozen import absent, combined, inputs, pack
 from dcsim.model.batch import Rule
 from dcsim.model.config import Config
 from dcsim.model.features import feature_count, write_features
@@ -31,11 +31,7 @@ def best_value(job: Any, sites: Array, cpu: Array, given: Array, networks: Array
     if absent(network):
         return LOCAL
     write_features(job, sites, cpu, inputs(network))
-    values = evaluate(network)
-    if not absent(combiner):
-        for action in range(len(values)):
-            inputs(combiner)[action] = values[action]
-        values = evaluate(combiner)
+    values = combined(network, combiner)
     best = -1
     for action in range(len(values)):
         if allowed(job, sites, action) and (best < 0 or values[action] > values[best]):

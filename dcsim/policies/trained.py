@@ -61,10 +61,13 @@ def _differences(about: dict[str, Any], scenario: Scenario) -> Iterator[str]:
         yield f"it was trained on {start_s:,} s to {end_s:,} s, which this one would test it on"
 
 
-def save_weights(path: Path, networks: Networks, scenario: Scenario) -> None:
-    seen = {"machines": sorted(_machines(scenario)), "train_s": scenario.train_s}
-    about = json.dumps({"format_version": FORMAT_VERSION, "fits": _fit(scenario.config)} | seen)
-    path.write_bytes(save(flatten(networks), metadata={"dcsim": about}))
+def save_weights(path: Path, networks: Networks, scenario: Scenario | None) -> None:
+    """A gridworld's weights go with no scenario."""
+    about: dict[str, Any] = {"format_version": FORMAT_VERSION}
+    if scenario:
+        about |= {"fits": _fit(scenario.config), "train_s": scenario.train_s}
+        about["machines"] = sorted(_machines(scenario))
+    path.write_bytes(save(flatten(networks), metadata={"dcsim": json.dumps(about)}))
 
 
 def load_weights(folder: Path, scenario: Scenario) -> Networks:
@@ -80,6 +83,8 @@ def load_weights(folder: Path, scenario: Scenario) -> Networks:
         raise UserError(f"{path} is damaged or not from dcsim ({error}): train again") from None
     if about["format_version"] > FORMAT_VERSION:
         raise UserError(f"{path} is from a newer dcsim: upgrade to read it")
+    if "fits" not in about:
+        raise UserError(f"{folder} was trained on a gridworld, not on data centers")
     if differences := list(_differences(about, scenario)):
         raise UserError(
             f"{folder} was trained for another scenario: {'; '.join(differences)}. "

@@ -15,8 +15,9 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
+from agents.state import Stateful
 from dcsim.errors import RunError, UserError
-from dcsim.runtime.plan import Plan
+from dcsim.runtime.messages import Message
 from trace_tools.atomic import atomic_output
 
 FORMAT_VERSION = 1
@@ -28,9 +29,9 @@ Arrays = dict[str, np.ndarray]
 class Checkpoints:
     """Files are named for their owner, the rounds done and the hash of their content."""
 
-    def __init__(self, plan: Plan, owner: str) -> None:
-        assert plan.checkpoints
-        self.folder = Path(plan.checkpoints)
+    def __init__(self, folder: str | None, owner: str) -> None:
+        self.kept = folder is not None
+        self.folder = Path(folder or os.devnull)
         self.prefix = f"{owner}-"
 
     def _files(self, rounds: int | str = "*") -> list[Path]:
@@ -80,3 +81,14 @@ class Checkpoints:
         unwanted = [file for file in self._files() if self._rounds(file) not in keep]
         for file in [*unwanted, *self.folder.glob(f".{self.prefix}*")]:  # and half-written ones
             file.unlink(missing_ok=True)
+
+
+def answer_checkpoint(message: Message, checkpoints: Checkpoints, student: Stateful) -> Message:
+    """Do a site's part of listing, saving or restoring."""
+    if message.subject == "list":
+        return Message("saved", {"rounds": checkpoints.whole_rounds()})
+    if message.subject == "save":
+        checkpoints.save(message.values["rounds"], student.state(), {}, message.values["keep"])
+    else:
+        student.restore(checkpoints.load(message.values["rounds"])[0])
+    return Message("ready")

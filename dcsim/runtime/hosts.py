@@ -14,7 +14,8 @@ from dcsim.model.scenario import Scenario, assemble, open_trace, resolve
 from dcsim.policies.catalogue import AGENTS
 from dcsim.policies.heuristics import HEURISTICS
 from dcsim.runtime.checkpoints import Checkpoints
-from dcsim.runtime.combiner import Emit, conduct
+from dcsim.runtime.combiner import conduct
+from dcsim.runtime.hub import Emit
 from dcsim.runtime.inline import limited_threads
 from dcsim.runtime.keys import Keys
 from dcsim.runtime.messages import Message
@@ -177,7 +178,7 @@ def join_combiner(
         handle = Watchdog(f"site {site}", care, _give_up).around_work(guest.handle)
         serve(line, {"site": site, "offer": offer}, handle, care, remote=True)
     if guest.worker and guest.worker.plan.checkpoints:
-        Checkpoints(guest.worker.plan, f"site{site}").remove()
+        Checkpoints(guest.worker.plan.checkpoints, f"site{site}").remove()
         with suppress(OSError):
             Path(guest.worker.plan.checkpoints).rmdir()
             folder.rmdir()

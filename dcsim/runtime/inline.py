@@ -1,19 +1,21 @@
 """The runtime that keeps everything in the calling process."""
 
+import operator
 from contextlib import AbstractContextManager, nullcontext
 
 from dcsim.model.batch import Rule
 from dcsim.model.simulator import Simulator
 from dcsim.policies.catalogue import load_policy
-from dcsim.runtime.combiner import Emit, conduct
+from dcsim.runtime import roles
+from dcsim.runtime.hub import Emit
 from dcsim.runtime.messages import Message
-from dcsim.runtime.plan import Plan
-from dcsim.runtime.site import SiteWorker, results
+from dcsim.runtime.plan import AnyPlan, Plan
+from dcsim.runtime.site import results
 
 CACHE_SIZED_EPISODES = 16
 
 
-def limited_threads(plan: Plan) -> AbstractContextManager[None]:
+def limited_threads(plan: AnyPlan) -> AbstractContextManager[None]:
     if not plan.trains:
         return nullcontext()
     from agents.threads import one_thread
@@ -21,19 +23,19 @@ def limited_threads(plan: Plan) -> AbstractContextManager[None]:
     return one_thread()
 
 
-def run(plan: Plan, emit: Emit) -> None:
-    policy = None if plan.trains else load_policy(plan.policy, plan.scenario)
-    if isinstance(policy, Rule):
-        _run_in_one_world(plan, policy, emit)
-    else:
-        run_workers(plan, emit)
+def run(plan: AnyPlan, emit: Emit) -> None:
+    if isinstance(plan, Plan) and not plan.trains:
+        policy = load_policy(plan.policy, plan.scenario)
+        if isinstance(policy, Rule):
+            return _run_in_one_world(plan, policy, emit)
+    return run_workers(plan, emit)
 
 
-def run_workers(plan: Plan, emit: Emit) -> None:
+def run_workers(plan: AnyPlan, emit: Emit) -> None:
     """Call the site workers in a loop, with the messages that the sockets would carry."""
     with limited_threads(plan):
-        workers = [SiteWorker(plan, site) for site in range(plan.scenario.config.site_count)]
-        conduct(plan, lambda messages: list(map(SiteWorker.handle, workers, messages)), emit)
+        sites = [roles.site(plan, site) for site in range(plan.sites)]
+        roles.conduct(plan, lambda messages: list(map(operator.call, sites, messages)), emit)
 
 
 def _run_in_one_world(plan: Plan, rule: Rule, emit: Emit) -> None:

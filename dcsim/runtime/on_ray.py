@@ -5,7 +5,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from dcsim.errors import LostError
-from dcsim.runtime.combiner import Emit, conduct
+from dcsim.runtime.combiner import conduct
+from dcsim.runtime.hub import Emit
 from dcsim.runtime.inline import limited_threads
 from dcsim.runtime.luggage import Luggage, pack, unpack
 from dcsim.runtime.messages import Message, decode, encode

@@ -1,9 +1,10 @@
 """What a run is to do. Every process of the run gets the same plan."""
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from dcsim.model import layout
 from dcsim.model.arrivals import Episode
+from dcsim.model.grid import Grid
 from dcsim.model.records import JOB, SITE_VIEW
 from dcsim.model.scenario import Scenario
 from dcsim.model.streams import Purpose
@@ -36,6 +37,10 @@ class Plan(BaseModel):
     checkpoints: str | None = None  # the folder
     care: Care = Care()
 
+    @property
+    def sites(self) -> int:
+        return self.scenario.config.site_count
+
     def episode_bytes(self, learning: bool = False) -> float:
         """Estimate the memory that all sites together need for one episode of a batch."""
         config, arrivals = self.scenario.config, self.scenario.arrivals
@@ -55,3 +60,23 @@ class Plan(BaseModel):
         size, seed = self.batch_episodes(most), self.scenario.config.seed
         episodes = [Episode(seed, Purpose.TEST, number) for number in range(self.episodes)]
         return [episodes[first : first + size] for first in range(0, self.episodes, size)]
+
+
+class GridPlan(BaseModel):
+    """Train `policy` on a gridworld. Only a decomposed learner can have several walkers."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    scenario: Grid
+    policy: str
+    trains: bool = True
+    checkpoints: str | None = None
+    care: Care = Care()
+
+    @property
+    def sites(self) -> int:
+        return self.scenario.walkers if self.policy in ("ssd", "independent") else 1
+
+
+AnyPlan = Plan | GridPlan
+parse_plan = TypeAdapter[AnyPlan](AnyPlan).validate_json

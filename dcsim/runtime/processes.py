@@ -10,24 +10,24 @@ from pathlib import Path
 from typing import NoReturn
 
 from dcsim.errors import LostError
+from dcsim.runtime import roles
 from dcsim.runtime.children import follow_launcher, fork_server, private_folder
-from dcsim.runtime.combiner import Emit, conduct
+from dcsim.runtime.hub import Emit
 from dcsim.runtime.inline import limited_threads
 from dcsim.runtime.messages import Message, decode, encode
-from dcsim.runtime.plan import Plan
+from dcsim.runtime.plan import AnyPlan, parse_plan
 from dcsim.runtime.session import Sites, failure, raise_failure, serve
-from dcsim.runtime.site import SiteWorker
 from dcsim.runtime.transport import open_line
 from dcsim.runtime.watchdog import Watchdog
 
 
-def run(plan: Plan, emit: Emit) -> None:
+def run(plan: AnyPlan, emit: Emit) -> None:
     """Start the processes and pass on what the combiner emits. None outlives this call."""
     context = fork_server(plan.trains)
     children: dict[Connection, BaseProcess] = {}
     with tempfile.TemporaryDirectory(dir=private_folder(), ignore_cleanup_errors=True) as folder:
         try:
-            for site in [None, *range(plan.scenario.config.site_count)]:
+            for site in [None, *range(plan.sites)]:
                 reader, writer = context.Pipe(duplex=False)
                 arguments = (plan.model_dump_json(), site, folder, writer)
                 child: BaseProcess = context.Process(
@@ -79,7 +79,7 @@ def _fate(child: BaseProcess) -> str:
 
 def _child(plan_json: str, site: int | None, folder: str, pipe: Connection) -> None:
     follow_launcher(folder)
-    plan, name = Plan.model_validate_json(plan_json), _name(site)
+    plan, name = parse_plan(plan_json), _name(site)
 
     def emit(message: Message) -> None:
         pipe.send_bytes(encode(message))
@@ -94,13 +94,13 @@ def _child(plan_json: str, site: int | None, folder: str, pipe: Connection) -> N
     try:
         with limited_threads(plan), open_line(endpoint, None, listens=site is None) as line:
             if site is None:
-                sites = Sites(line, plan.scenario.config.site_count, plan.care)
+                sites = Sites(line, plan.sites, plan.care)
                 with sites.conversation():
                     sites.gather()
-                    conduct(plan, watchdog.between_waits(sites.ask), emit)
+                    roles.conduct(plan, watchdog.between_waits(sites.ask), emit)
             else:
-                worker = cache(lambda: SiteWorker(plan, site))  # made once heartbeats are going
-                handle = watchdog.around_work(lambda message: worker().handle(message))
+                worker = cache(lambda: roles.site(plan, site))  # made once heartbeats are going
+                handle = watchdog.around_work(lambda message: worker()(message))
                 serve(line, {"site": site}, handle, plan.care)
         emit(Message("finished"))
     except Exception as error:

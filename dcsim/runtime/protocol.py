@@ -51,6 +51,7 @@ SUBJECTS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
             "seconds": dict[str, float],
             "loss": (float | None, None),
             "updates": (Count, 0),
+            "moves": (tuple[Count, Count], (0, 0)),
         },
         RESULTS,
     ),

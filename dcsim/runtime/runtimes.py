@@ -2,28 +2,29 @@
 
 from collections.abc import Callable
 from importlib import import_module
+from typing import Any
 
 from dcsim.errors import UserError
-from dcsim.runtime.combiner import Emit
+from dcsim.runtime.hub import Emit
 from dcsim.runtime.memory import check_memory
-from dcsim.runtime.plan import Plan
+from dcsim.runtime.plan import AnyPlan, Plan
 
 RUNTIMES = {"processes": "processes", "inline": "inline", "ray": "on_ray"}  # and their modules
 
-Runtime = str | Callable[[Plan, Emit], None]  # a name, or sites that have joined from other hosts
+Runtime = str | Callable[[Any, Emit], None]  # a name, or sites that have joined from other hosts
 
 
-def process_count(plan: Plan, runtime: Runtime) -> int:
-    return 1 if runtime == "inline" else plan.scenario.config.site_count + 1
+def process_count(plan: AnyPlan, runtime: Runtime) -> int:
+    return 1 if runtime == "inline" else plan.sites + 1
 
 
-def check_fit(plan: Plan, runtime: Runtime) -> None:
+def check_fit(plan: AnyPlan, runtime: Runtime) -> None:
     """Refuse a run on this machine that could not fit in it."""
-    if runtime in ("processes", "inline"):
+    if isinstance(plan, Plan) and runtime in ("processes", "inline"):
         check_memory(plan, process_count(plan, runtime))
 
 
-def run(plan: Plan, runtime: Runtime, emit: Emit) -> None:
+def run(plan: AnyPlan, runtime: Runtime, emit: Emit) -> None:
     if callable(runtime):
         return runtime(plan, emit)
     if runtime not in RUNTIMES:

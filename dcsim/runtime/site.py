@@ -8,7 +8,7 @@ from dcsim.model.simulator import Simulator
 from dcsim.model.streams import Purpose
 from dcsim.policies.catalogue import load_policy
 from dcsim.policies.trained import unflatten
-from dcsim.runtime.checkpoints import Checkpoints
+from dcsim.runtime.checkpoints import Checkpoints, answer_checkpoint
 from dcsim.runtime.messages import Message
 from dcsim.runtime.plan import Plan
 from dcsim.runtime.stopwatch import Stopwatch
@@ -36,9 +36,9 @@ class SiteWorker:
         self.everyones_spare: np.ndarray | None = None
         self.round: int | None = None
         if plan.trains:
-            from dcsim.runtime.student import Student  # torch, which heuristics do without
+            from dcsim.runtime.lessons import SiteStudent  # torch, which heuristics do without
 
-            self.student = Student(plan.policy, plan.scenario.config, site)
+            self.student = SiteStudent(plan.policy, plan.scenario.config, site)
         else:
             self.policy = load_policy(plan.policy, plan.scenario)
 
@@ -90,30 +90,16 @@ class SiteWorker:
             with self.stopwatch("learning"):
                 lesson = self.student.learn(self.round, self.batch)
             arrays |= lesson.sent
-            values |= {"loss": lesson.loss, "updates": lesson.updates}
+            values |= {"loss": lesson.loss, "updates": lesson.updates, "moves": lesson.moves}
         return Message("results", values | {"seconds": self.stopwatch.take()}, arrays)
 
-    @property
-    def checkpoints(self) -> Checkpoints:
-        return Checkpoints(self.plan, f"site{self.site}")
-
-    def list_saved(self, message: Message) -> Message:
-        return Message("saved", {"rounds": self.checkpoints.whole_rounds()})
-
-    def save(self, message: Message) -> Message:
-        rounds, keep = message.values["rounds"], message.values["keep"]
-        self.checkpoints.save(rounds, self.student.state(), {}, keep)
-        return Message("ready")
-
-    def restore(self, message: Message) -> Message:
-        self.student.restore(self.checkpoints.load(message.values["rounds"])[0])
-        return Message("ready")
+    def checkpoint(self, message: Message) -> Message:
+        own = Checkpoints(self.plan.checkpoints, f"site{self.site}")
+        return answer_checkpoint(message, own, self.student)
 
 
 HANDLERS = {
-    "list": SiteWorker.list_saved,
-    "save": SiteWorker.save,
-    "restore": SiteWorker.restore,
+    **dict.fromkeys(("list", "save", "restore"), SiteWorker.checkpoint),
     "report": SiteWorker.report_span,
     "begin": SiteWorker.begin,
     "window": SiteWorker.run_window,

@@ -1,7 +1,6 @@
 """Policies side by side, on the same held-out episodes."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -10,22 +9,24 @@ import numpy as np
 
 from dcsim.errors import UserError
 from dcsim.model import accounting
+from dcsim.model.grid import Grid
 from dcsim.model.scenario import Scenario
 from dcsim.model.streams import Purpose
 from dcsim.policies.catalogue import AGENTS, load_policy
-from dcsim.study import bound, learning_cost
+from dcsim.study import bound, grid_results, learning_cost
 from dcsim.study.contest import Entry, hold_contests
 from dcsim.study.evaluation import Progress, no_progress
 from dcsim.study.folder import write_record
+from dcsim.study.grid_comparison import compare_on_grid
 from dcsim.study.parts import Part
 from dcsim.study.standings import standing, verdict
 from dcsim.study.study_files import keep_runs, write_study
-from dcsim.study.unfinished import Unfinished
-from dcsim.study.workshop import Workshop, study_folder
+from dcsim.study.workshop import Workshop, open_study
 
 EPISODES = 200
 SEEDS = 5
 BOUND_EPISODES = 2
+QUALITY = 0.8  # of the way from `local` to the reference policy
 INSTANT_POLICIES = ("local", "remote", "random", "overflow", "optimal", "ssd", "independent", "dqn")
 HELD_POLICIES = (
     *("local", "random", "round-robin", "least-loaded", "power-of-two", "nearest", "overflow"),
@@ -34,7 +35,7 @@ HELD_POLICIES = (
 
 
 def compare(
-    scenario: Scenario,
+    scenario: Scenario | Grid,
     policies: Sequence[str] = (),
     *,
     episodes: int = EPISODES,
@@ -52,48 +53,77 @@ def compare(
     """
     if episodes < 2 or seeds < 1:
         raise UserError("a comparison needs at least 2 episodes and 1 seed")
-    started, holds = perf_counter(), scenario.config.holds
-    policies = list(policies or (HELD_POLICIES if holds else INSTANT_POLICIES))
+    started, policies = perf_counter(), list(policies or _built_in(scenario))
     baseline = baseline or ("reserve" if "reserve" in policies else policies[0])
     policies += [baseline] * (baseline not in policies)
-    names = list(dict.fromkeys([*policies, *(() if holds else ("local", "optimal"))]))
-    for name in names:
-        if name not in AGENTS:
+    for name in policies:
+        if isinstance(scenario, Scenario) and name not in AGENTS:
             load_policy(name, scenario)  # refuse a bad one before the folder is touched
 
-    with ExitStack() as stack:
-        folder = shelf = None
-        if out:
-            arguments = {"policies": policies, "episodes": episodes, "seeds": seeds}
-            arguments |= {"baseline": baseline, "workers": workers, "engine": engine}
-            study = Unfinished(kind="compare", scenario=scenario, arguments=arguments)
-            folder, shelf = stack.enter_context(study_folder(Path(out), study, force))
-        workshop = Workshop(shelf, workers, progress, engine)
-        (entries,) = hold_contests(workshop, [scenario], names, seeds, episodes)
-        rows = [standing(scenario, entries[name], entries[baseline]) for name in policies]
-        result = {
-            "verdict": verdict(rows, baseline, float(entries[baseline].rewards.mean())),
-            "policies": rows,
-            "digest": accounting.digest(np.concatenate([entries[n].tallies for n in policies])),
-            "baseline": baseline,
-            "episodes": episodes,
-            **(_loose_bound(workshop, scenario, entries) if holds else _optimum(entries, rows)),
-            "filled_share": entries[baseline].evaluations[0].values["filled_share"],
-            "replay": scenario.arrivals.alterations or None,
-        }
-        result["quality"], curves = _add_learning_costs(scenario, entries, rows, seeds)
+    arguments = {"episodes": episodes, "seeds": seeds, "baseline": baseline}
+    with open_study(
+        "compare",
+        scenario,
+        arguments | {"policies": policies},
+        out,
+        force,
+        workers,
+        engine,
+        progress,
+    ) as (workshop, folder):
+        folders = (folder, Path(out) / "runs") if out and folder else None
+        if isinstance(scenario, Grid):
+            result = compare_on_grid(scenario, policies, baseline, seeds, workshop, folders)
+        else:
+            result = _compare(scenario, policies, baseline, seeds, episodes, workshop, folders)
         result |= {"parts_reused": workshop.reused, "seconds": perf_counter() - started}
-        if out and folder:
-            write_study(folder, [entries[name] for name in dict.fromkeys(policies)], curves)
-            keep_runs(Path(out) / "runs", scenario, entries)
-            options = ["--episodes", str(episodes), "--seeds", str(seeds), "--baseline", baseline]
-            named = [word for name in policies for word in ("-p", name)]
-            write_record(folder, "compare", scenario, named + options, result)
+        if folder:
+            options = [word for name in policies for word in ("-p", name)]
+            options += [
+                word for key, value in arguments.items() for word in (f"--{key}", str(value))
+            ]
+            write_record(folder, "compare", scenario, options, result)
     if out:
         from dcsim.study.report.page import write_report  # matplotlib is slow to import
 
         write_report(Path(out))
     return result
+
+
+def _built_in(scenario: Scenario | Grid) -> Sequence[str]:
+    if isinstance(scenario, Grid):
+        return grid_results.DEFAULT_POLICIES
+    return HELD_POLICIES if scenario.config.holds else INSTANT_POLICIES
+
+
+def _compare(
+    scenario: Scenario,
+    policies: list[str],
+    baseline: str,
+    seeds: int,
+    episodes: int,
+    workshop: Workshop,
+    folders: tuple[Path, Path] | None,
+) -> dict[str, Any]:
+    holds = scenario.config.holds
+    names = list(dict.fromkeys([*policies, *(() if holds else ("local", "optimal"))]))
+    (entries,) = hold_contests(workshop, [scenario], names, seeds, episodes)
+    rows = [standing(scenario, entries[name], entries[baseline]) for name in policies]
+    quality, curves = _add_learning_costs(scenario, entries, rows, seeds)
+    if folders:
+        write_study(folders[0], [entries[name] for name in dict.fromkeys(policies)], curves)
+        keep_runs(folders[1], scenario.config.seed, entries)
+    return {
+        "verdict": verdict(rows, baseline, float(entries[baseline].rewards.mean())),
+        "policies": rows,
+        "digest": accounting.digest(np.concatenate([entries[name].tallies for name in policies])),
+        "baseline": baseline,
+        "episodes": episodes,
+        **(_loose_bound(workshop, scenario, entries) if holds else _optimum(entries, rows)),
+        "quality": quality,
+        "filled_share": entries[baseline].evaluations[0].values["filled_share"],
+        "replay": scenario.arrivals.alterations or None,
+    }
 
 
 def _optimum(entries: Mapping[str, Entry], rows: list[dict[str, Any]]) -> dict[str, Any]:
@@ -127,21 +157,12 @@ def _loose_bound(
 
 def _add_learning_costs(
     scenario: Scenario, entries: Mapping[str, Entry], rows: list[dict[str, Any]], seeds: int
-) -> tuple[str | None, list[dict[str, np.ndarray]]]:
+) -> tuple[str, list[dict[str, np.ndarray]]]:
     """Add `learning` to the rows. Return the quality that it refers to, and the curves."""
     learners = [entry for name, entry in entries.items() if name in AGENTS]
-    for row in rows:
-        row["learning"] = None
-    if not learners:
-        return None, []
     reference = label = "reserve" if scenario.config.holds else "optimal"
     if reference in entries and entries[reference].fits:
         reference, label = entries[reference].fits[0].values["policy"], "tuned reserve"
-    sticks, every_curve = learning_cost.yardsticks(scenario, reference, seeds), []
-    for entry in learners:
-        every_curve += (curves := learning_cost.curves(entry, sticks))
-        for row in rows:
-            if row["name"] == entry.name:
-                row["learning"] = learning_cost.learning_cost(entry, curves)
-    quality = f"{learning_cost.QUALITY:.0%} of the way from local to {label} on the training span"
-    return quality, every_curve
+    sticks = learning_cost.yardsticks(scenario, reference, seeds if learners else 0)
+    curves = learning_cost.add_learning_costs(rows, learners, sticks, QUALITY)
+    return f"{QUALITY:.0%} of the way from local to {label} on the training span", curves

@@ -8,6 +8,7 @@ from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
 from dcsim.errors import LostError, UserError
+from dcsim.model.scenario import Scenario
 from dcsim.runtime.children import follow_launcher, fork_server, private_folder
 from dcsim.runtime.luggage import Luggage, pack, unpack
 from dcsim.runtime.messages import Message, decode, encode
@@ -32,8 +33,10 @@ def _work(part_json: str, luggage: Luggage | None) -> bytes:
     part = Part.model_validate_json(part_json)
     try:
         with tempfile.TemporaryDirectory(prefix="dcsim-") as folder:
-            scenario, policy = unpack(luggage or {}, Path(folder), part.scenario, part.policy)
-            here = part.model_copy(update={"scenario": scenario, "policy": policy})
+            here = part
+            if luggage:
+                scenario, policy = unpack(luggage, Path(folder), part.centers, part.policy)
+                here = part.model_copy(update={"scenario": scenario, "policy": policy})
             return encode(run_part(here, as_typed=part))
     except Exception as error:
         return encode(failure(f"{part.task} {part.policy}".strip(), error))
@@ -67,9 +70,12 @@ def _on_ray(parts: Sequence[Part]) -> Finished:
     work, packed, calls = ray.remote(_work), {}, {}
     for index, part in enumerate(parts):
         scenario, policy = part.scenario, part.policy * (not part.reusable)
-        if (key := (scenario.machine_ids, scenario.table_digest, policy)) not in packed:
-            packed[key] = ray.put(pack(scenario, policy, sum(scenario.machine_ids, ())))
-        calls[work.remote(part.model_dump_json(), packed[key])] = index
+        luggage = None
+        if isinstance(scenario, Scenario):
+            if (key := (scenario.machine_ids, scenario.table_digest, policy)) not in packed:
+                packed[key] = ray.put(pack(scenario, policy, sum(scenario.machine_ids, ())))
+            luggage = packed[key]
+        calls[work.remote(part.model_dump_json(), luggage)] = index
     try:
         while calls:
             (call,), _ = ray.wait(list(calls))

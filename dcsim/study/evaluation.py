@@ -7,7 +7,7 @@ import numpy as np
 
 from dcsim.model import accounting
 from dcsim.model.scenario import Scenario
-from dcsim.runtime.combiner import Emit
+from dcsim.runtime.hub import Emit
 from dcsim.runtime.messages import Message
 from dcsim.runtime.plan import Plan
 from dcsim.runtime.runtimes import Runtime, run

@@ -14,6 +14,7 @@ from typing import Any
 import tomli_w
 
 from dcsim.errors import UserError
+from dcsim.model.grid import Grid
 from dcsim.model.scenario import Scenario
 
 FORMAT_VERSION = 1
@@ -73,7 +74,11 @@ def _publish(staging: Path, path: Path) -> None:
 
 
 def write_record(
-    folder: Path, kind: str, scenario: Scenario, options: Sequence[str], result: Mapping[str, Any]
+    folder: Path,
+    kind: str,
+    scenario: Scenario | Grid,
+    options: Sequence[str],
+    result: Mapping[str, Any],
 ) -> None:
     """Write the resolved config, and the record that describes the folder's other files."""
     config = scenario.config.model_dump(mode="json", exclude_none=True)
@@ -90,7 +95,7 @@ def write_record(
     _store_record(folder, record)
 
 
-def restate_record(folder: Path, scenario: Scenario) -> None:
+def restate_record(folder: Path, scenario: Scenario | Grid) -> None:
     """Make a training run's record name the scenario's own files, and not a worker's copies."""
     record = read_record(folder)
     write_record(folder, record["kind"], scenario, record["command"][-2:], record["result"])

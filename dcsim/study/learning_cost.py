@@ -14,8 +14,6 @@ from dcsim.study import tables
 from dcsim.study.contest import Entry
 from dcsim.study.search import mean_reward, validation_batch
 
-QUALITY = 0.8  # of the way from `local` to the reference policy
-
 
 def yardsticks(scenario: Scenario, reference: str, seeds: int) -> list[tuple[float, float]]:
     """Return what `local` and the reference earn on each training seed's validation episodes."""
@@ -28,7 +26,7 @@ def yardsticks(scenario: Scenario, reference: str, seeds: int) -> list[tuple[flo
     return pairs
 
 
-def curves(entry: Entry, sticks: list[tuple[float, float]]) -> list[dict[str, np.ndarray]]:
+def _curves(entry: Entry, sticks: list[tuple[float, float]]) -> list[dict[str, np.ndarray]]:
     """Return each seed's learning curve. `quality` is 0 at `local` and 1 at the reference."""
     result = []
     for seed, (fit, (low, high)) in enumerate(zip(entry.fits, sticks, strict=True)):
@@ -45,12 +43,25 @@ def curves(entry: Entry, sticks: list[tuple[float, float]]) -> list[dict[str, np
     return result
 
 
-def learning_cost(entry: Entry, seed_curves: list[dict[str, np.ndarray]]) -> dict[str, Any]:
+def add_learning_costs(
+    rows: list[dict[str, Any]],
+    learners: list[Entry],
+    sticks: list[tuple[float, float]],
+    goal: float,
+) -> list[dict[str, np.ndarray]]:
+    """Add `learning` to the learners' rows, and return every seed's curve."""
+    by_name = {entry.name: (entry, _curves(entry, sticks)) for entry in learners}
+    for row in rows:
+        row["learning"] = _cost(*by_name[row["name"]], goal) if row["name"] in by_name else None
+    return [curve for _, curves in by_name.values() for curve in curves]
+
+
+def _cost(entry: Entry, seed_curves: list[dict[str, np.ndarray]], goal: float) -> dict[str, Any]:
     """Take medians over the seeds that reached the quality, and means of the whole runs' costs."""
     reached = [
         (int(curve["episode"][rows[0]]), float(curve["elapsed_s"][rows[0]]))
         for curve in seed_curves
-        if len(rows := np.flatnonzero(curve["quality"] >= QUALITY))
+        if len(rows := np.flatnonzero(curve["quality"] >= goal))
     ]
     runs = [fit.values for fit in entry.fits]
     return {

@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from dcsim.model.arrivals import Episode
+from dcsim.model.grid import Grid
 from dcsim.model.scenario import Scenario
 from dcsim.model.simulator import Simulator
 from dcsim.model.streams import Purpose
@@ -30,10 +31,16 @@ class Part(BaseModel):
     model_config = ConfigDict(frozen=True, ser_json_bytes="base64", val_json_bytes="base64")
 
     task: Literal["train", "tune", "evaluate", "bound"]
-    scenario: Scenario
+    scenario: Scenario | Grid
     policy: str = ""
     weights: bytes = b""  # the file of a trained policy, in place of `policy`
     episodes: int = 0  # how many to evaluate, or the one to bound
+
+    @property
+    def centers(self) -> Scenario:
+        """The scenario of a task that gridworlds don't have."""
+        assert isinstance(self.scenario, Scenario)
+        return self.scenario
 
     @property
     def key(self) -> str:
@@ -71,14 +78,14 @@ def _train(part: Part, folder: Path) -> Message:
 
 
 def _tune(part: Part, folder: Path) -> Message:
-    return Message(part.task, tune(part.scenario, part.policy))
+    return Message(part.task, tune(part.centers, part.policy))
 
 
 def _evaluate(part: Part, folder: Path) -> Message:
     (folder / WEIGHTS_FILE).write_bytes(part.weights)
-    plan = Plan(scenario=part.scenario, policy=part.policy or str(folder), episodes=part.episodes)
+    plan = Plan(scenario=part.centers, policy=part.policy or str(folder), episodes=part.episodes)
     evaluation = evaluate(plan)
-    shown = min(part.episodes, max(LOAD_EPISODES, part.scenario.parts(Purpose.TEST)))
+    shown = min(part.episodes, max(LOAD_EPISODES, part.centers.parts(Purpose.TEST)))
     load = evaluate(plan.model_copy(update={"episodes": shown, "keeps_log": True})).load.columns()
     arrays = {"tallies": evaluation.tallies, "flows": evaluation.flows}
     arrays |= {f"load/{name}": column for name, column in load.items()}
@@ -86,8 +93,8 @@ def _evaluate(part: Part, folder: Path) -> Message:
 
 
 def _bound(part: Part, folder: Path) -> Message:
-    episode = Episode(part.scenario.config.seed, Purpose.TEST, part.episodes)
-    return Message(part.task, {"bound": hindsight_bound(Simulator(part.scenario), episode)})
+    episode = Episode(part.centers.config.seed, Purpose.TEST, part.episodes)
+    return Message(part.task, {"bound": hindsight_bound(Simulator(part.centers), episode)})
 
 
 TASKS = {"train": _train, "tune": _tune, "evaluate": _evaluate, "bound": _bound}

@@ -7,6 +7,8 @@ from typing import Any
 Result = Mapping[str, Any]
 Record = Mapping[str, str | float | None]
 
+SHARES = {"gap_closed": "gap closed", "served_share": "served", "offloaded_share": "offloaded"}
+
 
 @dataclass(frozen=True)
 class Table:
@@ -72,20 +74,30 @@ def losses(result: Result) -> list[str]:
 
 def filling(result: Result) -> list[str]:
     """Say how much of the trace was filled in, if any was."""
-    share = result["filled_share"]
+    share = result.get("filled_share")
     return [f"{share:.1%} of the CPU values were carried over short gaps."] if share else []
 
 
 def training_effort(result: Result) -> list[str]:
     split, seconds = result["process_seconds"], result["seconds"]
     shares = [f"{name} {part / sum(split.values()):.0%}" for name, part in split.items()]
+    factor = result["decomposability"]
     sent = [f"{kind} {size / 1e6:,.2f}" for kind, size in result["bytes_sent"].items()]
     return [
         f"{result['episodes']:,} episodes, {result['decisions']:,} decisions and "
         f"{result['updates']:,} updates in {seconds:.1f} s "
         f"({result['decisions'] / seconds:,.0f} decisions a second; {', '.join(shares)}).",
         f"{result['messages']:,} messages. MB sent: {', '.join(sent) or 0}.",
+        *([] if factor is None else [f"Decomposability factor: {factor:.2f}."]),
     ]
+
+
+def earnings(result: Result) -> str:
+    """Say what a trained policy earns."""
+    earns = f"{result['agent']} earns {result['reward']:,.2f} an episode"
+    if "test" in result:
+        return f"{earns} over {result['test']['episodes']} held-out episodes."
+    return f"{earns}, {result['gap_closed']:.1%} of the way from a random policy to the optimum."
 
 
 def comparison_tables(result: Result) -> list[Table]:
@@ -107,7 +119,7 @@ def _difference(result: Result, mean: float, interval: Sequence[float]) -> str:
 
 def _standings(result: Result) -> Table:
     rows, baseline = result["policies"], result["baseline"]
-    gaps = all(row.get("gap_closed") is not None for row in rows)
+    shares = {key: title for key, title in SHARES.items() if rows[0].get(key) is not None}
 
     def cells(row: Result) -> list[str]:
         difference = _difference(result, row["vs_baseline"], row["vs_baseline_ci"])
@@ -116,26 +128,24 @@ def _standings(result: Result) -> Table:
             amount(row["reward"]),
             " to ".join(map(amount, row["ci"])),
             "baseline" if row["name"] == baseline else difference + " ~" * (not row["detectable"]),
-            *([f"{row['gap_closed']:.1%}"] if gaps else []),
-            f"{row['served_share']:.1%}",
-            f"{row['offloaded_share']:.1%}",
+            *(f"{row[key]:.1%}" for key in shares),
         ]
 
     records = [
         {"policy": row["name"], "baseline": baseline}
         | _estimate("reward", row["reward"], row["ci"])
         | _estimate("vs_baseline", row["vs_baseline"], row["vs_baseline_ci"])
-        | _picked(row, "detectable", *["gap_closed"] * gaps, "served_share", "offloaded_share")
+        | _picked(row, "detectable", *shares)
         for row in rows
     ]
-    header = ["policy", "reward", "95% interval", f"against {baseline}", *["gap closed"] * gaps]
+    header = ["policy", "reward", "95% interval", f"against {baseline}", *shares.values()]
     seeds = max(row["seeds"] for row in rows)
     covered = f"arrivals and {seeds} seeds of training and tuning" if seeds > 1 else "arrivals only"
-    caption = (
-        f"Mean of the same {result['episodes']} held-out episodes. Intervals cover {covered}, "
-        f"given the test span. ~ is no detectable difference. {result['bound_note']}"
-    )
-    header += ["served", "offloaded"]
+    scope = f"Returns are exact, and intervals cover {seeds} seeds."
+    if "episodes" in result:
+        scope = f"Mean of the same {result['episodes']} held-out episodes. "
+        scope += f"Intervals cover {covered}, given the test span."
+    caption = f"{scope} ~ is no detectable difference. {result['bound_note']}"
     return Table("results", header, list(map(cells, rows)), caption, records)
 
 

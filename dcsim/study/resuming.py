@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dcsim.errors import UserError
+from dcsim.model.scenario import Scenario
 from dcsim.study.comparison import compare
 from dcsim.study.evaluation import Progress, no_progress
 from dcsim.study.folder import exclusive, read_record
@@ -33,9 +34,10 @@ def resume(
     if run.scenario.hosted:
         raise UserError("this run spans hosts: start the combiner and the sites again as before")
     scenario = run.scenario
-    if trace:
-        scenario = scenario.model_copy(update={"trace": str(Path(trace).absolute())})
-    scenario.check_data()
+    if isinstance(scenario, Scenario):
+        if trace:
+            scenario = scenario.model_copy(update={"trace": str(Path(trace).absolute())})
+        scenario.check_data()
     with chdir(run.directory if Path(run.directory).is_dir() else "."):
         arguments = run.arguments | {"out": out, "progress": progress}
         return run.kind, KINDS[run.kind](scenario, **arguments)

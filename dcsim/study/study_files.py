@@ -6,8 +6,6 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dcsim.model.scenario import Scenario
-from dcsim.policies.catalogue import AGENTS
 from dcsim.study.contest import Entry
 from dcsim.study.tables import EPISODES, LEARNING, LOAD, Columns, as_table, episode_columns
 
@@ -22,8 +20,12 @@ def write_study(folder: Path, entries: Sequence[Entry], curves: Sequence[Columns
         load = {key[5:]: column for key, column in arrays.items() if key.startswith("load/")}
         loads.append(_labelled(load, policy=entry.name))
     for name, pieces in {EPISODES: episodes, LOAD: loads, LEARNING: curves}.items():
-        if pieces:
-            pq.write_table(pa.concat_tables(map(as_table, pieces)), folder / name)
+        write_pieces(folder / name, pieces)
+
+
+def write_pieces(path: Path, pieces: Sequence[Columns]) -> None:
+    if pieces:
+        pq.write_table(pa.concat_tables(map(as_table, pieces)), path)
 
 
 def _labelled(columns: Columns, **labels: object) -> Columns:
@@ -31,10 +33,12 @@ def _labelled(columns: Columns, **labels: object) -> Columns:
     return {name: pa.repeat(label, rows) for name, label in labels.items()} | dict(columns)
 
 
-def keep_runs(folder: Path, scenario: Scenario, entries: Mapping[str, Entry]) -> None:
+def keep_runs(folder: Path, first_seed: int, entries: Mapping[str, Entry]) -> None:
     """Unpack each trained seed as a run's folder, which `-p` takes."""
-    for name in entries.keys() & set(AGENTS):
-        for seed, fit in enumerate(entries[name].fits, scenario.config.seed):
+    for name, entry in entries.items():
+        for seed, fit in enumerate(
+            [fit for fit in entry.fits if fit.subject == "train"], first_seed
+        ):
             (folder / f"{name}-{seed}").mkdir(parents=True, exist_ok=True)
             for file, content in fit.arrays.items():
                 (folder / f"{name}-{seed}" / Path(file).name).write_bytes(content.tobytes())

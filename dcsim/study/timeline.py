@@ -12,7 +12,7 @@ from dcsim.model.config import Config
 from dcsim.model.records import LOCAL, NONE, OFFLOADED, OUTCOMES, REJECTED, TICK
 from dcsim.model.scenario import Scenario
 from dcsim.model.streams import Purpose
-from dcsim.runtime.combiner import Emit
+from dcsim.runtime.hub import Emit
 from dcsim.runtime.messages import Message
 from dcsim.study.tables import as_table
 

@@ -1,8 +1,6 @@
 """Training a learner, and storing the run."""
 
-import hashlib
-import logging
-from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from time import perf_counter
@@ -10,75 +8,28 @@ from typing import Any
 
 import numpy as np
 
-from dcsim.errors import LostError, UserError
+from dcsim.errors import UserError
+from dcsim.model.grid import Grid
 from dcsim.model.scenario import Scenario
 from dcsim.policies import scoring
 from dcsim.policies.acting import SEARCH, Networks, learned_rule
 from dcsim.policies.catalogue import AGENTS
-from dcsim.policies.trained import WEIGHTS_FILE, flatten, save_weights, unflatten
-from dcsim.runtime.messages import Message, Traffic
-from dcsim.runtime.plan import Care, Plan
-from dcsim.runtime.runtimes import Runtime, check_fit, process_count
-from dcsim.study import tables
+from dcsim.policies.trained import WEIGHTS_FILE, save_weights
+from dcsim.runtime.messages import Message
+from dcsim.runtime.plan import AnyPlan, Care, GridPlan, Plan
+from dcsim.runtime.runtimes import Runtime, check_fit, process_count, run
+from dcsim.study import grid_results, tables
+from dcsim.study.course import Course, note_for, with_restarts
 from dcsim.study.evaluation import Evaluation, Progress, evaluate, no_progress
 from dcsim.study.folder import write_record
 from dcsim.study.search import search
-from dcsim.study.unfinished import CHECKPOINTS, Unfinished, read_unfinished, resumable_folder
-
-log = logging.getLogger(__name__)
+from dcsim.study.unfinished import CHECKPOINTS, resumable_folder
 
 TEST_EPISODES = 20
-CURVE = (
-    "episode",
-    "stage",
-    "validation_reward",
-    "episodes",
-    "epsilon",
-    "reward",
-    "loss",
-    "decisions",
-    "updates",
-    "seconds",
-)
-
-
-@dataclass
-class Course:
-    """What a training run leaves: a row for each round, and the final weights."""
-
-    rounds: list[dict[str, Any]] = field(default_factory=list)
-    networks: Networks = field(default_factory=dict)
-    traffic: Traffic = field(default_factory=Traffic)
-
-    def listen(self, message: Message) -> None:
-        if message.subject == "trained":
-            self.rounds, self.networks = message.values["rounds"], unflatten(message.arrays)
-        elif message.subject == "resumed":
-            log.info(
-                "Carrying on from the checkpoint after %d episodes.", message.values["episodes"]
-            )
-        elif message.subject == "traffic":
-            self.traffic = Traffic(**message.values)
-
-    def total(self, name: str) -> Any:
-        return sum(row.get(name, 0) for row in self.rounds)
-
-    def digest(self, test_digest: str) -> str:
-        digest = hashlib.sha256(test_digest.encode())
-        digest.update("".join(row.get("digest", "") for row in self.rounds).encode())
-        for _, array in sorted(flatten(self.networks).items()):
-            digest.update(array.tobytes())
-        return digest.hexdigest()
-
-    def summary(self, processes: int) -> dict[str, Any]:
-        busy = {name: self.total(f"{name}_s") for name in ("simulating", "learning")}
-        waiting = max(0.0, processes * self.total("seconds") - sum(busy.values()))
-        counts = {name: self.total(name) for name in ("episodes", "decisions", "updates")}
-        return counts | {"process_seconds": busy | {"waiting": waiting}} | vars(self.traffic)
 
 
 def train(
-    scenario: Scenario,
+    scenario: Scenario | Grid,
     agent: str,
     out: str | Path,
     *,
@@ -94,40 +45,24 @@ def train(
 
     `episodes` stretches or shrinks the config's plan of learning, stages and ε included.
     """
-    if agent not in AGENTS:
-        raise UserError(f"{agent!r} is no agent: use one of {', '.join(AGENTS)}")
+    agents = grid_results.LEARNERS if isinstance(scenario, Grid) else AGENTS
+    if agent not in agents:
+        raise UserError(f"{agent!r} is no agent here: use one of {', '.join(agents)}")
     if episodes is not None:
         scenario = _lasting(scenario, agent, episodes)
     out, started, course = Path(out), perf_counter(), Course()
-    plan = Plan(
-        scenario=scenario,
-        policy=agent,
-        episodes=TEST_EPISODES,
-        trains=agent != SEARCH,  # one small central search leaves nothing for sites to do
-        keeps_log=True,
-        checkpoints=str(out.absolute() / CHECKPOINTS),
-        care=care or Care(),
-    )
-    runtime = runtime if plan.trains else "inline"
+    plan = _plan(scenario, agent, str(out.absolute() / CHECKPOINTS), care or Care())
+    if not plan.trains or plan.sites == 1:  # a central search, or a single walker
+        runtime = "inline"
     check_fit(plan, runtime)
-    with resumable_folder(out, _note(plan, runtime, out, resuming), force, resuming) as folder:
-        if plan.trains:
-            evaluation = _with_restarts(plan, runtime, progress, course)
-            save_weights(folder / WEIGHTS_FILE, course.networks, scenario)
+    with resumable_folder(out, note_for(plan, runtime, out, resuming), force, resuming) as folder:
+        if isinstance(plan, GridPlan):
+            outcome = _on_grid(plan, runtime, course, folder, progress)
         else:
-            evaluation = _search(plan, course, folder, progress)
-        test = evaluation.summary()
-        result = {
-            "agent": agent,
-            "digest": course.digest(test.pop("digest")),
-            "reward": test["reward"],
-            "seconds": perf_counter() - started,
-            **course.summary(process_count(plan, runtime)),
-            "test": test,
-        }
-        curve = {name: [row.get(name) for row in course.rounds] for name in CURVE}
-        tables.write_table(folder / tables.LEARNING, curve)
-        tables.write_evaluation(folder, evaluation)
+            outcome = _on_data_centers(plan, runtime, course, folder, progress)
+        summary = course.summary(agent, process_count(plan, runtime))
+        result = {"agent": agent, "seconds": perf_counter() - started} | summary | outcome
+        tables.write_table(folder / tables.LEARNING, course.curve())
         write_record(folder, "train", scenario, ["--agent", agent], result)
     if report:
         from dcsim.study.report.page import write_report  # matplotlib is slow to import
@@ -136,35 +71,49 @@ def train(
     return result
 
 
-def _note(plan: Plan, runtime: Runtime, out: Path, resuming: bool) -> Unfinished:
-    """Say how to resume this run, which must be the one in the folder if it is being resumed."""
-    arguments = {"agent": plan.policy, "care": plan.care.model_dump(), "resuming": True}
-    arguments |= {"runtime": runtime} if isinstance(runtime, str) else {}
-    if resuming and (earlier := read_unfinished(out)):
-        same_agent = earlier.arguments.get("agent") == plan.policy
-        if not same_agent or earlier.scenario.fingerprint != plan.scenario.fingerprint:
-            raise UserError(
-                f"the unfinished run in {out} had another trace, config or agent: "
-                "restore those, or start over with --force"
-            )
-    return Unfinished(kind="train", scenario=plan.scenario, arguments=arguments)
+def _plan(scenario: Scenario | Grid, agent: str, checkpoints: str, care: Care) -> AnyPlan:
+    shared: dict[str, Any] = {"policy": agent, "checkpoints": checkpoints, "care": care}
+    if isinstance(scenario, Grid):
+        return GridPlan(scenario=scenario, **shared)
+    trains = agent != SEARCH
+    return Plan(scenario=scenario, episodes=TEST_EPISODES, trains=trains, keeps_log=True, **shared)
 
 
-def _with_restarts(plan: Plan, runtime: Runtime, progress: Progress, course: Course) -> Evaluation:
-    """Sites that were started by hand can't be started again from here."""
-    restarts = plan.care.restarts if isinstance(runtime, str) else 0
-    for restart in range(1, restarts + 1):
-        try:
-            return evaluate(plan, runtime, progress, course.listen)
-        except LostError as error:
-            log.warning("%s. Restarting (%d of %d).", str(error).rstrip(), restart, restarts)
-    return evaluate(plan, runtime, progress, course.listen)
+def _on_data_centers(
+    plan: Plan, runtime: Runtime, course: Course, folder: Path, progress: Progress
+) -> dict[str, Any]:
+    if plan.trains:
+        attempt = partial(evaluate, plan, runtime, progress, course.listen)
+        evaluation = with_restarts(plan, runtime, attempt)
+        save_weights(folder / WEIGHTS_FILE, course.networks, plan.scenario)
+    else:
+        evaluation = _search(plan, course, folder, progress)
+    tables.write_evaluation(folder, evaluation)
+    test = evaluation.summary()
+    return {"digest": course.digest(test.pop("digest")), "reward": test["reward"], "test": test}
 
 
-def _lasting(scenario: Scenario, agent: str, episodes: int) -> Scenario:
+def _on_grid(
+    plan: GridPlan, runtime: Runtime, course: Course, folder: Path, progress: Progress
+) -> dict[str, Any]:
+    def listen(message: Message) -> None:
+        course.listen(message)
+        if message.subject == "progress":
+            progress(message.values["done"], message.values["total"])
+
+    if runtime == "ray":
+        raise UserError("walkers run as processes or inline, not on Ray")
+    with_restarts(plan, runtime, partial(run, plan, runtime, listen))
+    save_weights(folder / WEIGHTS_FILE, course.networks, None)
+    reward = course.rounds[-1]["validation_reward"]
+    gap_closed = grid_results.quality(plan.scenario, reward)
+    return {"digest": course.digest(), "reward": reward, "gap_closed": gap_closed}
+
+
+def _lasting(scenario: Scenario | Grid, agent: str, episodes: int) -> Scenario | Grid:
     if episodes < 1:
         raise UserError("episodes must be at least 1")
-    if agent != SEARCH:
+    if agent != SEARCH or isinstance(scenario, Grid):
         return scenario.with_config(learning=scenario.config.learning.lasting(episodes))
     budget = scenario.config.search
     generations = -(-episodes // (budget.population * budget.episodes))

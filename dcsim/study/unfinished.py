@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from dcsim.errors import UserError
+from dcsim.model.grid import Grid
 from dcsim.model.scenario import Scenario
 from dcsim.study.folder import UNFINISHED, exclusive, results_folder
 from trace_tools.atomic import atomic_output
@@ -19,7 +20,7 @@ CHECKPOINTS = ".checkpoints"
 class Unfinished(BaseModel):
     format_version: Literal[1] = 1
     kind: str
-    scenario: Scenario
+    scenario: Scenario | Grid
     arguments: dict[str, Any]  # of the kind's function
     directory: str = ""  # where relative paths among them start
 

@@ -3,8 +3,11 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from dcsim.errors import RunError, UserError
+from dcsim.model.grid import Grid
+from dcsim.model.scenario import Scenario
 from dcsim.runtime.messages import Message, decode, encode
 from dcsim.study.engines import side_by_side
 from dcsim.study.evaluation import Progress
@@ -55,22 +58,36 @@ class Workshop:
 
 
 @contextmanager
-def study_folder(out: Path, study: Unfinished, force: bool) -> Iterator[tuple[Path, Path]]:
-    """Yield the place for a study's results and the shelf for its parts.
+def open_study(
+    kind: str,
+    scenario: Scenario | Grid,
+    arguments: dict[str, Any],
+    out: str | Path | None,
+    force: bool,
+    workers: int,
+    engine: str,
+    progress: Progress,
+) -> Iterator[tuple[Workshop, Path | None]]:
+    """Yield a study's workshop and, given `out`, the place for its results.
 
     The same kind of study of the same config and trace carries on in its folder without `force`.
     """
-    shelf = out / "parts"
-    label, name = shelf / "study.txt", f"{study.kind} {study.scenario.fingerprint}"
+    if not out:
+        yield Workshop(None, workers, progress, engine), None
+        return
+    shelf = Path(out) / "parts"
+    label, name = shelf / "study.txt", f"{kind} {scenario.fingerprint}"
     same = label.is_file() and label.read_text() == name
     if label.is_file() and not same and not force:
         raise UserError(
             f"{out} holds a study of another config or trace: "
             "choose another folder, or pass --force"
         )
-    with resumable_folder(out, study, force, carry_on=same) as folder:
+    arguments = arguments | {"workers": workers, "engine": engine}
+    study = Unfinished(kind=kind, scenario=scenario, arguments=arguments)
+    with resumable_folder(Path(out), study, force, carry_on=same) as folder:
         for part in shelf.glob("*.part") if force else ():
             part.unlink()
         shelf.mkdir(exist_ok=True)
         label.write_text(name)
-        yield folder, shelf
+        yield Workshop(shelf, workers, progress, engine), folder

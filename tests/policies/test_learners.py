@@ -99,6 +99,6 @@ def test_the_two_ends_of_each_crossing_meet_at_the_combiner():
     combiner = Combiner(tap.scenario.config)
     combiner.learn(tap.workers[0].student.rounds[0], [reply.arrays for reply in tap.up[0]], {})
     crosses, joined = np.diff(tap.jobs[0]["origin"]) != 0, combiner.early.held()
-    assert np.array_equal(joined.state, tap.states[0][:, :-1][crosses])
-    assert np.array_equal(joined.next_state, tap.states[0][:, 1:][crosses])
+    assert np.array_equal(joined.state[:, :-1], tap.states[0][:, :-1][crosses])
+    assert np.array_equal(joined.next_state[:, :-1], tap.states[0][:, 1:][crosses])
     assert np.array_equal(joined.reward, tap.jobs[0]["reward"][:, :-1][crosses])

@@ -62,7 +62,9 @@ class Combiner:
         self.config = config
         head = DUELING if config.holds else PLAIN
         problem = ssd.Problem(feature_count(config), config.actions, 1, head)
-        self.learner = ssd.dqn_learner(problem, parameters, config.learning, first_weights(config))
+        self.learner = ssd.dqn_learner(
+            problem, parameters, config.learning, first_weights(config.seed)
+        )
         self.memory: Mapping[str, Stateful] = {"learner": self.learner}
 
     def learn(self, round_: Round, received: Sequence[Arrays], networks: Networks) -> Lesson:
@@ -75,4 +77,4 @@ class Combiner:
         bonus = np.where(made.legal, 0, -np.inf)
         steps = Steps(made.state, bonus, made.action, made.reward, discount, continues)
         self.learner.replay.add(chain(steps, settings.return_steps))
-        return study(self.learner, CENTRAL, round_, self.config)
+        return study(self.learner, CENTRAL, round_, self.config.seed)

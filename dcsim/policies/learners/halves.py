@@ -10,7 +10,6 @@ from agents.learner import QLearner
 from agents.schedule import Round
 from agents.state import Stateful
 from dcsim.model.batch import Batch
-from dcsim.model.config import Config
 from dcsim.model.observation import Observation
 from dcsim.model.streams import Purpose, stream
 from dcsim.policies.acting import Networks
@@ -54,6 +53,7 @@ class Lesson:
     networks: Networks  # those that changed
     loss: float | None = None
     updates: int = 0
+    moves: tuple[int, int] = (0, 0)  # a site's transitions in this round, and those that crossed
 
 
 class SiteHalf(Protocol):
@@ -71,16 +71,16 @@ class CombinerHalf(Protocol):
 
 
 def study(
-    learner: QLearner, name: str, round_: Round, config: Config, site: int | None = None
+    learner: QLearner, name: str, round_: Round, seed: int, site: int | None = None
 ) -> Lesson:
     """Make the round's updates to the network of this name."""
     before = learner.updates
-    loss = learner.learn(round_, stream(config.seed, Purpose.REPLAY, site, round_.index))
+    loss = learner.learn(round_, stream(seed, Purpose.REPLAY, site, round_.index))
     return Lesson({}, {name: learner.network.weights()}, loss, learner.updates - before)
 
 
-def first_weights(config: Config, site: int | None = None) -> np.random.Generator:
-    return stream(config.seed, Purpose.WEIGHTS, site, 0)
+def first_weights(seed: int, site: int | None = None) -> np.random.Generator:
+    return stream(seed, Purpose.WEIGHTS, site, 0)
 
 
 def post(kind: str, columns: NamedTuple) -> Arrays:

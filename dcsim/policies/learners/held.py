@@ -94,7 +94,7 @@ def within_site(experience: Experience, discount: float, return_steps: int) -> T
 class Site:
     def __init__(self, config: Config, site: int) -> None:
         self.config, self.site = config, site
-        rng = first_weights(config, site)
+        rng = first_weights(config.seed, site)
         self.learner = ssd.subspace_learner(problem(config), config.learning, rng)
         self.memory: Mapping[str, Stateful] = {"learner": self.learner}
 
@@ -102,10 +102,14 @@ class Site:
         settings, experience = self.config.learning, Experience.of(batch, len(round_.episodes))
         if round_.stage == 2:
             landed = post("transitions", self._landed(batch, len(round_.episodes)))
-            return Lesson(post("transitions", self._sent(experience)) | landed, {})
+            sent = self._sent(experience)
+            moves = len(experience.jobs), len(sent.job)
+            return Lesson(post("transitions", sent) | landed, {}, moves=moves)
         self.learner.replay.add(within_site(experience, settings.discount, settings.return_steps))
-        lesson = study(self.learner, site_name(self.site), round_, self.config, self.site)
-        return replace(lesson, sent=flatten(lesson.networks, "weights/"))
+        lesson = study(self.learner, site_name(self.site), round_, self.config.seed, self.site)
+        return replace(
+            lesson, sent=flatten(lesson.networks, "weights/"), moves=(len(experience.jobs), 0)
+        )
 
     def _sent(self, experience: Experience) -> Sent:
         actions = experience.actions
@@ -123,7 +127,7 @@ class Site:
 class Combiner:
     def __init__(self, config: Config) -> None:
         self.config = config
-        network = QNetwork(combiner_sizes(config), first_weights(config), RESIDUAL)
+        network = QNetwork(combiner_sizes(config), first_weights(config.seed), RESIDUAL)
         self.learner = QLearner(network, [config.learning.crossing_batch], config.learning)
         self.memory: Mapping[str, Stateful] = {"learner": self.learner}
 
@@ -136,7 +140,7 @@ class Combiner:
             gather("transitions", Landed, received),
         )
         self.learner.replay.add(crossings(sent, landed, frozen))
-        return study(self.learner, COMBINER, round_, self.config)
+        return study(self.learner, COMBINER, round_, self.config.seed)
 
 
 def crossings(sent: Sent, landed: Landed, networks: Sequence[QNetwork]) -> Transitions:

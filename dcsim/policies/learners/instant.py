@@ -11,15 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from agents import ssd
-from agents.network import QNetwork
-from agents.replay import Replay
 from agents.schedule import Round
 from agents.state import Stateful
 from agents.transitions import Steps, Transitions, chain
 from dcsim.model.batch import Batch
 from dcsim.model.config import Config
 from dcsim.model.features import feature_count, features
-from dcsim.policies.acting import COMBINER, Networks, site_name
+from dcsim.policies.acting import Networks, site_name
 from dcsim.policies.learners.halves import (
     Arrays,
     Experience,
@@ -29,6 +27,7 @@ from dcsim.policies.learners.halves import (
     post,
     study,
 )
+from dcsim.policies.learners.stage2 import Stage2
 from dcsim.policies.trained import flatten
 
 
@@ -59,7 +58,7 @@ def parameters(config: Config) -> int:
 class Site:
     def __init__(self, config: Config, site: int, combines: bool) -> None:
         self.config, self.site, self.combines = config, site, combines
-        rng = first_weights(config, site)
+        rng = first_weights(config.seed, site)
         self.learner = ssd.subspace_learner(problem(config), config.learning, rng)
         self.memory: Mapping[str, Stateful] = {"learner": self.learner}
 
@@ -79,7 +78,7 @@ class Site:
         lesson = Lesson({}, {})
         if round_.stage == 1:
             learner.replay.add(within)
-            lesson = study(learner, site_name(self.site), round_, config, self.site)
+            lesson = study(learner, site_name(self.site), round_, config.seed, self.site)
             if round_.closes_stage:
                 within = learner.replay.held()
                 sent |= flatten(lesson.networks, "weights/")
@@ -90,41 +89,33 @@ class Site:
             sent |= post("transitions", Entering(moment[enters], state[enters]))
             if round_.stage == 2 or round_.closes_stage:
                 sent |= post("q_values", ssd.as_values(within, [learner.network]))
-        return replace(lesson, sent=sent)
+        return replace(
+            lesson, sent=sent, moves=(int(has_next.sum()), int(np.sum(has_next & ~stays)))
+        )
 
 
-class Combiner:
+class Combiner(Stage2):
     def __init__(self, config: Config) -> None:
-        self.config, self.problem = config, problem(config)
-        self.learner = ssd.combining_learner(self.problem, config.learning, first_weights(config))
-        self.early = Replay([0], config.learning.buffer, self.problem.inputs, self.problem.actions)
-        self.memory: Mapping[str, Stateful] = {"learner": self.learner, "early": self.early}
+        super().__init__(problem(config), config.learning, config.seed)
 
     def learn(self, round_: Round, received: Sequence[Arrays], networks: Networks) -> Lesson:
-        crossing = self._crossings(received)
-        if round_.stage == 1:  # crossings wait until the networks that will value them are frozen
-            self.early.add(crossing)
-            if not round_.closes_stage:
-                return Lesson({}, {})
-            crossing = self.early.held()
-        frozen = [QNetwork.of(networks[site_name(site)]) for site in range(len(received))]
-        sites = crossing.state[:, -1], crossing.next_state[:, -1]
-        self.learner.replay.add(ssd.as_values(crossing, frozen, *sites), part=len(received))
-        for site, arrays in enumerate(received):
-            self.learner.replay.add(gather("q_values", Transitions, [arrays]), part=site)
-        if round_.stage == 1:
-            return Lesson({}, {})
-        return study(self.learner, COMBINER, round_, self.config)
+        return self.learn_from(
+            round_,
+            self._crossings(received),
+            lambda site: gather("q_values", Transitions, [received[site]]),
+            networks,
+        )
 
     def _crossings(self, received: Sequence[Arrays]) -> Transitions:
         leaving = gather("transitions", Leaving, received)
         entering = gather("transitions", Entering, received)
         left, entered = np.argsort(leaving.moment), np.argsort(entering.moment)
+        tagged = [*range(self.problem.inputs), -1]  # a state's last feature is its site
         return Transitions(
-            state=leaving.state[left],
+            state=leaving.state[left][:, tagged],
             action=leaving.action[left],
             reward=leaving.reward[left],
-            discount=np.full(len(left), self.config.learning.discount, np.float32),
-            next_state=entering.state[entered],
+            discount=np.full(len(left), self.learner.settings.discount, np.float32),
+            next_state=entering.state[entered][:, tagged],
             next_bonus=np.zeros((len(left), self.problem.actions), np.float32),
         )

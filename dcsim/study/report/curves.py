@@ -27,8 +27,8 @@ def study_chart(curves: pd.DataFrame, quality: str) -> Chart:
             axes.axhline(goal, color=INK, linewidth=1.1, linestyle=(0, (1, 3)))
             axes.axhline(0, color=GREY, linewidth=0.8)
             axes.yaxis.set_major_formatter(share)
-    figure.supylabel("local (0%) to reference (100%)" if scaled else "reward an episode")
-    caption = "Greedy play on validation episodes: each seed, and their mean in bold."
+    figure.supylabel("share of the gap closed" if scaled else "reward an episode")
+    caption = "Greedy play: each seed, and their mean in bold."
     if scaled:
         caption += f" The dotted line is {quality}."
         if curves["quality"].min() < LOWEST_QUALITY < curves["quality"].median():
@@ -47,7 +47,7 @@ def run_chart(curve: pd.DataFrame) -> Chart:
             plots[0].plot(points["episode"], points[column], ".-", color=colour, label=name)
     plots[0].set_title("Reward an episode")
     figure.legend(loc="outside upper left", ncols=2)
-    caption = "Greedy play is measured on validation episodes of the training span."
+    caption = "Greedy play is measured apart from the episodes that are learnt from."
     if fits:
         for _, stage in curve.dropna(subset="loss").groupby("stage"):
             plots[1].plot(stage["episode"], stage["loss"], ".-", color=GREY)

@@ -11,6 +11,7 @@ from dcsim.study.presentation import Table
 from dcsim.study.report.blocks import Chart, Section
 from dcsim.study.report.canvas import drawing, figure_files
 from dcsim.study.report.exports import FORMATS
+from dcsim.study.report.grids import grid_report
 from dcsim.study.report.kinds import KINDS
 from dcsim.study.report.provenance import reproduction
 from dcsim.study.report.stored import StoredRun
@@ -25,7 +26,7 @@ def write_report(folder: Path) -> Path:
     if (kind := run.record.get("kind")) not in KINDS:
         raise UserError(f"there is no report for a run of the kind {kind!r}: upgrade dcsim")
     with drawing():
-        report = KINDS[kind](run)
+        report = (grid_report if "grid" in run.record["scenario"] else KINDS[kind])(run)
         sections = [section for section in (*report.sections, reproduction(run)) if section.blocks]
         files = _files(sections)
     templates = jinja2.Environment(

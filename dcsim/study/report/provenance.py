@@ -48,7 +48,7 @@ def _days(span_s: Span) -> str:
 def reproduction(run: StoredRun) -> Section:
     scenario = run.record["scenario"]
     hashes = {
-        "Trace digest": scenario["trace_digest"],
+        "Trace digest": scenario.get("trace_digest"),
         "Job table digest": scenario.get("table_digest"),
         "Run digest": run.result.get("digest"),
         **{f"SHA-256 of {name}": run.sha256(name) for name in (CONFIG, EPISODES) if run.has(name)},

@@ -1,0 +1,114 @@
+"""Training runs as learning curves, and the definition of convergence."""
+
+import hashlib
+import json
+import os
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dcsim.model.config_file import load_any
+from dcsim.model.grid import Grid
+from dcsim.model.scenario import resolve
+from dcsim.runtime.inline import run_workers
+from dcsim.runtime.messages import Message
+from dcsim.runtime.plan import AnyPlan, GridPlan, Plan
+from dcsim.study import grid_results, learning_cost
+
+ALIBABA_GOAL = 0.8  # of the gap from local to optimal; gridworlds have grid_results.OPTIMAL
+IN_A_ROW = 3  # evaluations at the goal: a run has converged at the first of them
+
+
+@dataclass(frozen=True)
+class Run:
+    preset: str
+    changes: dict[str, Any]
+    agent: str
+    seed: int
+    whole: bool = False  # whether to go on after converging
+    trace: str | None = None
+
+
+class ConvergedError(Exception):
+    """Ends a run of which only the time to converge is wanted."""
+
+
+def _plan(run: Run) -> tuple[AnyPlan, tuple[float, float], float]:
+    config = load_any(run.preset, run.changes | {"seed": run.seed})
+    if isinstance(config, Grid):
+        plan = GridPlan(scenario=config, policy=run.agent)
+        return plan, grid_results.yardstick(config), grid_results.OPTIMAL
+    scenario = resolve(config, run.trace)
+    (yardstick,) = learning_cost.yardsticks(scenario, "optimal", 1)
+    return (
+        Plan(scenario=scenario, policy=run.agent, episodes=0, trains=True),
+        yardstick,
+        ALIBABA_GOAL,
+    )
+
+
+def _train(run: Run) -> dict[str, Any]:
+    """A run that never converges counts with its whole budget."""
+    plan, (low, high), goal = _plan(run)
+    curve: dict[str, Any] = {"episode": [], "quality": [], "loss": [], "seconds": [0.0]}
+    result = {"converged": False, "episodes": plan.scenario.config.learning.episodes}
+
+    def listen(message: Message) -> None:
+        if message.subject != "round":
+            return
+        row = message.values
+        curve["episode"].append(row["episode"])
+        curve["quality"].append((row["validation_reward"] - low) / (high - low))
+        curve["loss"].append(row["loss"])
+        curve["seconds"].append(curve["seconds"][-1] + row["seconds"])
+        recent = curve["quality"][-IN_A_ROW:]
+        if not result["converged"] and len(recent) == IN_A_ROW and min(recent) >= goal:
+            seconds = curve["seconds"][-IN_A_ROW - 1]
+            result.update(converged=True, episodes=curve["episode"][-IN_A_ROW], seconds=seconds)
+            if not run.whole:
+                raise ConvergedError
+
+    with suppress(ConvergedError):
+        run_workers(plan, listen)
+    return {"seconds": curve["seconds"][-1], "curve": curve} | result
+
+
+def _warm_up() -> None:
+    """Load or compile everything, so that no run's seconds include that."""
+    brief = {"learning.episodes": 2, "learning.stage1_episodes": 1}
+    for preset in ("two-goals", "thesis"):
+        _train(Run(preset, brief, "ssd", 0))
+
+
+class Laboratory:
+    """Does runs on all cores, and keeps each in a folder so that none is done twice."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.pool = folder, ProcessPoolExecutor(os.cpu_count(), initializer=_warm_up)
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def results(self, runs: list[Run]) -> list[dict[str, Any]]:
+        files = [
+            self.folder / f"{hashlib.sha256(repr(r).encode()).hexdigest()[:20]}.json" for r in runs
+        ]
+        missing = {file: run for file, run in zip(files, runs, strict=True) if not file.exists()}
+        for file, result in zip(missing, self.pool.map(_train, missing.values()), strict=True):
+            file.write_text(json.dumps(result))
+        return [json.loads(file.read_text()) for file in files]
+
+    def best(self, candidates: list[list[Run]]) -> int:
+        """Return the candidate that converges first; a tie goes to the better final policy."""
+        results = iter(self.results([run for runs in candidates for run in runs]))
+        groups = [[next(results) for _ in runs] for runs in candidates]
+        scores = [
+            (
+                np.mean([r["episodes"] for r in group]),
+                -np.mean([r["curve"]["quality"][-1] for r in group]),
+            )
+            for group in groups
+        ]
+        return scores.index(min(scores))

@@ -33,6 +33,12 @@ def as_point(observation: Any) -> Point:
     return (float(observation),)
 
 
+def discrete_actions(space: gymnasium.Space) -> range:
+    if not isinstance(space, gymnasium.spaces.Discrete):
+        raise ValueError(f"the environment's actions must be Discrete, not {space}")
+    return range(space.start, space.start + space.n)
+
+
 class Step(NamedTuple):
     state: int
     action: int
@@ -45,9 +51,7 @@ class Graph:
     """What walkers have seen of an environment. States are numbered in order of appearance."""
 
     def __init__(self, action_space: gymnasium.Space) -> None:
-        if not isinstance(action_space, gymnasium.spaces.Discrete):
-            raise ValueError(f"a transition graph needs Discrete actions, not {action_space}")
-        self.actions, self.first_action = int(action_space.n), int(action_space.start)
+        self.actions = discrete_actions(action_space)
         self.numbers: dict[Point, int] = {}
         self.steps: list[Step] = []
         self.tries: list[list[int]] = []  # [state][action]
@@ -56,7 +60,7 @@ class Graph:
     def number(self, observation: Any) -> int:
         state = self.numbers.setdefault(as_point(observation), len(self.numbers))
         if state == len(self.tries):
-            self.tries.append([0] * self.actions)
+            self.tries.append([0] * len(self.actions))
             self.exits.append({})
         return state
 
@@ -110,7 +114,7 @@ def explore(
                 action = route.pop(state)
             else:
                 break
-            observation, reward, terminated, truncated, _ = env.step(graph.first_action + action)
+            observation, reward, terminated, truncated, _ = env.step(graph.actions[action])
             step = Step(state, action, float(reward), graph.number(observation), bool(terminated))
             graph.add(step)
             yield step

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from dcsim.study.gymnasium_tasks import train_gymnasium as train_gymnasium
     from dcsim.study.resuming import resume as resume
     from dcsim.study.simulation import simulate as simulate
+    from dcsim.study.sizing import capacity as capacity
+    from dcsim.study.sweeps import sweep as sweep
     from dcsim.study.training import train as train
     from dcsim.study.tuning import tune as tune
 
@@ -26,12 +28,14 @@ _HOMES = {
     "Observation": "model.observation",
     "RunError": "errors",
     "UserError": "errors",
+    "capacity": "study.sizing",
     "compare": "study.comparison",
     "load_gridworld": "model.config_file",
     "load_policy": "policies.catalogue",
     "load_scenario": "model.scenario",
     "resume": "study.resuming",
     "simulate": "study.simulation",
+    "sweep": "study.sweeps",
     "train": "study.training",
     "train_gymnasium": "study.gymnasium_tasks",
     "tune": "study.tuning",

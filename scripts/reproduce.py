@@ -16,8 +16,12 @@ from scripts.reproduction.runs import Laboratory, Run
 AGENTS = ("ssd", "dqn")
 SEEDS, TUNING_SEEDS = range(5), (100, 101)
 SINGLE = {"grid.reward": "single-goal"}
-ALIBABA = {"episodes": 400, "stage1_episodes": 150, "handover_episodes": 20, "round_episodes": 10}
-ALIBABA |= {"exploration_episodes": 100, "validation_episodes": 40}
+ALIBABA = {
+    "episodes": 1000,
+    "stage1_episodes": 700,
+    "round_episodes": 25,
+    "validation_episodes": 50,
+}
 APPENDIX_MAZE = {"episodes": 400, "round_episodes": 1, "updates_per_episode": 280, "batch": 256}
 APPENDIX_MAZE |= {"crossing_batch": 5, "rate": 1e-4, "combiner_rate": 2e-4, "dqn_hidden": [80, 80]}
 APPENDIX_MAZE |= {"standardise": False, "discount": 0.9, "min_exploration": 0.05}

@@ -9,6 +9,7 @@ import click
 from dcsim.cli.demo import demo
 from dcsim.cli.hosts import combiner, keys, site
 from dcsim.cli.output import note
+from dcsim.cli.planning import capacity, sweep
 from dcsim.cli.report import report
 from dcsim.cli.runs import compare, init, resume, simulate, train, tune
 from dcsim.cli.trace import trace
@@ -58,6 +59,8 @@ trace.add_command(info)
         resume,
         tune,
         compare,
+        sweep,
+        capacity,
         combiner,
         site,
         keys,

@@ -51,7 +51,7 @@ def given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def takes_config(command: Command, grids: bool = False) -> Command:
+def takes_config(command: Command, grids: bool = False, whole_trace: bool = False) -> Command:
     """Add CONFIG, --set and --seed, and pass the command the config that they make."""
 
     @click.argument("config")
@@ -60,9 +60,11 @@ def takes_config(command: Command, grids: bool = False) -> Command:
     @functools.wraps(command)
     def run(config: str, changes: tuple[str, ...], seed: int | None, **options: Any) -> None:
         from dcsim.model.config_file import load_any, load_config, parse_overrides
+        from dcsim.model.scenario import site_sizes
 
         overrides = parse_overrides(changes) | given(seed=seed)
-        command((load_any if grids else load_config)(config, overrides), **options)
+        sites = site_sizes(options["trace"]) if whole_trace else ()
+        command((load_any if grids else load_config)(config, overrides, sites), **options)
 
     return run
 
@@ -82,7 +84,7 @@ def takes_scenario(command: Command, grids: bool = False) -> Command:
         note(" ".join(scenario.notes()))
         command(scenario, **options)
 
-    return takes_config(run, grids)
+    return takes_config(run, grids, whole_trace=True)
 
 
 takes_scenario_or_grid = functools.partial(takes_scenario, grids=True)

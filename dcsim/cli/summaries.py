@@ -1,10 +1,12 @@
 """Results as text for the terminal."""
 
+from collections.abc import Sequence
+
 import click
 
 from dcsim.cli.output import note, print_table
-from dcsim.study import presentation
-from dcsim.study.presentation import Result
+from dcsim.study import planning_tables, presentation
+from dcsim.study.presentation import Result, Table
 
 
 def _note_filling(result: Result) -> None:
@@ -39,12 +41,31 @@ def print_tuning(result: Result) -> None:
     click.echo(result["policy"])
 
 
-def print_comparison(result: Result) -> None:
-    _note_filling(result)
-    for table in presentation.comparison_tables(result):
+def _print_study(tables: Sequence[Table], verdict: Sequence[str]) -> None:
+    for table in tables:
         print_table(table.header, table.rows)
         click.echo(click.wrap_text(table.caption, width=100) + "\n")
-    click.secho(result["verdict"], bold=True)
+    click.secho("\n".join(verdict), bold=True)
 
 
-BY_KIND = {"simulate": print_simulation, "train": print_training, "compare": print_comparison}
+def print_comparison(result: Result) -> None:
+    _note_filling(result)
+    _print_study(presentation.comparison_tables(result), [result["verdict"]])
+
+
+def print_sweep(result: Result) -> None:
+    _print_study([planning_tables.sweep_table(result)], planning_tables.sweep_verdict(result))
+
+
+def print_capacity(result: Result) -> None:
+    _print_study(
+        [planning_tables.capacity_table(result)], [planning_tables.capacity_verdict(result)]
+    )
+
+
+BY_KIND = {
+    "compare": print_comparison,
+    "simulate": print_simulation,
+    "sweep": print_sweep,
+    "train": print_training,
+}

@@ -11,6 +11,7 @@ from dcsim.errors import UserError
 from dcsim.model import accounting
 from dcsim.model.arrivals import Episode
 from dcsim.model.driving import step_flat
+from dcsim.model.energy import tariff_table
 from dcsim.model.features import feature_ranges
 from dcsim.model.observation import Observation
 from dcsim.model.records import NONE
@@ -45,7 +46,10 @@ class Stepper:
         self.batch = self.simulator.start([self.upcoming] * count)
         self.seeded = False
 
-        typical, low, high = feature_ranges(self.scenario.config, self.simulator.arrivals)
+        config_, spans_s = self.scenario.config, (self.scenario.train_s, self.scenario.test_s)
+        charges = [tariff_table(config_, self.scenario.signals, s)["charge"] for s in spans_s]
+        most_charge = np.abs(np.concatenate(charges)).max()
+        typical, low, high = feature_ranges(config_, self.simulator.arrivals, most_charge)
         self.scale = 1 / typical
         self.observation_space = spaces.Box(low * self.scale, high * self.scale)
         self.action_space: spaces.Discrete = spaces.Discrete(self.scenario.config.actions)
@@ -82,4 +86,4 @@ class Stepper:
         return self.batch.observation(np.arange(len(self.rows)))
 
     def totals(self) -> dict[str, Any]:
-        return accounting.totals(self.batch.tally()[0])
+        return accounting.totals(self.batch.tally()[0], self.scenario.config.energy is not None)

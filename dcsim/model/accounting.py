@@ -19,6 +19,9 @@ TALLY = record(
     overload="f8",  # core-hours above 100%
     busy="f8",  # core-hours in use, background included
     capacity="f8",  # core-hours there were
+    kwh="f8",
+    energy_cost="f8",
+    co2_kg="f8",
     jobs=("f8", (len(PRIORITIES), len(OUTCOMES))),
     digest="u8",
 )
@@ -39,6 +42,7 @@ def count(world: World, tallies: np.ndarray, flows: np.ndarray) -> None:
             lane, tally = world.lanes[episode, site], tallies[episode, site - rules.first_site]
             tally.overload = lane.overload_sum * rules.tick_h
             tally.busy = lane.busy_sum * rules.tick_h
+            tally.kwh, tally.energy_cost, tally.co2_kg = lane.kwh, lane.energy_cost, lane.co2_kg
             tally.capacity = world.sites[site].cores * rules.ticks * rules.tick_h
             tally.reward = -tally.overload * rules.overload_penalty
             digest = _mix(np.uint64(1), np.float64(tally.reward).view(np.int64))
@@ -63,11 +67,12 @@ def digest(tallies: np.ndarray) -> str:
     return hashlib.sha256(tallies["digest"].tobytes()).hexdigest()
 
 
-def totals(tallies: np.ndarray) -> dict[str, Any]:
+def totals(tallies: np.ndarray, metered: bool = False) -> dict[str, Any]:
     """Sum up tallies [episodes, ...]. Amounts are means per episode, and jobs are counted."""
     sums = {name: float(tallies[name].sum()) for name in TALLY.names or () if name != "digest"}
     jobs = tallies["jobs"].reshape(-1, len(PRIORITIES), len(OUTCOMES)).sum(axis=0).astype(int)
-    amounts = ("reward", "work_arrived", "work_served", "link_cost", "overload")
+    amounts: tuple[str, ...] = ("reward", "work_arrived", "work_served", "link_cost", "overload")
+    amounts += ("kwh", "energy_cost", "co2_kg") if metered else ()
     return {name: sums[name] / len(tallies) for name in amounts} | {
         "served_share": sums["work_served"] / sums["work_arrived"] if jobs.any() else 1.0,
         "offloaded_share": int(jobs[:, OFFLOADED].sum()) / max(1, int(jobs.sum())),

@@ -1,5 +1,6 @@
 """The typed config. A field named `tick_s` is the key `tick`, written as a duration."""
 
+import operator
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -21,6 +22,7 @@ MAX_SITES = 64
 MAX_MACHINES = 100_000
 MAX_TICKS = 10_000_000
 MAX_JOBS = 50_000_000  # in an episode
+MAX_OUTAGES = 1000
 DAY_S = 86_400
 
 T = TypeVar("T")
@@ -46,6 +48,7 @@ Cores = Annotated[float, Field(ge=0, le=4096)]
 Word = Annotated[T, BeforeValidator(_word)]
 PerSite = Annotated[tuple[T, ...], BeforeValidator(_listed), Field(min_length=1)]
 PerPair = PerSite[PerSite[T]]
+Rate = Annotated[float | str, Field(union_mode="left_to_right")]
 Load = PerSite[Annotated[float, Field(ge=0, le=100)]]
 
 
@@ -75,6 +78,7 @@ class Trace(Table):
 class Sites(Table):
     count: int | None = Field(None, ge=2, le=MAX_SITES)
     machines: PerSite[int | tuple[str, ...]] = (4, 3, 3, 2)
+    names: PerSite[str] | None = None  # of the trace's site column, which they take machines from
     cores: PerSite[Annotated[Cores, Field(ge=1)]] = (96,)
     shift_s: PerSite[Duration] | None = None  # None spreads the sites evenly over the day
 
@@ -178,6 +182,32 @@ class Links(Table):
     report_every_s: Length | None = None  # None is every tick
 
 
+class Energy(Table):
+    """A machine draws `idle_w` plus its share of busy cores times the rest up to `peak_w`."""
+
+    idle_w: PerSite[Amount]
+    peak_w: PerSite[Amount]
+    price: PerSite[Rate] = (0.0,)  # per kWh, or the file of a time series
+    carbon: PerSite[Rate] = (0.0,)  # grams of CO2 per kWh, likewise
+    price_weight: Amount = 0  # the reward that a unit of money is worth
+    carbon_weight: Amount = 0  # and a kilogram of CO2
+
+
+class Outage(Table):
+    """A site, or the link between two, is down for a span of every episode."""
+
+    site: int | str | None = None
+    link: tuple[int | str, int | str] | None = None
+    start_s: Annotated[Duration, Field(ge=0)]
+    duration_s: Length
+
+    @model_validator(mode="after")
+    def _one_thing(self) -> Self:
+        if (self.site is None) == (self.link is None) or (self.link and len(set(self.link)) < 2):
+            raise ValueError("an outage has either a site, or a link between two sites")
+        return self
+
+
 class Search(Table):
     """The budget of `tune` and of the `search` learner."""
 
@@ -197,6 +227,8 @@ class Config(Table):
     arrivals: Switching | Poisson | Replay = Field(Poisson(), discriminator="kind")
     service: Instant | Held = Field(Held(), discriminator="kind")
     links: Links = Links()
+    energy: Energy | None = None
+    outages: tuple[Outage, ...] = Field((), max_length=MAX_OUTAGES)
     learning: Settings = Settings()
     search: Search = Search()
 
@@ -232,6 +264,14 @@ class Config(Table):
         shifts_s = self.sites.shift_s or [site * DAY_S // count for site in range(count)]
         return [round(shift_s / self.tick_s) for shift_s in cycle(shifts_s, count)]
 
+    def site_number(self, site: int | str) -> int:
+        names = self.sites.names or ()
+        number = names.index(site) if site in names else site
+        if not isinstance(number, int) or not 0 <= number < self.site_count:
+            known = ", ".join(names) or f"0 to {self.site_count - 1}"
+            raise ValueError(f"an outage names the site {site!r}, and the sites are {known}")
+        return number
+
     def to_ticks(self, duration_s: int | None) -> int:
         """Round a duration up to whole ticks, at least one."""
         return max(1, -(-(duration_s or 0) // self.tick_s))
@@ -250,7 +290,10 @@ class Config(Table):
             "sites.cores": self.sites.cores,
             "sites.shift": self.sites.shift_s or (),
             "arrivals.load": getattr(self.arrivals, "load", None) or (),
+            **{f"energy.{k}": v for k, v in self.energy or () if isinstance(v, tuple)},
         }
+        if self.sites.names and len(self.sites.names) != count:
+            raise ValueError(f"there are {count} sites, named {', '.join(self.sites.names)}")
         for key, values in lists.items():
             if len(values) > count:
                 raise ValueError(f"{key} has {len(values)} entries for {count} sites")
@@ -273,6 +316,20 @@ class Config(Table):
         delays_s = [delay_s for row in self.links.delay_s or () for delay_s in row]
         if max([*delays_s, self.links.report_every_s or 0]) > self.episode_s:
             raise ValueError("links.delay and links.report_every can't be longer than the episode")
+        return self
+
+    @model_validator(mode="after")
+    def _conditions_fit(self) -> Self:
+        if not self.holds and (self.energy or self.outages):
+            raise ValueError('energy and outages need service.kind = "held"')
+        for outage in self.outages:
+            for site in outage.link or [outage.site or 0]:
+                self.site_number(site)
+            if outage.start_s >= self.episode_s:
+                raise ValueError("an outage's start counts from the episode's, and must lie in it")
+        watts = (self.energy.idle_w, self.energy.peak_w) if self.energy else ((0,), (0,))
+        if any(map(operator.gt, *(cycle(each, self.site_count) for each in watts))):
+            raise ValueError("energy.idle_w is above energy.peak_w")
         return self
 
     @model_validator(mode="after")

@@ -18,6 +18,7 @@ from dcsim.model.grid import Grid
 MAX_CONFIG_BYTES = 10_000_000
 
 Tree = dict[str, Any]
+Sizes = Sequence[tuple[str, int]]  # each site's name and number of machines
 Root = TypeVar("Root", Config, Grid)
 
 
@@ -32,20 +33,33 @@ def preset_text(name: str) -> str:
     return (resources.files("dcsim.presets") / f"{name.lower()}.toml").read_text("utf-8")
 
 
-def load_config(source: str | Path, overrides: Mapping[str, Any] | None = None) -> Config:
+def load_config(
+    source: str | Path, overrides: Mapping[str, Any] | None = None, sites: Sizes = ()
+) -> Config:
     """Read a TOML file or a preset, apply overrides such as `{"sites.count": 8}`, and validate."""
-    config = load_any(source, overrides)
+    config = load_any(source, overrides, sites)
     if isinstance(config, Grid):
         raise UserError(f"{source} is a gridworld, which only `train` and `compare` take")
     return config
 
 
-def load_any(source: str | Path, overrides: Mapping[str, Any] | None = None) -> Config | Grid:
-    """Like `load_config`, but a config with a `grid` table gives a gridworld."""
+def load_any(
+    source: str | Path, overrides: Mapping[str, Any] | None = None, sites: Sizes = ()
+) -> Config | Grid:
+    """Like `load_config`, but a config with a `grid` table gives a gridworld.
+
+    `sites` are the trace's own, which stand unless the config sets sites.count.
+    """
     tree = _read(str(source))
     if "grid" in tree:
         return _validate(Grid, tree, overrides or {}, str(source))
-    return _validate(Config, tree, overrides or {}, str(source))
+    tree = _overridden(tree, overrides or {})
+    if sites and isinstance(own := tree.get("sites", {}), dict) and "count" not in own:
+        sizes = dict(sites)
+        names = own.get("names", list(sizes))
+        counts = [sizes.get(str(name), 1) for name in names]
+        tree["sites"] = {"names": names, "machines": counts, "shift": "0s"} | own
+    return _validate(Config, tree, {}, str(source))
 
 
 def override(config: Config, overrides: Mapping[str, Any]) -> Config:
@@ -90,7 +104,16 @@ def _read(source: str) -> Tree:
         raise UserError(f"{source} is not UTF-8 text: save the config as UTF-8") from None
     if isinstance(arrivals := tree.get("arrivals"), dict) and "table" in arrivals:
         arrivals["table"] = str(path.parent / str(arrivals["table"]))
+    if isinstance(energy := tree.get("energy"), dict):
+        energy |= {k: _beside(path, energy[k]) for k in ("price", "carbon") if k in energy}
     return tree
+
+
+def _beside(config: Path, value: Any) -> Any:
+    """Take the files among a key's values to be relative to the config."""
+    if isinstance(value, list):
+        return [_beside(config, each) for each in value]
+    return str(config.parent / value) if isinstance(parse_value(str(value)), str) else value
 
 
 def _parse(text: str, source: str) -> Tree:
@@ -115,6 +138,8 @@ def _normalised(tree: Tree) -> Tree:
             raise UserError(f"the key {typed!r} is given twice, in different spellings")
         if isinstance(value, dict):
             value = _normalised(value)
+        elif isinstance(value, list):
+            value = [_normalised(each) if isinstance(each, dict) else each for each in value]
         result[key] = value.lower() if key == "kind" and isinstance(value, str) else value
     return result
 
@@ -134,11 +159,16 @@ def _merge(base: Tree, changes: Tree) -> Tree:
     return merged
 
 
-def _validate(root: type[Root], tree: Tree, overrides: Mapping[str, Any], source: str) -> Root:
+def _overridden(tree: Tree, overrides: Mapping[str, Any]) -> Tree:
     for path, value in overrides.items():
         for key in reversed(path.split(".")):
             value = {key: value}
         tree = _merge(tree, _normalised(value))
+    return tree
+
+
+def _validate(root: type[Root], tree: Tree, overrides: Mapping[str, Any], source: str) -> Root:
+    tree = _overridden(tree, overrides)
     for name, field in root.model_fields.items():
         if field.discriminator and isinstance(tree.get(name), dict):
             tree = tree | _merge({name: {"kind": field.default.kind}}, {name: tree[name]})

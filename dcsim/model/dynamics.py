@@ -7,6 +7,7 @@ job); each site decides on its own jobs; and the sites report. Everything else o
 import numpy as np
 
 from dcsim.model.compiled import inlined
+from dcsim.model.conditions import charged_by, link_cut_at, next_outage, tariff_at
 from dcsim.model.observation import observe, summarise
 from dcsim.model.records import (
     BEST_FIT,
@@ -17,6 +18,7 @@ from dcsim.model.records import (
     NONE,
     OFFLOADED,
     OFFLOADS,
+    OUTAGE,
     POSTED,
     REJECTED,
     World,
@@ -36,6 +38,9 @@ def measure(world: World, episode: int, site: int, tick: int) -> None:
     moment = world.clocks[episode].start + tick
     if moment >= len(world.spare):
         moment %= len(world.spare)
+    if lane.down:
+        lane.room = lane.free = lane.overload = lane.background = lane.backlog = 0
+        return
     most, free, total = 0.0, 0.0, 0.0
     for machine in range(np.uint64(layout.first_machine), np.uint64(layout.end_machine)):
         room = world.spare[moment, machine] - world.held[episode, machine]
@@ -74,32 +79,55 @@ def pick_machine(world: World, episode: int, site: int, cores: float) -> int:
 
 
 @inlined
+def hold(world: World, row: int, machine: int, tick: int) -> float:
+    """Run a job until it ends, or until an outage loses it. Return the charge for its energy."""
+    rules, job = world.rules, world.jobs[row]
+    episode, site = np.int64(job.episode), np.int64(job.destination)
+    lane, end, outage = (
+        world.lanes[episode, site],
+        tick + job.duration,
+        next_outage(world, site, tick),
+    )
+    if outage != NONE and outage < end:  # its fate is known now, though to no policy
+        end, job.served, job.outcome = outage, 0, OUTAGE
+    slot = min(end, rules.end_tick) & (world.ending.shape[1] - 1)
+    world.ending[episode, slot, machine] += job.cores
+    world.held[episode, machine] += job.cores
+    lane.held += job.cores
+    lane.backlog += job.cores * job.duration
+    measure(world, episode, site, tick)
+    if not rules.meters:
+        return 0.0
+    rate = charged_by(world, episode, site, end) - charged_by(world, episode, site, tick)
+    return rate * job.cores * rules.tick_h
+
+
+@inlined
 def settle(world: World, row: int, tick: int) -> None:
     """Place a job at its destination, or lose it there, and credit its origin."""
     rules, job = world.rules, world.jobs[row]
     episode, site = np.int64(job.episode), np.int64(job.destination)
     lane, remote = world.lanes[episode, site], site != job.origin
-    if rules.holds:
-        job.served = job.cores <= lane.room
-        worth = job.served * job.priority - world.links[job.origin, site].cost
-        job.reward = worth * job.cores * job.duration * rules.tick_h
+    cut_off = lane.down or link_cut_at(world, job.origin, site, job.tick, tick) != NONE
+    job.served = job.cores <= lane.room if rules.holds else min(1.0, lane.room / job.cores)
+    charge = 0.0
+    if cut_off or not job.served:
+        job.served, job.outcome = (
+            0,
+            OUTAGE if cut_off else NO_ROOM_ON_LANDING if remote else NO_ROOM,
+        )
     else:
-        job.served = min(1.0, lane.room / job.cores)
+        machine = pick_machine(world, episode, site, min(job.cores, lane.room))
+        job.outcome = OFFLOADED if remote else LOCAL
+        job.machine = machine - world.sites[site].first_machine
+        if rules.holds:
+            charge = hold(world, row, machine, tick)
+    if rules.holds:
+        worth = job.served * job.priority - world.links[job.origin, site].cost
+        job.reward = worth * job.cores * job.duration * rules.tick_h - charge
+    else:
         job.reward = instant_reward(rules.rewards, job.cores, lane.room, remote)
     world.lanes[episode, job.origin].earned += job.reward
-    if not job.served:
-        job.outcome = NO_ROOM_ON_LANDING if remote else NO_ROOM
-        return
-    machine = pick_machine(world, episode, site, min(job.cores, lane.room))
-    job.outcome = OFFLOADED if remote else LOCAL
-    job.machine = machine - world.sites[site].first_machine
-    if rules.holds:
-        end = min(tick + job.duration, rules.end_tick)
-        world.ending[episode, end & (world.ending.shape[1] - 1), machine] += job.cores
-        world.held[episode, machine] += job.cores
-        lane.held += job.cores
-        lane.backlog += job.cores * job.duration
-        measure(world, episode, site, tick)
 
 
 @inlined
@@ -123,6 +151,7 @@ def open_tick(world: World, episode: int, tick: int) -> None:
             measure(world, episode, site, tick)
         return
     for site in range(rules.first_site, rules.end_site):
+        world.lanes[episode, site].down = next_outage(world, site, tick) == tick
         release(world, episode, site, tick)
         measure(world, episode, site, tick)
         queue = world.landing[episode, tick & (world.landing.shape[1] - 1), site]
@@ -143,7 +172,14 @@ def close_tick(world: World, episode: int, tick: int) -> None:
     for site in range(rules.first_site, rules.end_site):
         lane = world.lanes[episode, site]
         lane.overload_sum += lane.overload
-        lane.busy_sum += lane.background + lane.held - lane.overload
+        busy = lane.background + lane.held - lane.overload
+        lane.busy_sum += busy
+        if rules.meters and not lane.down:
+            kwh = (world.sites[site].idle_kw + world.sites[site].core_kw * busy) * rules.tick_h
+            tariff = tariff_at(world, episode, site, tick)
+            lane.kwh += kwh
+            lane.energy_cost += kwh * tariff.price
+            lane.co2_kg += kwh * tariff.carbon
         lane.earned -= lane.overload * rules.tick_h * rules.overload_penalty
         if world.log.shape[2]:
             entry = world.log[episode, site - rules.first_site, tick]

@@ -20,7 +20,7 @@ def feature_count(config: Config) -> int:
     return JOB_FEATURES + SITE_FEATURES * config.site_count
 
 
-def feature_ranges(config: Config, arrivals: Arrivals) -> np.ndarray:
+def feature_ranges(config: Config, arrivals: Arrivals, most_charge: float) -> np.ndarray:
     """Return each feature's typical size, its least and its most, [3, features]."""
     largest, cores = arrivals.extremes, max(config.machine_cores)
     size = (largest.cores, 0, largest.cores)
@@ -31,7 +31,11 @@ def feature_ranges(config: Config, arrivals: Arrivals) -> np.ndarray:
     links, tick_h = link_table(config), config.tick_s / 3600
     total = float(np.multiply(config.machine_counts, config.machine_cores).max())
     lag = 2 * links["delay"].max() + config.to_ticks(config.links.report_every_s)
-    cost, most_work = max(1, links["cost"].max()), largest.cores * largest.duration * tick_h
+    most_lag = lag + config.ticks * bool(config.outages)
+    cost, most_work = (
+        max(1, links["cost"].max() + most_charge) * 1.001,
+        largest.cores * largest.duration * tick_h,
+    )
     job = [
         (4 * arrivals.mean_work, 0, most_work * 1.001),
         size,
@@ -39,8 +43,8 @@ def feature_ranges(config: Config, arrivals: Arrivals) -> np.ndarray:
         (largest.priority, 0, largest.priority),
         *[(1, -1, 1)] * 2,
     ]
-    site = [(most, 0, most * 1.01) for most in (cores, total, total)]
-    site += [(1, 0, 2), (lag, 0, lag), (cost, 0, cost), (1, 0, 1)]
+    site: list[Any] = [(most, 0, most * 1.01) for most in (cores, total, total)]
+    site += [(1, 0, 2), (lag, 0, most_lag), (cost, -cost * bool(most_charge), cost), (1, 0, 1)]
     return np.array(job + site * config.site_count, np.float32).T.copy()
 
 
@@ -62,7 +66,11 @@ def write_features(job: Any, sites: np.ndarray, cpu_pct: np.ndarray, out: np.nda
     for choice in range(len(sites)):
         site, part = sites[choice], out[JOB_FEATURES + SITE_FEATURES * choice :]
         part[0], part[1], part[2], part[3] = site.room, site.free, site.held, site.load
-        part[4], part[5], part[6] = site.age + site.delay, site.cost, job.site == choice
+        part[4], part[5], part[6] = (
+            site.age + site.delay,
+            site.cost + site.charge,
+            job.site == choice,
+        )
 
 
 @compiled

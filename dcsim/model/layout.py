@@ -4,8 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from dcsim.model.config import DAY_S, Config, Instant
-from dcsim.model.records import LINK, PLACEMENTS, RULES, SITE, WORST_FIT, whole_steps
+from dcsim.model.config import DAY_S, Config, Instant, cycle
+from dcsim.model.energy import core_kw
+from dcsim.model.records import (
+    DOWNTIME,
+    LINK,
+    NONE,
+    PLACEMENTS,
+    RULES,
+    SITE,
+    WORST_FIT,
+    whole_steps,
+)
 
 
 def link_table(config: Config) -> np.ndarray:
@@ -43,7 +53,20 @@ def site_table(config: Config, in_sight: range) -> np.ndarray:
     sites["first_machine"] = sites["end_machine"] - columns
     sites["machine_cores"] = whole_steps(np.array(config.machine_cores))
     sites["cores"] = sites["machine_cores"] * config.machine_counts
+    if config.energy:
+        idle_w = np.multiply(cycle(config.energy.idle_w, len(sites)), config.machine_counts)
+        sites["idle_kw"], sites["core_kw"] = idle_w / 1000, core_kw(config)
     return sites
+
+
+def outage_table(config: Config) -> np.ndarray:
+    """Return DOWNTIME records, which cover every tick that an outage touches."""
+    rows = []
+    for outage in config.outages:
+        ends = [*sorted(map(config.site_number, outage.link or [outage.site or 0])), NONE]
+        end = config.to_ticks(outage.start_s + outage.duration_s)
+        rows.append((*ends[:2], outage.start_s // config.tick_s, end))
+    return np.array(rows, DOWNTIME)
 
 
 def rule_record(config: Config, sites: range, start_s: int) -> Any:
@@ -52,6 +75,7 @@ def rule_record(config: Config, sites: range, start_s: int) -> Any:
     rules["tick_h"], rules["start_h"] = config.tick_s / 3600, start_s % DAY_S / 3600
     rules["first_site"], rules["end_site"] = sites.start, sites.stop
     rules["report_every"] = config.to_ticks(config.links.report_every_s)
+    rules["meters"] = config.energy is not None
     if isinstance(config.service, Instant):
         rules["placement"], rules["rewards"] = WORST_FIT, instant_rewards(config.service)
     else:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from dcsim.model.compiled import inlined
-from dcsim.model.records import World
+from dcsim.model.conditions import link_cut_at, tariff_at
+from dcsim.model.records import NONE, World
 
 
 def _job(name: str, dtype: type = np.float32) -> Any:
@@ -50,6 +51,9 @@ class Observation:
     age = _site("age")  # of the report, in ticks
     delay = _site("delay")  # of the link, in ticks
     cost = _site("cost")  # of the link, per core-hour
+    price = _site("price")  # of the energy of a core-hour there, now
+    carbon = _site("carbon")  # its kilograms of CO2
+    charge = _site("charge")  # what those two take off the reward
     total_cores = _site("total_cores")
     machine_cores = _site("machine_cores")
 
@@ -74,7 +78,7 @@ def summarise(world: World, episode: int, site: int, out: Any) -> None:
     lane = world.lanes[episode, site]
     out.room, out.free, out.held = lane.room, lane.free, lane.held
     out.backlog = lane.backlog * world.rules.tick_h
-    out.load = (lane.background + lane.held) / world.sites[site].cores
+    out.load = 1 if lane.down else (lane.background + lane.held) / world.sites[site].cores
 
 
 @inlined
@@ -99,6 +103,10 @@ def observe(world: World, row: int, site: int) -> int:
         view.delay, view.cost = link.delay, link.cost
         view.total_cores = world.sites[peer].cores
         view.machine_cores = world.sites[peer].machine_cores
+        if rules.meters:
+            tariff, core_kw = tariff_at(world, episode, peer, clock.tick), world.sites[peer].core_kw
+            view.price, view.carbon = tariff.price * core_kw, tariff.carbon * core_kw
+            view.charge = tariff.charge
         if choice == 0 or not rules.holds:
             summarise(world, episode, peer, view)
             view.age = 0
@@ -109,7 +117,12 @@ def observe(world: World, row: int, site: int) -> int:
             report = world.reports[episode, number & (world.reports.shape[1] - 1), peer]
             view.room, view.free, view.held = report.room, report.free, report.held
             view.backlog, view.load = report.backlog, report.load
-            view.age = clock.tick - number * rules.report_every
+            sent, delay = number * rules.report_every, np.int64(world.links[peer, site].delay)
+            cut = link_cut_at(world, site, peer, sent, sent + delay)
+            if cut != NONE:  # a peer whose report is overdue counts as full
+                view.room = view.free = view.held = view.backlog = 0
+                view.load, sent = 1, (cut - delay - 1) // rules.report_every * rules.report_every
+            view.age = clock.tick - sent
 
     if not rules.holds:
         for peer in range(count):

@@ -12,8 +12,8 @@ import numpy as np
 CORE_STEP = 1 / 256
 NONE = -1
 
-OUTCOMES = ("local", "offloaded", "rejected", "no_room", "no_room_on_landing")
-LOCAL, OFFLOADED, REJECTED, NO_ROOM, NO_ROOM_ON_LANDING = range(len(OUTCOMES))
+OUTCOMES = ("local", "offloaded", "rejected", "no_room", "no_room_on_landing", "outage")
+LOCAL, OFFLOADED, REJECTED, NO_ROOM, NO_ROOM_ON_LANDING, OUTAGE = range(len(OUTCOMES))
 PLACEMENTS = ("first-fit", "best-fit", "worst-fit")
 FIRST_FIT, BEST_FIT, WORST_FIT = range(len(PLACEMENTS))
 
@@ -38,10 +38,20 @@ RULES = record(
     overload_penalty="f8",
     rewards=("f4", 4),  # for instant jobs: local, remote, partial local, partial remote
     holds="?",
+    meters="?",  # whether energy is counted
     keeps_views="?",  # whether each job has its own row of views, or each episode
 )
-SITE = record(first_machine="i8", end_machine="i8", machine_cores="f8", cores="f8")
+SITE = record(
+    first_machine="i8", end_machine="i8", machine_cores="f8", cores="f8", idle_kw="f8", core_kw="f8"
+)
 LINK = record(delay="i4", cost="f4")
+DOWNTIME = record(site="i8", peer="i8", start="i8", end="i8")  # a link's site is the lower one
+TARIFF = record(
+    price="f8",  # per kWh
+    carbon="f8",  # kilograms per kWh
+    charge="f8",  # the reward that the energy of a job's core-hour costs
+    charged_before="f8",  # the sum of that over the earlier ticks
+)
 JOB = record(
     episode="i4",  # its place in the batch
     origin="i4",
@@ -74,6 +84,10 @@ LANE = record(  # one site in one episode
     overload="f8",  # cores above 100% now
     overload_sum="f8",  # this and the next add up core-ticks over the episode
     busy_sum="f8",
+    kwh="f8",
+    energy_cost="f8",
+    co2_kg="f8",
+    down="?",
     earned="f8",  # reward settled so far
 )
 QUEUE = record(first="i4", last="i4")
@@ -101,6 +115,9 @@ SITE_VIEW = record(
     age="f4",
     delay="f4",
     cost="f4",
+    price="f4",
+    carbon="f4",
+    charge="f4",
     total_cores="f4",
     machine_cores="f4",
 )
@@ -125,6 +142,8 @@ class World(NamedTuple):
     counts: np.ndarray  # [3] rows in use, at JOBS, OFFLOADS and POSTED
     sites: np.ndarray  # [K] SITE
     links: np.ndarray  # [K, K] LINK, from the row's site to the column's
+    outages: np.ndarray  # DOWNTIME
+    tariffs: np.ndarray  # [ticks of the span or 1, plus 1; K] TARIFF
     spare: np.ndarray  # [ticks of the span, M] cores that the background leaves
     clocks: np.ndarray  # [E] CLOCK
     lanes: np.ndarray  # [E, K] LANE

@@ -2,7 +2,10 @@
 
 import hashlib
 import itertools
+import json
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
@@ -14,10 +17,13 @@ from dcsim.errors import UserError
 from dcsim.model.arrivals import Arrivals, PoissonArrivals, SwitchingArrivals
 from dcsim.model.config import DAY_S, MAX_JOBS, Config, Poisson, Replay, Switching, cycle
 from dcsim.model.config_file import load_config, override
+from dcsim.model.energy import Signal, read_signals
 from dcsim.model.replay import ReplayedArrivals
 from dcsim.model.streams import Purpose
+from trace_tools.errors import TraceError
 from trace_tools.job_table import JobTable
-from trace_tools.selection import choose
+from trace_tools.resample import check_span
+from trace_tools.selection import Choice, choose
 from trace_tools.series import Series
 from trace_tools.synthetic import builtin_series
 
@@ -36,13 +42,17 @@ class Scenario(BaseModel):
     train_s: Span
     test_s: Span
     table_digest: str | None = None  # of the job table, where one is replayed
+    signals: dict[str, Signal] = {}  # the price and carbon series, by the config's names for them
     hosted: bool = False  # whether each site has its own trace on its own host
 
     @property
     def fingerprint(self) -> str:
         """Hash all that bears on a result, which is not where the files are."""
-        paths: dict[str, Any] = {"trace": True, "config": {"arrivals": {"table"}}}
-        return hashlib.sha256(self.model_dump_json(exclude=paths).encode()).hexdigest()
+        content = self.model_dump(mode="json", exclude={"trace", "signals"})
+        content["config"]["arrivals"].pop("table", None)
+        for key in ("price", "carbon") if (energy := content["config"]["energy"]) else ():
+            energy[key] = [self.signals.get(rate, rate) for rate in energy[key]]
+        return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
     @property
     def arrivals(self) -> Arrivals:
@@ -83,6 +93,9 @@ class Scenario(BaseModel):
         source = self.trace or "the built-in synthetic trace (pass --trace for a real one)"
         source = "each site's own trace" if self.hosted else source
         notes = [f"{len(self.machine_ids)} sites with {len(ids)} machines from {source}."]
+        if names := self.config.sites.names:
+            sizes = zip(names, self.config.machine_counts, strict=True)
+            notes.append(f"In order: {', '.join(f'{name} ({size})' for name, size in sizes)}.")
         if len(set(ids)) < len(ids) and not self.hosted:
             notes.append(f"{len(set(ids))} machines of the trace stand in for these {len(ids)}.")
         if self.train_s == self.test_s:
@@ -118,7 +131,12 @@ def load_scenario(
     config: str | Path, trace: str | Path | None = None, overrides: Mapping[str, Any] | None = None
 ) -> Scenario:
     """Resolve a preset or a TOML file, with overrides such as `{"seed": 1}`, against a trace."""
-    return resolve(load_config(config, overrides), trace)
+    return resolve(load_config(config, overrides, site_sizes(trace)), trace)
+
+
+def site_sizes(trace: str | Path | None) -> list[tuple[str, int]]:
+    """Return the sites that a trace names, if any, with their numbers of machines."""
+    return sorted(Counter(open_trace(trace).sites.values()).items()) if trace else []
 
 
 def resolve(config: Config, trace: str | Path | None = None) -> Scenario:
@@ -126,15 +144,21 @@ def resolve(config: Config, trace: str | Path | None = None) -> Scenario:
     series = open_trace(trace)
     sites = cycle(config.sites.machines, config.site_count)
     named = list(dict.fromkeys(m for site in sites if not isinstance(site, int) for m in site))
+    own_sites = config.sites.names if series.sites else None
     choice = choose(
         series,
-        machines=sum(site for site in sites if isinstance(site, int)),
+        machines=None if own_sites else sum(site for site in sites if isinstance(site, int)),
         ids=named,
         length_s=config.episode_s if config.trace.span == "busiest" else None,
         start_s=config.trace.start_s,
     )
-    pool = itertools.cycle(choice.machine_ids[len(named) :] or named)
-    machines = [list(itertools.islice(pool, s)) if isinstance(s, int) else s for s in sites]
+    pools = [itertools.cycle(choice.machine_ids[len(named) :] or named)] * len(sites)
+    if own_sites:
+        pools = [itertools.cycle(_machines_at(series, name, choice)) for name in own_sites]
+    machines = [
+        list(itertools.islice(pool, site)) if isinstance(site, int) else site
+        for site, pool in zip(sites, pools, strict=True)
+    ]
     scenario = assemble(config, trace, series.digest, machines, (choice.start_s, choice.end_s))
     if (jobs := scenario.arrivals.per_episode) > MAX_JOBS:
         raise UserError(
@@ -142,6 +166,22 @@ def resolve(config: Config, trace: str | Path | None = None) -> Scenario:
             "shorten the episode or lower arrivals.load"
         )
     return scenario
+
+
+def _machines_at(series: Series, site: str, choice: Choice) -> list[str]:
+    """A site's idle machines are capacity too, so take all that have the span."""
+    usable = []
+    for machine in (machine for machine, name in series.sites.items() if name == site):
+        with suppress(TraceError):
+            check_span(series, machine, choice.start_s, choice.end_s)
+            usable.append(machine)
+    if not usable:
+        known = ", ".join(sorted(set(series.sites.values())))
+        raise UserError(
+            f"the trace has no machine at {site!r} from {choice.start_s:,} s to "
+            f"{choice.end_s:,} s: list the sites to use in sites.names, out of {known}"
+        )
+    return usable
 
 
 def assemble(
@@ -157,6 +197,12 @@ def assemble(
         table = str(Path(config.arrivals.table).absolute())
         config = override(config, {"arrivals.table": table})
         table_digest = JobTable.open(table).digest
+    for key in ("price", "carbon") if config.energy else ():
+        rates = [
+            str(Path(r).absolute()) if isinstance(r, str) else r
+            for r in getattr(config.energy, key)
+        ]
+        config = override(config, {f"energy.{key}": rates})
     train_s, test_s = _split(config, span_s)
     return Scenario(
         config=config,
@@ -166,6 +212,7 @@ def assemble(
         train_s=train_s,
         test_s=test_s,
         table_digest=table_digest,
+        signals=read_signals(config, span_s),
     )
 
 

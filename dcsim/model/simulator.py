@@ -1,6 +1,7 @@
 """A scenario's data, loaded for one site or for all, from which batches of episodes start."""
 
 from collections.abc import Sequence
+from functools import cache, partial
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from dcsim.model import layout, records
 from dcsim.model.arrivals import Episode
 from dcsim.model.batch import Batch
 from dcsim.model.compiled import compiled
+from dcsim.model.energy import tariff_table
 from dcsim.model.records import World
 from dcsim.model.scenario import Scenario, Span
 from dcsim.model.streams import Purpose
@@ -32,6 +34,8 @@ class Simulator:
         self._links = layout.link_table(config)
         self.window = layout.window_ticks(config)
         self._rules = layout.rule_record(config, self.sites, scenario.train_s[0])
+        self._outages = layout.outage_table(config)
+        self._tariffs = cache(partial(tariff_table, config, scenario.signals))
         self._spare: dict[Span, np.ndarray] = {}
 
     def spare(self, purpose: Purpose) -> np.ndarray:
@@ -83,6 +87,8 @@ class Simulator:
             counts=np.zeros(3, np.int64),
             sites=self._site_table,
             links=self._links,
+            outages=self._outages,
+            tariffs=self._tariffs(self.scenario.span_s(purpose)),
             spare=spare,
             clocks=clocks,
             lanes=lanes,

@@ -33,7 +33,10 @@ def roomiest_peer(job: Any, sites: Array, margin_pct: float, cost_limit: float) 
     """Return the peer with the most room of those that can take the job, or else LOCAL."""
     best = LOCAL
     for peer in range(1, len(sites)):
-        able = leaves(job, sites[peer], margin_pct) and sites[peer].cost < cost_limit
+        able = (
+            leaves(job, sites[peer], margin_pct)
+            and sites[peer].cost + sites[peer].charge < cost_limit
+        )
         if able and (best == LOCAL or sites[peer].room > sites[best].room):
             best = peer
     return best
@@ -75,6 +78,16 @@ def nearest(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -
         distance = sites[site].delay, sites[site].cost
         if job.cores <= sites[site].room and distance < shortest:
             best, shortest = site, distance
+    return best
+
+
+def cheapest(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
+    """Go where a core-hour's energy costs least or, if `given` says so, emits least."""
+    best, least = LOCAL, np.float32(np.inf)
+    for site in range(len(sites)):
+        rate = sites[site].carbon if given[0] else sites[site].price
+        if job.cores <= sites[site].room and rate < least:
+            best, least = site, rate
     return best
 
 
@@ -123,6 +136,8 @@ HEURISTICS = {
     "nearest": Heuristic(nearest),
     "overflow": Heuristic(overflow),
     "reserve": Heuristic(reserve, reserve_margins),
+    "cheapest": Heuristic(cheapest),
+    "greenest": Heuristic(cheapest),
     "optimal": Heuristic(optimal),
 }
 
@@ -141,4 +156,8 @@ def make_heuristic(name: str, parameters: Mapping[str, float], config: Config) -
                 "Where they hold capacity, `compare` shows an upper bound instead"
             )
         values = instant_rewards(config.service)
+    if heuristic.function is cheapest:
+        if not config.energy:
+            raise UserError(f"{name} needs the config's [energy] table: see `dcsim init regions`")
+        values = [name == "greenest"]
     return Rule(heuristic.function, np.array(values, np.float32))

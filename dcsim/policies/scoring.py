@@ -23,7 +23,7 @@ WEIGHTS = {
 
 
 def best_score(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
-    """Pick the site at which priority less link cost and price is largest, if it is above zero."""
+    """Pick the site at which priority less link cost, energy and price is largest, if positive."""
     roomiest, second = np.float32(0), np.float32(0)
     for choice in range(len(sites)):
         room = sites[choice].room
@@ -44,7 +44,7 @@ def best_score(job: Any, sites: Array, cpu: Array, given: Array, networks: Array
             2.0 * choice / len(sites) - 1,  # origins that favour different peers herd less
         )
         first = TERM_COUNT * (2 * (job.priority > 1) + (choice != LOCAL))
-        score = float(job.priority - site.cost)
+        score = float(job.priority - site.cost - site.charge)
         for term in range(TERM_COUNT):
             score -= given[first + term] * terms[term]
         if score > most:

@@ -78,7 +78,7 @@ def best_advantage(job: Any, sites: Array, cpu: Array, given: Array, networks: A
         site, network = sites[choice], networks[(int(job.site) + choice) % int(job.reject)]
         if job.cores > site.room:
             continue
-        advantage = job.priority * job.work
+        advantage = (job.priority - site.charge) * job.work
         if not absent(network):
             write_site_state(job, site, inputs(network))
             values = evaluate(network)

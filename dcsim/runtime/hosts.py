@@ -1,6 +1,7 @@
 """The same run across hosts: a combiner and sites started by hand, each with its own data."""
 
 import hashlib
+import json
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -9,7 +10,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from dcsim.errors import EXPECTED, RunError, UserError
-from dcsim.model.config import DAY_S, Config, cycle
+from dcsim.model.config import Config, cycle
+from dcsim.model.energy import read_rate
 from dcsim.model.scenario import Scenario, assemble, open_trace, resolve
 from dcsim.policies.catalogue import AGENTS
 from dcsim.policies.heuristics import HEURISTICS
@@ -26,6 +28,7 @@ from dcsim.runtime.session import Sites, serve
 from dcsim.runtime.site import SiteWorker
 from dcsim.runtime.transport import open_line
 from dcsim.runtime.watchdog import Watchdog
+from trace_tools.job_table import JobTable
 from trace_tools.selection import choose
 
 Tell = Callable[[str], None]
@@ -36,8 +39,14 @@ def _endpoint(address: str) -> str:
 
 
 def _config_hash(config: Config) -> str:
-    """Hash what must be equal on every host, which includes a job table but not its path."""
-    return assemble(config, None, "", [], (0, 10**6 * DAY_S)).fingerprint
+    """Hash what must be equal on every host, which includes its files but not their paths."""
+    content, files = config.model_dump(mode="json"), list[Any]()
+    if "table" in content["arrivals"]:
+        files.append(JobTable.open(content["arrivals"].pop("table")).digest)
+    for key in ("price", "carbon") if content["energy"] else ():
+        rates = content["energy"].pop(key)
+        files += [[a.tolist() for a in read_rate(r)] if isinstance(r, str) else r for r in rates]
+    return hashlib.sha256(json.dumps([content, files]).encode()).hexdigest()
 
 
 def _give_up(error: BaseException) -> NoReturn:

@@ -10,6 +10,7 @@ from scipy.optimize import linprog
 
 from dcsim.errors import RunError
 from dcsim.model.arrivals import Episode
+from dcsim.model.records import NONE, World
 from dcsim.model.scenario import Scenario
 from dcsim.model.simulator import Simulator
 
@@ -22,6 +23,23 @@ def variables(scenario: Scenario) -> int:
     return round(config.site_count * (scenario.arrivals.per_episode + 2 * config.ticks))
 
 
+def _charged_by(world: World, ticks: np.ndarray, sites: np.ndarray) -> np.ndarray:
+    sums = world.tariffs["charged_before"]
+    laps, rows = np.divmod(world.clocks["start"][0] + ticks, len(sums) - 1)
+    return laps * sums[-1, sites] + sums[rows, sites]
+
+
+def _lost_to_outages(world: World, first: np.ndarray, last: np.ndarray) -> np.ndarray:
+    """Return [jobs, K]: whether a job would be lost on its way to a site or while it runs there."""
+    lost, origins, sent = np.zeros(first.shape, bool), world.jobs["origin"], world.jobs["tick"]
+    for site, peer, start, end in world.outages.tolist():
+        if peer == NONE:
+            lost[:, site] |= (first[:, site] < end) & (start < last[:, site])
+        for here, there in [(site, peer), (peer, site)] * (peer != NONE):
+            lost[:, there] |= (origins == here) & (sent < end) & (start <= first[:, there])
+    return lost
+
+
 def hindsight_bound(simulator: Simulator, episode: Episode) -> float:
     """Bound the reward of one episode in which jobs hold capacity."""
     world = simulator.start([episode]).world
@@ -32,12 +50,22 @@ def hindsight_bound(simulator: Simulator, episode: Episode) -> float:
         world.spare[moments].astype(float), world.sites["first_machine"], axis=1
     )
 
+    # A job that an outage loses could still earn from negative prices. Allow for all of that.
+    windfall = -world.tariffs["charge"].min(initial=0) * bool(len(world.outages))
+    windfall *= float(jobs["cores"].astype(float) @ jobs["duration"])
+
     # One variable for the share of each job at each site at which it would earn something.
-    links = world.links[jobs["origin"]]
-    rate = jobs["priority"][:, None].astype(float) - links["cost"]
-    job, site = np.nonzero(rate > 0)
-    cores, duration = jobs["cores"][job].astype(float), jobs["duration"][job]
-    begins = jobs["tick"][job] + links["delay"][job, site]
+    links, every_site = world.links[jobs["origin"]], np.arange(sites)
+    first = jobs["tick"][:, None] + links["delay"]
+    last = first + jobs["duration"][:, None]
+    charges = _charged_by(world, last, every_site) - _charged_by(world, first, every_site)
+    rate = jobs["priority"][:, None].astype(float) - links["cost"] - charges / (last - first)
+    job, site = np.nonzero((rate > 0) & ~_lost_to_outages(world, first, last))
+    cores, duration, begins = (
+        jobs["cores"][job].astype(float),
+        jobs["duration"][job],
+        first[job, site],
+    )
 
     def at(tick: np.ndarray) -> sparse.csr_array:
         (inside,) = np.nonzero(tick < ticks)
@@ -59,4 +87,4 @@ def hindsight_bound(simulator: Simulator, episode: Episode) -> float:
     )
     if not solution.success:
         raise RunError(f"the bound's linear program failed: {solution.message}")
-    return float(-solution.fun * rules["tick_h"])
+    return float((windfall - solution.fun) * rules["tick_h"])

@@ -93,6 +93,8 @@ def compare(
 def _built_in(scenario: Scenario | Grid) -> Sequence[str]:
     if isinstance(scenario, Grid):
         return grid_results.DEFAULT_POLICIES
+    if scenario.config.energy:
+        return (*HELD_POLICIES, "cheapest", "greenest")
     return HELD_POLICIES if scenario.config.holds else INSTANT_POLICIES
 
 

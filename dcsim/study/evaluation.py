@@ -43,13 +43,15 @@ class Evaluation:
 
     def summary(self) -> dict[str, Any]:
         tallies = self.tallies
-        totals = accounting.totals(tallies)
+        metered = self.scenario.config.energy is not None
+        totals = accounting.totals(tallies, metered)
         return {
             "digest": accounting.digest(tallies),
             "episodes": len(tallies),
             "decisions": totals["jobs"]["arrived"],
             **totals,
-            "sites": [accounting.totals(site) for site in tallies.T],
+            "sites": [accounting.totals(site, metered) for site in tallies.T],
+            "site_names": self.scenario.config.sites.names,
             "flows": (self.flows / len(tallies)).tolist(),
             "filled_share": self.filled_share,
             "replay": self.scenario.arrivals.alterations or None,

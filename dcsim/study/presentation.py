@@ -7,6 +7,7 @@ from typing import Any
 Result = Mapping[str, Any]
 Record = Mapping[str, str | float | None]
 
+ENERGY = {"kwh": "kWh", "energy_cost": "energy cost", "co2_kg": "kg CO2"}
 SHARES = {"gap_closed": "gap closed", "served_share": "served", "offloaded_share": "offloaded"}
 
 
@@ -37,11 +38,14 @@ def baseline_reward(result: Result) -> float:
 
 def site_table(result: Result) -> Table:
     """Sum up one policy's held-out episodes, site by site."""
-    sites = [(f"site {site}", totals) for site, totals in enumerate(result["sites"])]
+    names = result["site_names"] or [f"site {site}" for site in range(len(result["sites"]))]
+    sites = list(zip(names, result["sites"], strict=True))
     sites.append(("total", result))
-    amounts = ("reward", "work_served", "link_cost", "overload")
+    energy = {key: title for key, title in ENERGY.items() if key in result}
+    amounts = ("reward", "work_served", "link_cost", "overload", *energy)
     shares = ("served_share", "utilisation")
-    header = ["reward", "work", "link cost", "overload", "served", "utilisation", *result["jobs"]]
+    header = ["reward", "work", "link cost", "overload", *energy.values()]
+    header += ["served", "utilisation", *result["jobs"]]
     rows = [
         [
             name,
@@ -120,6 +124,7 @@ def _difference(result: Result, mean: float, interval: Sequence[float]) -> str:
 def _standings(result: Result) -> Table:
     rows, baseline = result["policies"], result["baseline"]
     shares = {key: title for key, title in SHARES.items() if rows[0].get(key) is not None}
+    energy = {key: title for key, title in ENERGY.items() if key in rows[0]}
 
     def cells(row: Result) -> list[str]:
         difference = _difference(result, row["vs_baseline"], row["vs_baseline_ci"])
@@ -129,13 +134,14 @@ def _standings(result: Result) -> Table:
             " to ".join(map(amount, row["ci"])),
             "baseline" if row["name"] == baseline else difference + " ~" * (not row["detectable"]),
             *(f"{row[key]:.1%}" for key in shares),
+            *(amount(row[key]) for key in energy),
         ]
 
     records = [
         {"policy": row["name"], "baseline": baseline}
         | _estimate("reward", row["reward"], row["ci"])
         | _estimate("vs_baseline", row["vs_baseline"], row["vs_baseline_ci"])
-        | _picked(row, "detectable", *shares)
+        | _picked(row, "detectable", *shares, *energy)
         for row in rows
     ]
     header = ["policy", "reward", "95% interval", f"against {baseline}", *shares.values()]
@@ -146,7 +152,7 @@ def _standings(result: Result) -> Table:
         scope = f"Mean of the same {result['episodes']} held-out episodes. "
         scope += f"Intervals cover {covered}, given the test span."
     caption = f"{scope} ~ is no detectable difference. {result['bound_note']}"
-    return Table("results", header, list(map(cells, rows)), caption, records)
+    return Table("results", [*header, *energy.values()], list(map(cells, rows)), caption, records)
 
 
 def _days(result: Result) -> Table:

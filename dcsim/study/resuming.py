@@ -10,10 +10,15 @@ from dcsim.model.scenario import Scenario
 from dcsim.study.comparison import compare
 from dcsim.study.evaluation import Progress, no_progress
 from dcsim.study.folder import exclusive, read_record
+from dcsim.study.sweeps import sweep
 from dcsim.study.training import train
 from dcsim.study.unfinished import clear_unfinished, read_unfinished
 
-KINDS: dict[str, Callable[..., dict[str, Any]]] = {"train": train, "compare": compare}
+KINDS: dict[str, Callable[..., dict[str, Any]]] = {
+    "train": train,
+    "compare": compare,
+    "sweep": sweep,
+}
 
 
 def resume(

@@ -31,7 +31,7 @@ def standing(scenario: Scenario, entry: Entry, baseline: Entry) -> Row:
         if those.sum() > 1:
             daily = estimate(differences[:, those], starts[those])
             by_day.append({"day": day_name(day * DAY_S), "mean": daily.mean, "ci": daily.interval})
-    totals = accounting.totals(np.concatenate(entry.tallies))
+    totals = accounting.totals(np.concatenate(entry.tallies), scenario.config.energy is not None)
     flows = sum(evaluation.arrays["flows"] for evaluation in entry.evaluations)
     return {
         "name": entry.name,

@@ -15,6 +15,7 @@ from dcsim.study.folder import FORMAT_VERSION
 
 Columns = Mapping[str, Any]
 
+SWEEP = "sweep.parquet"
 EPISODES, LEARNING, LOAD = "episodes.parquet", "learning.parquet", "load.parquet"
 
 

@@ -6,17 +6,16 @@ temporary files. With DCSIM_FULL_SIZE=1 it also imports 247 M rows from a .tar.g
 """
 
 import os
-import subprocess
 import sys
 import tarfile
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import duckdb
 
-DCSIM = Path(sys.executable).with_name("dcsim")
+from scripts.benchmarks.measuring import DCSIM, Cost, run
+
 ARGUMENTS = "import sys; source, output, step = *sys.argv[1:3], int(sys.argv[3])"
 PEERS = {
     "pandas": """
@@ -55,33 +54,12 @@ duckdb.sql(
 ).write_parquet(output)
 """,
 }
-# A process counts its parent's memory at its start as its own, so a small one starts each command.
-MEASURE = """
-import resource, subprocess, sys, time
-started = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-used = resource.getrusage(resource.RUSAGE_CHILDREN)
-peak_bytes = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-print(time.perf_counter() - started, used.ru_utime + used.ru_stime, peak_bytes / 1e6)
-"""
 LOAD_TEN = """
 import sys
 from trace_tools.series import Series
 series = Series.open(sys.argv[1])
 assert len(list(series.load(series.machine_ids[::400]))) == 10
 """
-
-
-@dataclass(frozen=True)
-class Cost:
-    wall_s: float
-    cpu_s: float
-    peak_mb: float
-
-
-def run(*command: object) -> Cost:
-    printed = subprocess.check_output([sys.executable, "-c", MEASURE, *map(str, command)])
-    return Cost(*map(float, printed.split()))
 
 
 def show(case: str, tool: str, cost: Cost, remark: str = "") -> None:

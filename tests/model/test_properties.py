@@ -1,5 +1,7 @@
 """Laws that hold in every scenario whose jobs hold capacity."""
 
+import operator
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 
 from dcsim.envs.single import DataCenterEnv
 from dcsim.model import accounting
-from dcsim.model.records import OUTCOMES
+from dcsim.model.records import OUTAGE, OUTCOMES
 from dcsim.model.scenario import load_scenario
 from dcsim.model.simulator import Simulator
 from dcsim.policies.catalogue import load_policy
@@ -24,7 +26,7 @@ policies = st.sampled_from([name for name in HEURISTICS if name != "optimal"])
 
 
 @st.composite
-def configs(draw):
+def configs(draw, conditions=True):
     count = draw(st.integers(2, 4))
 
     def each(values):
@@ -34,7 +36,17 @@ def configs(draw):
         return st.integers(1, most).map("{}m".format)
 
     stream = {"kind": "switching"} if draw(st.integers(0, 4)) == 0 else {}
+    site = st.integers(0, count - 1)
+    what = st.fixed_dictionaries({"site": site}) | st.fixed_dictionaries(
+        {"link": st.lists(site, min_size=2, max_size=2, unique=True)}
+    )
+    when = st.fixed_dictionaries({"start": minutes(230), "duration": minutes(90)})
+    outages = st.lists(st.builds(operator.or_, what, when), max_size=3 * conditions)
+    prices = {name: draw(each(st.sampled_from([-0.1, 0.1, 0.4]))) for name in ("price", "carbon")}
+    weight = draw(st.sampled_from([0, 500 * conditions]))
     return {
+        "outages": draw(outages),
+        "energy": {"idle_w": 100, "peak_w": 400, "price_weight": weight} | prices,
         "tick": "5m",
         "episode": "4h",
         "trace": {"span": "busiest", "start": f"{draw(st.integers(0, 100))}h"},
@@ -75,10 +87,18 @@ def test_every_job_is_accounted_for_and_holds_only_room_that_was_there(changes, 
     spare = spare_by_site(batch)
     held = [np.zeros_like(site) for site in spare]
     placed = batch.own_jobs[batch.own_jobs["machine"] >= 0]
-    assert len(placed) == counted["local"] + counted["offloaded"]
+    finished = placed["outcome"] != OUTAGE
+    assert finished.sum() == counted["local"] + counted["offloaded"]
     starts = placed["tick"] + world.links["delay"][placed["origin"], placed["destination"]]
+    down = np.zeros((len(spare), 1000), bool)
+    for site, _, start, end in world.outages[world.outages["peer"] < 0].tolist():
+        down[site, start:end] = True
     for job, start in zip(placed, starts, strict=True):
-        held[job["destination"]][start : start + job["duration"], job["machine"]] += job["cores"]
+        hit = np.flatnonzero(down[job["destination"], start : start + job["duration"]])
+        assert (job["outcome"] == OUTAGE) == (len(hit) > 0)
+        end = start + (hit[0] if len(hit) else job["duration"])
+        assert end > start
+        held[job["destination"]][start:end, job["machine"]] += job["cores"]
     for job, start in zip(placed, starts, strict=True):
         where = start, job["machine"]
         assert held[job["destination"]][where] <= spare[job["destination"]][where]
@@ -90,7 +110,7 @@ def test_every_job_is_accounted_for_and_holds_only_room_that_was_there(changes, 
     assert np.array_equal(world.held[0], world.ending[0].sum(axis=0))
 
 
-@given(configs(), st.sampled_from(["random", "overflow"]))
+@given(configs(conditions=False), st.sampled_from(["random", "overflow"]))
 def test_a_plain_reference_agrees(changes, policy):
     scenario, batch = played(changes, policy)
     fields = ["origin", "tick", "cores", "duration", "priority", "draw"]

@@ -37,6 +37,7 @@ def test_a_worked_example():
         "rejected": {"low": 1, "high": 0},
         "no_room": {"low": 0, "high": 1},
         "no_room_on_landing": {"low": 1, "high": 0},
+        "outage": {"low": 0, "high": 0},
     }
     assert totals["utilisation"] == (80 + 80 + 100 + 80 + 60 + 60 + 85 + 95) / 800
     assert flows.tolist() == [[2, 2], [0, 1]]

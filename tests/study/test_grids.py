@@ -12,8 +12,9 @@ BRIEF = {"learning": BRIEF_LEARNING, "grid.size": 6}
 
 
 def test_ssd_and_dqn_are_optimal_on_a_small_maze(dcsim, tmp_path):
-    small = {"grid.size": 9, "learning": {"episodes": 150, "anneal": True}}
-    result = api.compare(api.load_gridworld("maze", small), seeds=2, out=tmp_path)
+    small = {"grid.size": 9, "learning": {"episodes": 250, "stage1_episodes": 50, "anneal": True}}
+    policies = ["dqn", "ssd", "random", "optimal"]
+    result = api.compare(api.load_gridworld("maze", small), policies, seeds=2, out=tmp_path)
     rows = {row["name"]: row for row in result["policies"]}
     assert (rows["random"]["gap_closed"], rows["optimal"]["gap_closed"]) == (0, 1)
     assert min(rows[name]["gap_closed"] for name in ("ssd", "dqn")) >= 0.99

@@ -77,7 +77,7 @@ def within_site(experience: Experience, discount: float, return_steps: int) -> T
     What declining a job loses is known. So the network learns only what comes after the decision.
     """
     jobs, obs = experience.jobs, experience.obs
-    declining, accepted = -obs.work * obs.priority, jobs["served"] > 0
+    declining, accepted = -obs.work * (obs.priority - obs.charge[:, 0]), jobs["machine"] >= 0
     known = np.where(accepted, 0, declining)
     steps = Steps(
         state=site_states(obs.job_views, obs.site_views[:, 0]),
@@ -152,7 +152,11 @@ def crossings(sent: Sent, landed: Landed, networks: Sequence[QNetwork]) -> Trans
 
     def advantages(site: np.ndarray) -> np.ndarray:
         values = ssd.subspace_values(networks, site_states(job, site), job["site"])
-        return job["priority"] * job["work"] + values[:, ACCEPT] - values[:, DECLINE]
+        return (
+            (job["priority"] - site["charge"]) * job["work"]
+            + values[:, ACCEPT]
+            - values[:, DECLINE]
+        )
 
     expected, crowded_out = advantages(report), np.zeros(len(job), np.float32)
     blind_ticks = report["age"] + report["delay"]

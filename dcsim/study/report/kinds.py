@@ -13,6 +13,7 @@ from dcsim.study.report.differences import difference_chart
 from dcsim.study.report.provenance import setting
 from dcsim.study.report.sites import flow_chart, load_chart
 from dcsim.study.report.stored import StoredRun
+from dcsim.study.report.sweeps import sweep_report
 from dcsim.study.statistics import estimate
 from dcsim.study.tables import EPISODES, LEARNING, LOAD
 
@@ -91,5 +92,6 @@ def _offloads(flows: Mapping[str, Sequence[Sequence[float]]]) -> Section:
 KINDS: dict[str, Callable[[StoredRun], Report]] = {
     "compare": comparison,
     "simulate": simulation,
+    "sweep": sweep_report,
     "train": training,
 }

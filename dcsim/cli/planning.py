@@ -1,0 +1,83 @@
+"""The commands that answer planning questions."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from dcsim.cli import summaries
+from dcsim.cli.options import (
+    EPISODE_COUNT,
+    FOLDER,
+    engine_option,
+    given,
+    resumable,
+    takes_scenario,
+    usable_cores,
+)
+from dcsim.cli.output import force_option, json_option, print_json, progress_bar
+
+if TYPE_CHECKING:
+    from dcsim.model.scenario import Scenario
+
+episodes_option = click.option("--episodes", type=EPISODE_COUNT, help="Held out.  [default: 100]")
+
+
+@click.command()
+@takes_scenario
+@click.option(
+    "--vary",
+    multiple=True,
+    required=True,
+    metavar="KEY=VALUES",
+    help="As a,b,c or first:last:step. The break-even is along the first key.",
+)
+@click.option("-p", "--policy", "policies", multiple=True, help="[default: local overflow reserve]")
+@click.option("-o", "--out", type=FOLDER, help="Store the sweep here, and reuse what is finished.")
+@episodes_option
+@click.option("--seeds", type=click.IntRange(1, 1000), help="Of training and tuning.  [default: 1]")
+@click.option("--baseline", help="What differences are taken from.  [default: the first policy]")
+@engine_option
+@force_option
+@json_option
+def sweep(
+    scenario: "Scenario", vary: tuple[str, ...], out: Path | None, as_json: bool, **options: Any
+) -> None:
+    """Compare policies over a grid of settings of CONFIG, and find where they break even."""
+    from dcsim.study import sweeps
+
+    grid = dict(map(sweeps.parse_vary, vary))
+    if len(grid) < len(vary):
+        raise click.UsageError("--vary names a key twice: list all its values in one")
+    with resumable(out), progress_bar("Sweeping") as progress:
+        result = sweeps.sweep(
+            scenario, grid, out=out, workers=usable_cores(), progress=progress, **given(**options)
+        )
+    (print_json if as_json else summaries.print_sweep)(result)
+
+
+@click.command()
+@takes_scenario
+@click.option(
+    "--target",
+    default="served=99%",
+    show_default=True,
+    help="The share of the work (served), of the jobs (jobs) or of the high-priority jobs (high).",
+)
+@click.option(
+    "--find",
+    type=click.Choice(["machines", "load"], case_sensitive=False),
+    default="machines",
+    show_default=True,
+    help="The fewest machines for these jobs, or the highest load on these machines.",
+)
+@click.option("-p", "--policy", "policies", multiple=True, help="[default: overflow least-loaded]")
+@episodes_option
+@json_option
+def capacity(scenario: "Scenario", as_json: bool, **options: Any) -> None:
+    """Find what each policy needs to meet a target on CONFIG, and what it saves over `local`."""
+    from dcsim.study import sizing
+
+    with progress_bar("Searching") as progress:
+        result = sizing.capacity(scenario, progress=progress, **given(**options))
+    (print_json if as_json else summaries.print_capacity)(result)

@@ -1,0 +1,78 @@
+"""What power costs at each site: the price and the carbon of a core-hour, tick by tick."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from dcsim.errors import UserError
+from dcsim.model.config import DAY_S, Config, cycle
+from dcsim.model.records import TARIFF
+
+Span = tuple[int, int]
+Signal = tuple[tuple[int, ...], tuple[float, ...]]  # each value holds from its time to the next
+
+
+def read_signals(config: Config, span_s: Span) -> dict[str, Signal]:
+    """Read the files that the config names, as far as they bear on the span."""
+    named = (*config.energy.price, *config.energy.carbon) if config.energy else ()
+    return {source: _read(source, span_s) for source in named if isinstance(source, str)}
+
+
+def read_rate(source: str) -> tuple[np.ndarray, np.ndarray]:
+    """Read FILE or FILE:COLUMN."""
+    from trace_tools.signals import read_signal
+
+    file, _, column = (source, "", "") if Path(source).exists() else source.rpartition(":")
+    if not Path(file).is_file():
+        raise UserError(f"{source!r} in [energy] is no number and no file")
+    return read_signal(Path(file), column or None)
+
+
+def _read(source: str, span_s: Span) -> Signal:
+    time_s, values = read_rate(source)
+    step_s = int(np.median(np.diff(time_s))) if len(time_s) > 1 else 0
+    if step_s and abs(time_s[-1] + step_s - time_s[0] - DAY_S) < step_s:  # one day, for every day
+        days = np.arange(span_s[0] // DAY_S - 1, span_s[1] // DAY_S + 1)[:, None]
+        order = np.argsort(time_s % DAY_S)
+        time_s, values = (
+            (days * DAY_S + time_s[order] % DAY_S).ravel(),
+            np.tile(values[order], len(days)),
+        )
+    if time_s[0] > span_s[0] or time_s[-1] + step_s < span_s[1]:
+        raise UserError(
+            f"{source} runs from {time_s[0]:,} s to {time_s[-1] + step_s:,} s, and the scenario "
+            f"from {span_s[0]:,} s to {span_s[1]:,} s: cover that, or give one day, which repeats"
+        )
+    first, end = np.searchsorted(time_s, span_s, side="right")
+    return tuple(time_s[first - 1 : end].tolist()), tuple(values[first - 1 : end].tolist())
+
+
+def tariff_table(config: Config, signals: Mapping[str, Signal], span_s: Span) -> np.ndarray:
+    """Return [ticks of the span + 1, K] TARIFF, or [2, K] with no files. The last row has sums."""
+    energy, count = config.energy, config.site_count
+    times_s = np.arange(*span_s, config.tick_s) if signals else np.array(span_s[:1])
+    table = np.zeros((len(times_s) + 1, count), TARIFF)
+    if not energy:
+        return table
+    for name, sources in {"price": energy.price, "carbon": energy.carbon}.items():
+        for site, source in enumerate(cycle(sources, count)):
+            starts_s, values = (
+                signals[source] if isinstance(source, str) else (span_s[:1], [source])
+            )
+            table[name][:-1, site] = np.take(
+                values, np.searchsorted(starts_s, times_s, "right") - 1
+            )
+    table["carbon"] /= 1000  # from grams
+    weighted = energy.price_weight * table["price"] + energy.carbon_weight * table["carbon"]
+    table["charge"] = weighted * core_kw(config)
+    table["charged_before"][1:] = np.cumsum(table["charge"][:-1], axis=0)
+    return table
+
+
+def core_kw(config: Config) -> np.ndarray:
+    """Return the power that one more busy core draws at each site."""
+    if not config.energy:
+        return np.zeros(config.site_count)
+    idle, peak = (cycle(w, config.site_count) for w in (config.energy.idle_w, config.energy.peak_w))
+    return np.subtract(peak, idle) / 1000 / config.machine_cores

@@ -35,12 +35,14 @@ def read_signal(path: Path, column: str | None = None) -> tuple[np.ndarray, np.n
 
     def convert(cells: Cells) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         rows = np.column_stack([times.read(cells), numbers.read(cells)])
-        return rows, {"time or value unreadable": ~np.isfinite(rows).all(axis=1)}
+        readable = np.isfinite(rows).all(axis=1)
+        return rows[readable], {"time or value unreadable": ~readable}
 
     tally = Tally()
     parts = list(read_table(shape, [content], times.types | numbers.types, convert, tally))
     if tally.skipped or not tally.used:
-        raise TraceError(f"{path} can't be used whole: {tally.reasons}")
+        lines = "".join(f", as in line {lost.line}" for lost in list(tally.skipped.values())[:1])
+        raise TraceError(f"{path} can't be used whole: {tally.reasons}{lines}")
     time_s, values = np.unique(np.concatenate(parts), axis=0).T
     if len(twice := time_s[1:][np.diff(time_s) == 0]):
         raise TraceError(f"{path} has two values for the time {twice[0]:,.0f} s: keep one")

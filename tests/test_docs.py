@@ -45,7 +45,8 @@ def test_a_page_runs(dcsim, page, tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     for target in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text()):
         file, _, anchor = target.partition("#")
-        assert (linked := page.parent / (file or page.name)).exists(), target
+        linked = page.parent / (file or page.name)
+        assert linked.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
             assert anchor in {re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings}

@@ -19,6 +19,9 @@ POLICIES = ["local", "least-loaded", "overflow", "reserve", "search", "trained-s
 @force_option
 def demo(out: Path | None, force: bool) -> None:
     """Train SSD-RL with one process a site and compare it with other policies, offline."""
+    from dcsim.runtime.children import start_fork_server
+
+    start_fork_server(trains=True)
     from dcsim.model.scenario import load_scenario
     from dcsim.study.comparison import compare
     from dcsim.study.training import train

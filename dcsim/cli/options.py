@@ -59,6 +59,10 @@ def takes_config(command: Command, grids: bool = False, whole_trace: bool = Fals
     @click.option("--seed", type=click.IntRange(0), help="Override the config's seed.")
     @functools.wraps(command)
     def run(config: str, changes: tuple[str, ...], seed: int | None, **options: Any) -> None:
+        if options.get("runtime") == "processes":
+            from dcsim.runtime.children import start_fork_server
+
+            start_fork_server(trains="agent" in options)
         from dcsim.model.config_file import load_any, load_config, parse_overrides
         from dcsim.model.scenario import site_sizes
 

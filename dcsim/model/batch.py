@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -28,11 +29,13 @@ class Rule:
     function: Callable[..., int]
     parameters: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
     networks: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))
-    address: int = field(init=False)
 
     def __post_init__(self) -> None:
-        self.address = callback(self.function, RULE).address
         self.parameters = np.ascontiguousarray(self.parameters, np.float32)
+
+    @cached_property
+    def address(self) -> int:
+        return callback(self.function, RULE).address
 
     def act(self, obs: Observation) -> np.ndarray:
         actions = np.zeros(len(obs), np.int64)

@@ -1,12 +1,15 @@
 """Starting child processes in such a way that nothing of them outlives this one."""
 
+import atexit
 import multiprocessing
+import multiprocessing.forkserver
 import multiprocessing.util
 import os
 import signal
 import subprocess
 import tempfile
 import threading
+from contextlib import suppress
 from functools import cache
 from multiprocessing.context import ForkServerContext
 
@@ -37,6 +40,20 @@ def fork_server(trains: bool) -> ForkServerContext:
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["dcsim.runtime.warm" + ("_learning" if trains else "")])
     return context
+
+
+def start_fork_server(trains: bool) -> None:
+    """Have the server load its code while the caller reads its config and trace."""
+    fork_server(trains)
+    multiprocessing.forkserver.ensure_running()
+    atexit.register(_stop_fork_server)
+
+
+def _stop_fork_server() -> None:
+    """After a mistake in the config it would go on loading, and keep a caller's pipes open."""
+    pid = vars(multiprocessing.forkserver)["_forkserver"]._forkserver_pid
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGKILL)
 
 
 def follow_launcher(folder: str) -> None:

@@ -21,7 +21,7 @@ class Site:
 
 
 class Regions:
-    """Within a tick, jobs end at .0, offloads land at .1, jobs arrive at .2 and sites report at .9."""
+    """Within a tick, jobs end at .01, offloads land at .1, jobs arrive at .2, reports go at .9."""
 
     def __init__(self, spare: list[list[list[float]]], seed: int) -> None:
         self.env, self.rng = simpy.Environment(), random.Random(seed)

@@ -24,7 +24,7 @@ def held_out_reward(policy: str) -> float:
 def trained(
     learner: str, episodes: int, rate: float, runtime: str = ""
 ) -> tuple[Cost, float, float]:
-    """Return a whole process's cost, the seconds of its training alone, and the gap that it closed."""
+    """Return a whole process's cost, the seconds of training alone, and the gap closed."""
     with tempfile.TemporaryDirectory() as folder:
         if learner in PEERS:
             script, result = "scripts.benchmarks.peer_dqn", Path(folder, "result.json")

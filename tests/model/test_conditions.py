@@ -49,7 +49,7 @@ def test_cheapest_and_greenest_get_what_they_say():
     ("header", "row", "column"),
     [
         ("Day-ahead prices\n\nTime;Berlin;Ohio\n", "25.01.2026 {0:02}:00;{1},0;7\n", ":berlin"),
-        ("hour\tEUR/kWh\r\n", "{0}\t{1}\r\n", ""),
+        ("hour\tEUR/kWh\r\n", "{0}\t{1}\r\n\r\n", ""),
     ],
 )
 def test_a_price_file_as_people_save_it(tmp_path, header, row, column):

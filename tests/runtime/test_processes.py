@@ -11,8 +11,9 @@ from tests.launching import Launch, rounds_saved, wait_for
 from tests.worlds import scenario
 
 ENDLESS = ["simulate", "thesis", "-p", "random", "--episodes", 1_000_000]
-TRAIN = ["train", "thesis", "--episodes", 400, "--checkpoint-every", "0s", "--silence", "2s"]
-STAGE_2 = 15  # rounds
+TRAIN = ["train", "thesis", "--episodes", 600, "--checkpoint-every", "0s", "--silence", "2s"]
+TRAIN += ["--set", "learning.stage1_episodes=400"]
+STAGE_2 = 10  # of 30 rounds
 
 
 def started(launch):
@@ -45,7 +46,8 @@ def test_training_restarts_after_each_loss_and_ends_with_the_same_digest(digest,
     faults = [(2, 1, signal.SIGKILL), (6, 2, signal.SIGSTOP), (STAGE_2 + 1, 0, signal.SIGKILL)]
     with Launch(*TRAIN, "-o", tmp_path, "--json") as launch:
         for rounds, victim, how in faults:
-            wait_for(lambda: rounds_saved(tmp_path) >= rounds, "a checkpoint")  # noqa: B023
+            due = max(rounds, rounds_saved(tmp_path) + 2)  # so the last restart is over
+            wait_for(lambda due=due: rounds_saved(tmp_path) >= due, "a checkpoint")
             launch.workers()[victim].send_signal(how)
         status, result, errors = launch.finish()
     assert (status, result["digest"]) == (0, digest)

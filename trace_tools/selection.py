@@ -179,5 +179,6 @@ def _no_span(rule: _SpanRule, machine_ids: Sequence[str], named: bool) -> TraceE
     return TraceError(
         f"the trace, which runs from {rule.first_s:,} s to {rule.last_s:,} s, has no {wanted}"
         f"{start} free of holes longer than {format_duration(MAX_GAP_S)} for {who}: "
-        "ask for a shorter span or other machines"
+        "ask for a shorter span or other machines or, if the samples are that far apart, import "
+        "them with a --step as long as their spacing"
     )

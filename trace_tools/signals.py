@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,13 +14,21 @@ from trace_tools.tables.times import TimeField, time_unit
 
 MAX_BYTES = 50_000_000
 TIME_WORDS = re.compile(r"time|date|hour|minute|second|start|stamp", re.IGNORECASE)
+CLOCK_TIME = re.compile(rb"(?m)^(\d\d?):(\d\d)(?::(\d\d))?(?=[,;\t])")
 
 
-def read_signal(path: Path, column: str | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """Return rising times in seconds and their values. A row that can't be used is an error."""
+class Signal(NamedTuple):
+    time_s: np.ndarray  # rising
+    values: np.ndarray
+    daily: bool  # whether the times are of the day
+
+
+def read_signal(path: Path, column: str | None = None) -> Signal:
+    """A row that can't be used is an error. Times like `07:00` make one day, from midnight."""
     if path.stat().st_size > MAX_BYTES:
         raise TraceError(f"{path} is over the limit of {MAX_BYTES:,} bytes for a time series")
     content = path.read_bytes()
+    content, daily = CLOCK_TIME.subn(_seconds_of_day, content)
     shape = sniff(str(path), content, TIME_WORDS)
     time, value = _columns(shape, column)
     try:
@@ -28,7 +37,9 @@ def read_signal(path: Path, column: str | None = None) -> tuple[np.ndarray, np.n
             times = TimeField(date_field(shape, time, None, None))
         else:
             counts = number_field(shape, time, None)
-            times = TimeField(counts, time_unit(shape, time, counts.sample(shape)))
+            times = TimeField(
+                counts, "s" if daily else time_unit(shape, time, counts.sample(shape))
+            )
     except TraceError as error:  # its cure is an option of the trace commands
         cure = "write dates as 2024-01-31 18:00, times in a column `seconds` and a decimal point"
         raise TraceError(f"{str(error).rpartition(': pass ')[0] or error}: {cure}") from None
@@ -46,7 +57,11 @@ def read_signal(path: Path, column: str | None = None) -> tuple[np.ndarray, np.n
     time_s, values = np.unique(np.concatenate(parts), axis=0).T
     if len(twice := time_s[1:][np.diff(time_s) == 0]):
         raise TraceError(f"{path} has two values for the time {twice[0]:,.0f} s: keep one")
-    return np.rint(time_s).astype(np.int64), values
+    return Signal(np.rint(time_s).astype(np.int64), values, daily > 0)
+
+
+def _seconds_of_day(match: re.Match[bytes]) -> bytes:
+    return b"%d" % (3600 * int(match[1]) + 60 * int(match[2]) + int(match[3] or 0))
 
 
 def _columns(shape: Shape, wanted: str | None) -> tuple[int, int]:

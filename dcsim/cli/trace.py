@@ -1,6 +1,5 @@
 """The `dcsim trace` commands."""
 
-import signal
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
@@ -48,12 +47,8 @@ decimal_option = click.option("--decimal", type=_one_of(DECIMAL_MARKS), help="Th
 
 
 @click.group()
-@click.pass_context
-def trace(ctx: click.Context) -> None:
+def trace() -> None:
     """Turn cluster traces into per-machine CPU series and job tables."""
-    # Stop on SIGTERM as on Ctrl-C, which removes a half-written file.
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, previous))
 
 
 @trace.command("import")

@@ -48,7 +48,7 @@ class Settings(BaseModel):
         if self.stage1_episodes > self.episodes:
             raise ValueError(
                 f"stage1_episodes ({self.stage1_episodes}) exceeds episodes ({self.episodes}): "
-                "lower it, or pass --episodes, which shortens the stages in proportion"
+                "lower it too, or use only --episodes, which shortens the stages in proportion"
             )
         return self
 

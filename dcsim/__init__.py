@@ -3,10 +3,9 @@
 Importing the package registers its Gymnasium environments. Its functions load on first use.
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
-
-import gymnasium
 
 if TYPE_CHECKING:
     from dcsim.errors import RunError as RunError
@@ -49,12 +48,19 @@ def __getattr__(name: str) -> Any:
     return getattr(import_module(f"dcsim.{_HOMES[name]}"), name)
 
 
-for _preset in ("thesis", "regions"):
-    gymnasium.register(
-        f"{_preset.title()}-v0",
-        entry_point="dcsim.envs.single:DataCenterEnv",
-        vector_entry_point="dcsim.envs.vector:DataCenterVectorEnv",
-        kwargs={"config": _preset},
-    )
-for _grid in ("RoomMaze", "TwoGoals", "FourRooms"):
-    gymnasium.register(f"{_grid}-v0", entry_point=f"dcsim.envs.gridworlds:{_grid}")
+def _register_environments() -> None:
+    import gymnasium
+
+    for preset in ("thesis", "regions"):
+        gymnasium.register(
+            f"{preset.title()}-v0",
+            entry_point="dcsim.envs.single:DataCenterEnv",
+            vector_entry_point="dcsim.envs.vector:DataCenterVectorEnv",
+            kwargs={"config": preset},
+        )
+    for grid in ("RoomMaze", "TwoGoals", "FourRooms"):
+        gymnasium.register(f"{grid}-v0", entry_point=f"dcsim.envs.gridworlds:{grid}")
+
+
+if not sys.argv[0].endswith("/dcsim"):  # the command never asks for one, and starts sooner without
+    _register_environments()

@@ -19,7 +19,7 @@ def print_simulation(result: Result) -> None:
     table = presentation.site_table(result)
     print_table(table.header, table.rows)
     effort = (
-        f"{result['decisions']:,} decisions in {result['seconds']:.2f} s. "
+        f"{result['decisions']:,} decisions {presentation.throughput(result)} "
         f"Digest {result['digest'][:16]}."
     )
     click.echo("\n".join([*presentation.losses(result), table.caption, effort]))

@@ -78,7 +78,9 @@ class Trace(Table):
 class Sites(Table):
     count: int | None = Field(None, ge=2, le=MAX_SITES)
     machines: PerSite[int | tuple[str, ...]] = (4, 3, 3, 2)
-    names: PerSite[str] | None = None  # of the trace's site column, which they take machines from
+    names: PerSite[Annotated[str, BeforeValidator(str)]] | None = (
+        None  # of the trace's site column, which they take machines from
+    )
     cores: PerSite[Annotated[Cores, Field(ge=1)]] = (96,)
     shift_s: PerSite[Duration] | None = None  # None spreads the sites evenly over the day
 
@@ -99,6 +101,17 @@ class Sites(Table):
     @classmethod
     def _spread(cls, value: Any) -> Any:
         return None if _word(value) == "spread" else value
+
+    @field_serializer("shift_s")
+    def _named(self, value: tuple[int, ...] | None) -> Any:
+        return list(map(format_duration, value)) if value else "spread"
+
+    @field_validator("names")
+    @classmethod
+    def _distinct(cls, value: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        if value and len(set(value)) < len(value):
+            raise ValueError("a name is given twice")
+        return value
 
 
 class Priorities(Table):
@@ -234,7 +247,8 @@ class Config(Table):
 
     @property
     def site_count(self) -> int:
-        return self.sites.count or len(self.sites.machines)
+        listed = max(len(self.sites.machines), len(self.sites.names or ()))
+        return self.sites.count or (listed if listed > 1 else len(Sites().machines))
 
     @property
     def ticks(self) -> int:
@@ -266,7 +280,7 @@ class Config(Table):
 
     def site_number(self, site: int | str) -> int:
         names = self.sites.names or ()
-        number = names.index(site) if site in names else site
+        number = names.index(str(site)) if str(site) in names else site
         if not isinstance(number, int) or not 0 <= number < self.site_count:
             known = ", ".join(names) or f"0 to {self.site_count - 1}"
             raise ValueError(f"an outage names the site {site!r}, and the sites are {known}")
@@ -293,7 +307,7 @@ class Config(Table):
             **{f"energy.{k}": v for k, v in self.energy or () if isinstance(v, tuple)},
         }
         if self.sites.names and len(self.sites.names) != count:
-            raise ValueError(f"there are {count} sites, named {', '.join(self.sites.names)}")
+            raise ValueError(f"sites.names lists {', '.join(self.sites.names)} for {count} sites")
         for key, values in lists.items():
             if len(values) > count:
                 raise ValueError(f"{key} has {len(values)} entries for {count} sites")

@@ -48,23 +48,32 @@ def load_any(
 ) -> Config | Grid:
     """Like `load_config`, but a config with a `grid` table gives a gridworld.
 
-    `sites` are the trace's own, which stand unless the config sets sites.count.
+    `sites` are the trace's own, with their numbers of machines.
     """
     tree = _read(str(source))
     if "grid" in tree:
         return _validate(Grid, tree, overrides or {}, str(source))
     tree = _overridden(tree, overrides or {})
-    if sites and isinstance(own := tree.get("sites", {}), dict) and "count" not in own:
-        sizes = dict(sites)
-        names = own.get("names", list(sizes))
-        counts = [sizes.get(str(name), 1) for name in names]
-        tree["sites"] = {"names": names, "machines": counts, "shift": "0s"} | own
+    if isinstance(own := tree.get("sites", {}), dict):
+        tree["sites"] = _from_trace(dict(sites), own) | own
     return _validate(Config, tree, {}, str(source))
+
+
+def _from_trace(sizes: Mapping[str, int], own: Tree) -> Tree:
+    """A trace's sites stand unless the config lays out others: by count, or by its own list."""
+    names = own.get("names", list(sizes))
+    names = names if isinstance(names, list) else [names]
+    listed = own.get("machines") if isinstance(own.get("machines"), list) else [1] * len(names)
+    by_id = any(isinstance(site, list) for site in listed or ())
+    if len(sizes) < 2 or "count" in own or by_id or len(listed or ()) != len(names):
+        return {}
+    return {"names": names, "machines": [sizes.get(str(n), 1) for n in names], "shift": "0s"}
 
 
 def override(config: Config, overrides: Mapping[str, Any]) -> Config:
     """Return a config with some keys changed."""
-    return _validate(Config, config.model_dump(mode="json"), overrides, "the config")
+    unnamed = {"sites.names": None} if "sites.count" in overrides else {}
+    return _validate(Config, config.model_dump(mode="json"), {**unnamed, **overrides}, "the config")
 
 
 def parse_overrides(assignments: Sequence[str]) -> dict[str, Any]:
@@ -81,7 +90,7 @@ def parse_overrides(assignments: Sequence[str]) -> dict[str, Any]:
 def parse_value(text: str) -> Any:
     """Parse a TOML value in which words and durations need no quotes."""
     if text.startswith("[") and not re.search("[\"']", text):
-        text = re.sub(r"[^\[\],\s]+", lambda word: _as_toml(word[0]), text)
+        text = re.sub(r"[^\[\]{},=\s]+(?=\s*[\],}])", lambda word: _as_toml(word[0]), text)
     try:
         return tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
@@ -155,6 +164,8 @@ def _merge(base: Tree, changes: Tree) -> Tree:
                 kept = _keys(key, value["kind"])  # the rest belong to the kind being replaced
                 old = {name: old[name] for name in old if name in kept}
             value = _merge(old, value)
+        elif key == "machines" and isinstance(value, int) and isinstance(old, list):
+            value = [value] * len(old)
         merged[key] = value
     return merged
 
@@ -219,6 +230,8 @@ def _explain(problem: ErrorDetails) -> str:
 
 def _unknown_key(names: list[str], kind: str | None) -> str:
     path, table, key = ".".join(names), "".join(names[:-1]), names[-1]
+    if path == "base":
+        return "base goes only in a file: name the preset in its place"
     if not table and key in _keys(""):
         return f"{key} does not apply: a config is for either data centers or a gridworld"
     if kind and key in _keys(table):

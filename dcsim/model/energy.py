@@ -9,7 +9,7 @@ from dcsim.errors import UserError
 from dcsim.model.config import DAY_S, Config, cycle
 from dcsim.model.records import TARIFF
 
-Span = tuple[int, int]
+Span = tuple[int, int]  # start and end in seconds, on the trace's clock
 Signal = tuple[tuple[int, ...], tuple[float, ...]]  # each value holds from its time to the next
 
 
@@ -19,7 +19,7 @@ def read_signals(config: Config, span_s: Span) -> dict[str, Signal]:
     return {source: _read(source, span_s) for source in named if isinstance(source, str)}
 
 
-def read_rate(source: str) -> tuple[np.ndarray, np.ndarray]:
+def read_rate(source: str) -> tuple[np.ndarray, np.ndarray, bool]:
     """Read FILE or FILE:COLUMN."""
     from trace_tools.signals import read_signal
 
@@ -30,9 +30,9 @@ def read_rate(source: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _read(source: str, span_s: Span) -> Signal:
-    time_s, values = read_rate(source)
+    time_s, values, daily = read_rate(source)
     step_s = int(np.median(np.diff(time_s))) if len(time_s) > 1 else 0
-    if step_s and abs(time_s[-1] + step_s - time_s[0] - DAY_S) < step_s:  # one day, for every day
+    if daily or abs(time_s[-1] + step_s - time_s[0] - DAY_S) < step_s:  # one day, for every day
         days = np.arange(span_s[0] // DAY_S - 1, span_s[1] // DAY_S + 1)[:, None]
         order = np.argsort(time_s % DAY_S)
         time_s, values = (

@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import json
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -17,7 +18,7 @@ from dcsim.errors import UserError
 from dcsim.model.arrivals import Arrivals, PoissonArrivals, SwitchingArrivals
 from dcsim.model.config import DAY_S, MAX_JOBS, Config, Poisson, Replay, Switching, cycle
 from dcsim.model.config_file import load_config, override
-from dcsim.model.energy import Signal, read_signals
+from dcsim.model.energy import Signal, Span, read_signals
 from dcsim.model.replay import ReplayedArrivals
 from dcsim.model.streams import Purpose
 from trace_tools.errors import TraceError
@@ -27,7 +28,7 @@ from trace_tools.selection import Choice, choose
 from trace_tools.series import Series
 from trace_tools.synthetic import builtin_series
 
-Span = tuple[int, int]  # start and end in seconds, on the trace's clock
+FEW_PARTS = 4  # are simply taken in order
 
 
 class Scenario(BaseModel):
@@ -43,6 +44,7 @@ class Scenario(BaseModel):
     test_s: Span
     table_digest: str | None = None  # of the job table, where one is replayed
     signals: dict[str, Signal] = {}  # the price and carbon series, by the config's names for them
+    left_out: tuple[str, ...] = ()  # machines of the trace's sites with a long hole in the span
     hosted: bool = False  # whether each site has its own trace on its own host
 
     @property
@@ -55,9 +57,14 @@ class Scenario(BaseModel):
         return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
     @property
-    def arrivals(self) -> Arrivals:
+    def test_share(self) -> float:
+        """The share of a job table's time that is held out, at its end."""
         train_s, test_s = (end_s - start_s for start_s, end_s in (self.train_s, self.test_s))
-        return _arrivals(self.config, self.table_digest, test_s / (train_s + test_s))
+        return test_s / (train_s + test_s)
+
+    @property
+    def arrivals(self) -> Arrivals:
+        return _arrivals(self.config, self.table_digest, self.test_share)
 
     def span_s(self, purpose: Purpose) -> Span:
         return self.test_s if purpose == Purpose.TEST else self.train_s
@@ -67,9 +74,19 @@ class Scenario(BaseModel):
         start_s, end_s = self.span_s(purpose)
         return max(1, (end_s - start_s) // self.config.episode_s)
 
+    def part(self, purpose: Purpose, number: int) -> int:
+        """Return an episode's part of its span. A few episodes in a row are spread over it."""
+        parts = self.parts(purpose)
+        near_golden = itertools.count(round(0.618 * parts) if parts > FEW_PARTS else 1)
+        return number * next(n for n in near_golden if math.gcd(n, parts) == 1) % parts
+
     def start_s(self, purpose: Purpose, number: int) -> int:
-        """Return when an episode starts. Successive episodes take the span's parts in turn."""
-        return self.span_s(purpose)[0] + number % self.parts(purpose) * self.config.episode_s
+        return self.span_s(purpose)[0] + self.part(purpose, number) * self.config.episode_s
+
+    def evenly(self, episodes: int) -> int:
+        """Round a default number of episodes up, so that all parts of the test span count alike."""
+        parts = self.parts(Purpose.TEST)
+        return -(-episodes // parts) * parts if parts <= 20 * episodes else episodes
 
     def with_config(self, **changes: object) -> "Scenario":
         """Change parts of the config that have no bearing on the machines and spans."""
@@ -96,13 +113,17 @@ class Scenario(BaseModel):
         if names := self.config.sites.names:
             sizes = zip(names, self.config.machine_counts, strict=True)
             notes.append(f"In order: {', '.join(f'{name} ({size})' for name, size in sizes)}.")
+        if self.left_out:
+            shown = ", ".join(self.left_out[:5]) + ", …" * (len(self.left_out) > 5)
+            notes.append(f"Left out for a long hole: {len(self.left_out)} ({shown}).")
         if len(set(ids)) < len(ids) and not self.hosted:
             notes.append(f"{len(set(ids))} machines of the trace stand in for these {len(ids)}.")
         if self.train_s == self.test_s:
             start_s, end_s = self.train_s
             notes.append(f"Span: {start_s:,} s to {end_s:,} s. Only the arrivals are held out.")
         else:
-            notes.append(f"Training on {_days(self.train_s)}, testing on {_days(self.test_s)}.")
+            training, testing = days_text(self.train_s), days_text(self.test_s)
+            notes.append(f"Training on {training}, testing on {testing}.")
         if altered := self.arrivals.alterations:
             notes.append(
                 "Of the job table's work, {split_share:.1%} was split into smaller jobs, "
@@ -153,8 +174,15 @@ def resolve(config: Config, trace: str | Path | None = None) -> Scenario:
         start_s=config.trace.start_s,
     )
     pools = [itertools.cycle(choice.machine_ids[len(named) :] or named)] * len(sites)
-    if own_sites:
-        pools = [itertools.cycle(_machines_at(series, name, choice)) for name in own_sites]
+    left_out: list[str] = []
+    for number, name in enumerate(own_sites or ()):
+        everyone = [machine for machine, site in series.sites.items() if site == name]
+        pools[number] = itertools.cycle(usable := _usable(series, name, everyone, choice))
+        if sites[number] == len(everyone):  # the site as it is, so no machine stands in for another
+            sites[number] = len(usable)
+            left_out += sorted(set(everyone) - set(usable))
+    if left_out:
+        config = override(config, {"sites.machines": sites})
     machines = [
         list(itertools.islice(pool, site)) if isinstance(site, int) else site
         for site, pool in zip(sites, pools, strict=True)
@@ -165,13 +193,13 @@ def resolve(config: Config, trace: str | Path | None = None) -> Scenario:
             f"an episode would have about {jobs:,.0f} jobs, and the limit is {MAX_JOBS:,}: "
             "shorten the episode or lower arrivals.load"
         )
-    return scenario
+    return scenario.model_copy(update={"left_out": tuple(left_out)})
 
 
-def _machines_at(series: Series, site: str, choice: Choice) -> list[str]:
+def _usable(series: Series, site: str, machines: list[str], choice: Choice) -> list[str]:
     """A site's idle machines are capacity too, so take all that have the span."""
     usable = []
-    for machine in (machine for machine, name in series.sites.items() if name == site):
+    for machine in machines:
         with suppress(TraceError):
             check_span(series, machine, choice.start_s, choice.end_s)
             usable.append(machine)
@@ -227,8 +255,8 @@ def _split(config: Config, span_s: Span) -> tuple[Span, Span]:
     test_days = config.trace.test_days or max(1, days // 3)
     if test_days >= days:
         raise UserError(
-            f"the trace has only {_days(span_s)} whole and free of long holes, which leaves no day "
-            f"to train on beside {test_days} to test on: use a longer trace, lower "
+            f"the trace has only {days_text(span_s)} whole and free of long holes, which leaves no "
+            f"day to train on beside {test_days} to test on: use a longer trace, lower "
             "trace.test_days, or hold out only arrivals with --set trace.span=busiest"
         )
     middle_s = span_s[1] - test_days * DAY_S
@@ -242,6 +270,6 @@ def day_name(time_s: int) -> str:
     return f"day {time_s // DAY_S + 1}"
 
 
-def _days(span_s: Span) -> str:
+def days_text(span_s: Span) -> str:
     first, last = day_name(span_s[0]), day_name(span_s[1] - DAY_S)
     return first if first == last else f"{first} to {last}"

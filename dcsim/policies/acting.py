@@ -11,7 +11,7 @@ from dcsim.model.config import Config
 from dcsim.model.features import feature_count, write_features
 from dcsim.policies.exploring import allowed, explore
 from dcsim.policies.scoring import WEIGHTS, best_score
-from dcsim.policies.valuing import LOCAL, OFFLOAD_INPUTS, SITE_INPUTS, best_advantage
+from dcsim.policies.valuing import HOME, OFFLOAD_INPUTS, SITE_INPUTS, best_advantage
 
 Array = np.ndarray
 Networks = Mapping[str, Mapping[str, Array]]  # each network's weights, by its name
@@ -29,7 +29,7 @@ def best_value(job: Any, sites: Array, cpu: Array, given: Array, networks: Array
         return explore(job, sites, given[0])
     network, combiner = networks[min(int(job.site), len(networks) - 2)], networks[-1]
     if absent(network):
-        return LOCAL
+        return HOME
     write_features(job, sites, cpu, inputs(network))
     values = combined(network, combiner)
     best = -1

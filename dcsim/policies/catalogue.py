@@ -33,15 +33,21 @@ def parse_policy(text: str) -> tuple[str, dict[str, float]]:
     return name, parameters
 
 
+def user_file(text: str) -> tuple[Path | None, str]:
+    """Split `file.py:Name:key=1` into the file and the rest. Other policies have no file."""
+    path, is_file, rest = text.rpartition(".py:")
+    return Path(f"{path}.py") if is_file else None, rest
+
+
 def is_trained_run(text: str) -> bool:
     """A name comes before a folder of that name."""
-    named = text.partition(":")[0] in HEURISTICS or text in AGENTS or ".py:" in text
+    named = text.partition(":")[0] in HEURISTICS or text in AGENTS or user_file(text)[0]
     return not named and Path(text).is_dir()
 
 
 def with_parameters(text: str, values: Mapping[str, float]) -> str:
     """Add parameters to a policy as typed."""
-    has_some = ":" in text.rpartition(".py:")[2]
+    has_some = ":" in user_file(text)[1]
     listed = ",".join(f"{key}={value:g}" for key, value in values.items())
     return f"{text}{',' if has_some else ':'}{listed}"
 
@@ -55,16 +61,18 @@ def free_parameters(text: str, scenario: Scenario) -> dict[str, Parameter]:
         parameters = HEURISTICS[name].parameters(scenario.config)
     else:
         return {}
-    given = parse_policy(text.rpartition(".py:")[2])[1]
+    given = parse_policy(user_file(text)[1])[1]
     return {key: parameter for key, parameter in parameters.items() if key not in given}
 
 
 def load_policy(text: str, scenario: Scenario) -> Policy:
     """Make a heuristic or a user's class, or load a trained run's folder."""
     config = scenario.config
-    if ".py:" in text:
-        path, _, rest = text.rpartition(".py:")
-        return UserPolicy(Path(f"{path}.py"), *parse_policy(rest), config.actions)
+    if not isinstance(text, str):
+        raise UserError(f'give a policy as text, such as "reserve" or "mine.py:Mine", not {text!r}')
+    path, rest = user_file(text)
+    if path:
+        return UserPolicy(path, *parse_policy(rest), config.actions)
     if text.endswith(".py"):
         raise UserError(f"name the class in the file, as in {text}:Mine")
     name = text.partition(":")[0]

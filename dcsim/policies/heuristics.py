@@ -17,7 +17,7 @@ from dcsim.model.config import Config, Instant
 from dcsim.model.dynamics import instant_reward
 from dcsim.model.layout import instant_rewards
 from dcsim.policies.parameters import Parameter
-from dcsim.policies.valuing import LOCAL, turn_away
+from dcsim.policies.valuing import HOME, turn_away
 
 Array = np.ndarray
 
@@ -30,20 +30,20 @@ def leaves(job: Any, site: Any, margin_pct: float) -> bool:
 
 @inlined
 def roomiest_peer(job: Any, sites: Array, margin_pct: float, cost_limit: float) -> int:
-    """Return the peer with the most room of those that can take the job, or else LOCAL."""
-    best = LOCAL
+    """Return the peer with the most room of those that can take the job, or else HOME."""
+    best = HOME
     for peer in range(1, len(sites)):
         able = (
             leaves(job, sites[peer], margin_pct)
             and sites[peer].cost + sites[peer].charge < cost_limit
         )
-        if able and (best == LOCAL or sites[peer].room > sites[best].room):
+        if able and (best == HOME or sites[peer].room > sites[best].room):
             best = peer
     return best
 
 
 def local(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
-    return LOCAL
+    return HOME
 
 
 def remote(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
@@ -59,7 +59,7 @@ def round_robin(job: Any, sites: Array, cpu: Array, given: Array, networks: Arra
 
 
 def least_loaded(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
-    best = LOCAL
+    best = HOME
     for site in range(1, len(sites)):
         if sites[site].load < sites[best].load:
             best = site
@@ -73,7 +73,7 @@ def power_of_two(job: Any, sites: Array, cpu: Array, given: Array, networks: Arr
 
 
 def nearest(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
-    best, shortest = LOCAL, (np.float32(np.inf), np.float32(0))
+    best, shortest = HOME, (np.float32(np.inf), np.float32(0))
     for site in range(len(sites)):
         distance = sites[site].delay, sites[site].cost
         if job.cores <= sites[site].room and distance < shortest:
@@ -83,7 +83,7 @@ def nearest(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -
 
 def cheapest(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
     """Go where a core-hour's energy costs least or, if `given` says so, emits least."""
-    best, least = LOCAL, np.float32(np.inf)
+    best, least = HOME, np.float32(np.inf)
     for site in range(len(sites)):
         rate = sites[site].carbon if given[0] else sites[site].price
         if job.cores <= sites[site].room and rate < least:
@@ -92,22 +92,22 @@ def cheapest(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) 
 
 
 def overflow(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
-    return LOCAL if leaves(job, sites[LOCAL], 0.0) else roomiest_peer(job, sites, 0.0, np.inf)
+    return HOME if leaves(job, sites[HOME], 0.0) else roomiest_peer(job, sites, 0.0, np.inf)
 
 
 def reserve(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
     margin, remote_margin = (0.0, given[2]) if job.priority > 1 else (given[0], given[1])
-    if leaves(job, sites[LOCAL], margin):
-        return LOCAL
+    if leaves(job, sites[HOME], margin):
+        return HOME
     peer = roomiest_peer(job, sites, remote_margin, job.priority)
-    return turn_away(job, sites) if peer == LOCAL else peer
+    return turn_away(job, sites) if peer == HOME else peer
 
 
 def optimal(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
     """An instant job changes no later state, so the largest reward now is exactly optimal."""
-    best, most = LOCAL, -1.0
+    best, most = HOME, -1.0
     for site in range(len(sites)):
-        reward = instant_reward(given, job.cores, sites[site].room, site != LOCAL)
+        reward = instant_reward(given, job.cores, sites[site].room, site != HOME)
         if reward > most:
             best, most = site, reward
     return best

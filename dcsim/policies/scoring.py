@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from dcsim.policies.parameters import Parameter
-from dcsim.policies.valuing import LOCAL, turn_away
+from dcsim.policies.valuing import HOME, turn_away
 
 Array = np.ndarray
 
@@ -43,7 +43,7 @@ def best_score(job: Any, sites: Array, cpu: Array, given: Array, networks: Array
             6.0 * (second if site.room == roomiest else roomiest) / site.machine_cores - 3,
             2.0 * choice / len(sites) - 1,  # origins that favour different peers herd less
         )
-        first = TERM_COUNT * (2 * (job.priority > 1) + (choice != LOCAL))
+        first = TERM_COUNT * (2 * (job.priority > 1) + (choice != HOME))
         score = float(job.priority - site.cost - site.charge)
         for term in range(TERM_COUNT):
             score -= given[first + term] * terms[term]

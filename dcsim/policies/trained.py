@@ -59,6 +59,9 @@ def _differences(about: dict[str, Any], scenario: Scenario) -> Iterator[str]:
     overlaps = start_s < last_s and first_s < end_s and _machines(scenario) & set(about["machines"])
     if overlaps and scenario.train_s != scenario.test_s:
         yield f"it was trained on {start_s:,} s to {end_s:,} s, which this one would test it on"
+    same_table = scenario.table_digest and scenario.table_digest == about["table_digest"]
+    if same_table and scenario.test_share > about["test_share"]:
+        yield "it was trained on jobs of the table that this one would test it on"
 
 
 def save_weights(path: Path, networks: Networks, scenario: Scenario | None) -> None:
@@ -66,6 +69,7 @@ def save_weights(path: Path, networks: Networks, scenario: Scenario | None) -> N
     about: dict[str, Any] = {"format_version": FORMAT_VERSION}
     if scenario:
         about |= {"fits": _fit(scenario.config), "train_s": scenario.train_s}
+        about |= {"table_digest": scenario.table_digest, "test_share": scenario.test_share}
         about["machines"] = sorted(_machines(scenario))
     path.write_bytes(save(flatten(networks), metadata={"dcsim": json.dumps(about)}))
 

@@ -17,7 +17,7 @@ Array = np.ndarray
 DECLINE, ACCEPT = 0, 1
 SITE_INPUTS = 8
 OFFLOAD_INPUTS = 8
-LOCAL = 0
+HOME = 0  # the action that keeps a job at its origin
 
 
 @inlined
@@ -64,7 +64,7 @@ def offload_states(jobs: Array, sites: Array, advantages: Array) -> Array:
 @inlined
 def turn_away(job: Any, sites: Array) -> int:
     """Reject a job that could have stayed. One that could not is lost for lack of room."""
-    return int(job.reject) if job.cores <= sites[LOCAL].room else LOCAL
+    return int(job.reject) if job.cores <= sites[HOME].room else HOME
 
 
 def best_advantage(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
@@ -83,7 +83,7 @@ def best_advantage(job: Any, sites: Array, cpu: Array, given: Array, networks: A
             write_site_state(job, site, inputs(network))
             values = evaluate(network)
             advantage += values[ACCEPT] - values[DECLINE]
-        if choice != LOCAL and not absent(combiner):
+        if choice != HOME and not absent(combiner):
             write_offload(job, site, advantage, inputs(combiner))
             advantage = evaluate(combiner)[0] * job.work
         else:

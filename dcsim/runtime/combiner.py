@@ -18,5 +18,10 @@ def conduct(plan: Plan, ask: Ask, emit: Emit) -> None:
     for batch in plan.test_batches():
         replies = exchange.play(batch, len(batch))
         filled = [reply.values["filled_share"] for reply in replies]
-        emit(Message("batch", {"filled_shares": filled}, merged_results(replies)))
+        busy_s = sum(reply.values["seconds"]["simulating"] for reply in replies)
+        emit(
+            Message(
+                "batch", {"filled_shares": filled, "simulating_s": busy_s}, merged_results(replies)
+            )
+        )
     emit(Message("traffic", vars(hub.traffic)))

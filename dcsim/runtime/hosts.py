@@ -13,7 +13,7 @@ from dcsim.errors import EXPECTED, RunError, UserError
 from dcsim.model.config import Config, cycle
 from dcsim.model.energy import read_rate
 from dcsim.model.scenario import Scenario, assemble, open_trace, resolve
-from dcsim.policies.catalogue import AGENTS
+from dcsim.policies.catalogue import AGENTS, user_file
 from dcsim.policies.heuristics import HEURISTICS
 from dcsim.runtime.checkpoints import Checkpoints
 from dcsim.runtime.combiner import conduct
@@ -45,7 +45,9 @@ def _config_hash(config: Config) -> str:
         files.append(JobTable.open(content["arrivals"].pop("table")).digest)
     for key in ("price", "carbon") if content["energy"] else ():
         rates = content["energy"].pop(key)
-        files += [[a.tolist() for a in read_rate(r)] if isinstance(r, str) else r for r in rates]
+        files += [
+            [a.tolist() for a in read_rate(r)[:2]] if isinstance(r, str) else r for r in rates
+        ]
     return hashlib.sha256(json.dumps([content, files]).encode()).hexdigest()
 
 
@@ -151,7 +153,7 @@ class _Guest:
 
     def _plan(self, values: dict[str, Any]) -> Plan:
         shared, policy = values.pop("scenario"), values.pop("policy")
-        built_in = policy.partition(":")[0] in HEURISTICS and ".py:" not in policy
+        built_in = policy.partition(":")[0] in HEURISTICS and not user_file(policy)[0]
         if not (policy in AGENTS if values["trains"] else built_in):
             if not self.policy or values["trains"]:
                 raise UserError(f"the combiner runs {policy}: give this site its copy with -p")

@@ -2,6 +2,7 @@
 
 import operator
 from contextlib import AbstractContextManager, nullcontext
+from time import perf_counter
 
 from dcsim.model.batch import Rule
 from dcsim.model.simulator import Simulator
@@ -42,8 +43,10 @@ def _run_in_one_world(plan: Plan, rule: Rule, emit: Emit) -> None:
     """A rule keeps nothing between jobs, so one world can run all sites with no mail to route."""
     simulator = Simulator(plan.scenario)
     for episodes in plan.test_batches(CACHE_SIZED_EPISODES):
+        started = perf_counter()
         batch = simulator.start(episodes, keep_log=plan.keeps_log)
         batch.run(rule)
         filled = [max(simulator.filled_shares.values())] * len(simulator.sites)
-        emit(Message("batch", {"filled_shares": filled}, results(batch, plan)))
+        arrays, busy_s = results(batch, plan), perf_counter() - started
+        emit(Message("batch", {"filled_shares": filled, "simulating_s": busy_s}, arrays))
         emit(Message("progress", {"done": episodes[-1].number + 1, "total": plan.episodes}))

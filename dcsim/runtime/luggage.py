@@ -7,7 +7,7 @@ from pathlib import Path
 from dcsim.model.config import Replay
 from dcsim.model.config_file import override
 from dcsim.model.scenario import Scenario
-from dcsim.policies.catalogue import is_trained_run
+from dcsim.policies.catalogue import is_trained_run, user_file
 from dcsim.policies.trained import WEIGHTS_FILE
 from trace_tools.series import Series
 from trace_tools.series_file import write_series
@@ -27,8 +27,8 @@ def pack(scenario: Scenario, policy: str, machine_ids: Iterable[str]) -> Luggage
             files[TRACE] = Path(folder, TRACE).read_bytes()
     if isinstance(scenario.config.arrivals, Replay):
         files[TABLE] = Path(scenario.config.arrivals.table).read_bytes()
-    if ".py:" in policy:
-        files[POLICY] = Path(policy.rpartition(".py:")[0] + ".py").read_bytes()
+    if source := user_file(policy)[0]:
+        files[POLICY] = source.read_bytes()
     elif policy and is_trained_run(policy):
         files[WEIGHTS_FILE] = Path(policy, WEIGHTS_FILE).read_bytes()
     return files
@@ -45,5 +45,5 @@ def unpack(files: Luggage, folder: Path, scenario: Scenario, policy: str) -> tup
         config = override(scenario.config, {"arrivals.table": str(folder / TABLE)})
         scenario = scenario.model_copy(update={"config": config})
     if POLICY in files:
-        policy = f"{folder / POLICY}:{policy.rpartition('.py:')[2]}"
+        policy = f"{folder / POLICY}:{user_file(policy)[1]}"
     return scenario, str(folder) if WEIGHTS_FILE in files else policy

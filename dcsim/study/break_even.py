@@ -31,7 +31,7 @@ def curves(rows: Sequence[Row]) -> dict[tuple[str, str], list[Row]]:
 
 def break_evens(rows: Sequence[Row], baseline: str) -> list[dict[str, Any]]:
     key = next(iter(rows[0]["point"]))
-    if any(magnitude(row["point"][key]) is None for row in rows):
+    if key == "seed" or any(magnitude(row["point"][key]) is None for row in rows):
         return []
     return [
         {"name": name, "key": key, "where": others}
@@ -41,14 +41,14 @@ def break_evens(rows: Sequence[Row], baseline: str) -> list[dict[str, Any]]:
     ]
 
 
-def _zero(sizes: Sequence[float], gains: Sequence[float]) -> float | None:
-    """Interpolate where the gain first passes through zero."""
-    for (before, gain), (after, next_gain) in pairwise(zip(sizes, gains, strict=True)):
-        if (gain > 0) != (next_gain > 0):
-            return (
-                before + (after - before) * gain / (gain - next_gain) if gain * next_gain else None
-            )
-    return None
+def _zero(sizes: Sequence[float], gains: Sequence[float], near: float) -> float | None:
+    """Interpolate where the gain passes through zero, nearest to a given value of the key."""
+    crossings = [
+        before + (after - before) * gain / (gain - next_gain)
+        for (before, gain), (after, next_gain) in pairwise(zip(sizes, gains, strict=True))
+        if gain * next_gain < 0
+    ]
+    return min(crossings, key=lambda size: abs(size - near), default=None)
 
 
 def _break_even(
@@ -62,7 +62,8 @@ def _break_even(
     subject = f"With {others}, {name}" if others else name
     changes = [index for index in range(1, len(wins)) if wins[index] != wins[index - 1]]
     if not changes:
-        verb = "beats" if wins[0] else "does not detectably beat"
+        loses = all(row["vs_baseline_ci"][1] < 0 for row in curve)
+        verb = "beats" if wins[0] else "loses to" if loses else "does not detectably beat"
         sentence = f"{subject} {verb} {baseline} at every {key} from {values[0]} to {values[-1]}."
         return {"value": None, "ci": None, "between": None, "sentence": sentence}
 
@@ -70,10 +71,12 @@ def _break_even(
         return format_duration(round(size)) if isinstance(values[0], str) else f"{size:.3g}"
 
     between, side = values[changes[0] - 1 : changes[0] + 1], "below" if wins[0] else "above"
-    value = _zero(sizes, [row["vs_baseline"] for row in curve])
-    ends = [_zero(sizes, [row["vs_baseline_ci"][end] for row in curve]) for end in (0, 1)]
+    near = (sizes[changes[0] - 1] + sizes[changes[0]]) / 2
+    value = _zero(sizes, [row["vs_baseline"] for row in curve], near)
+    ends = [_zero(sizes, [row["vs_baseline_ci"][end] for row in curve], near) for end in (0, 1)]
     interval = sorted(end for end in ends if end is not None)
-    if value is None or len(interval) < 2:  # the gain fades away, and does not turn into a loss
+    if value is None or len(interval) < 2 or not interval[0] <= value <= interval[1]:
+        value, interval = None, []  # the gain fades away, and does not clearly turn into a loss
         where = f"some {key} between {between[0]} and {between[1]}"
     else:
         where = f"{key} = {written(value)} (95% interval {' to '.join(map(written, interval))})"

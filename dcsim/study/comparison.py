@@ -16,7 +16,7 @@ from dcsim.policies.catalogue import AGENTS, load_policy
 from dcsim.study import bound, grid_results, learning_cost
 from dcsim.study.contest import Entry, hold_contests
 from dcsim.study.evaluation import Progress, no_progress
-from dcsim.study.folder import write_record
+from dcsim.study.folder import draw_report, keep_apart, write_record
 from dcsim.study.grid_comparison import compare_on_grid
 from dcsim.study.parts import Part
 from dcsim.study.standings import standing, verdict
@@ -38,7 +38,7 @@ def compare(
     scenario: Scenario | Grid,
     policies: Sequence[str] = (),
     *,
-    episodes: int = EPISODES,
+    episodes: int | None = None,
     seeds: int = SEEDS,
     baseline: str | None = None,
     workers: int = 1,
@@ -51,10 +51,14 @@ def compare(
 
     The baseline is `reserve` if that is among them, and otherwise the first.
     """
+    if episodes is None:
+        episodes = scenario.evenly(EPISODES) if isinstance(scenario, Scenario) else EPISODES
+    policies = [policies] if isinstance(policies, str) else policies
+    keep_apart(out, policies)
     if episodes < 2 or seeds < 1:
         raise UserError("a comparison needs at least 2 episodes and 1 seed")
     started, policies = perf_counter(), list(policies or _built_in(scenario))
-    baseline = baseline or ("reserve" if "reserve" in policies else policies[0])
+    baseline = baseline or min(policies, key=lambda name: str(name).partition(":")[0] != "reserve")
     policies += [baseline] * (baseline not in policies)
     for name in policies:
         if isinstance(scenario, Scenario) and name not in AGENTS:
@@ -84,9 +88,7 @@ def compare(
             ]
             write_record(folder, "compare", scenario, options, result)
     if out:
-        from dcsim.study.report.page import write_report  # matplotlib is slow to import
-
-        write_report(Path(out))
+        draw_report(out)
     return result
 
 
@@ -113,7 +115,12 @@ def _compare(
     rows = [standing(scenario, entries[name], entries[baseline]) for name in policies]
     quality, curves = _add_learning_costs(scenario, entries, rows, seeds)
     if folders:
-        write_study(folders[0], [entries[name] for name in dict.fromkeys(policies)], curves)
+        write_study(
+            folders[0],
+            [entries[name] for name in dict.fromkeys(policies)],
+            curves,
+            scenario.config.seed,
+        )
         keep_runs(folders[1], scenario.config.seed, entries)
     return {
         "verdict": verdict(rows, baseline, float(entries[baseline].rewards.mean())),
@@ -147,7 +154,7 @@ def _loose_bound(
         }
     best = max((entry.rewards for entry in entries.values()), key=np.mean)
     count = min(max(BOUND_EPISODES, min(scenario.parts(Purpose.TEST), 4)), best.shape[1])
-    solved = workshop.run([Part(task="bound", scenario=scenario, episodes=n) for n in range(count)])
+    solved = workshop.run([Part(task="bound", scenario=scenario, number=n) for n in range(count)])
     lead = np.mean([part.values["bound"] for part in solved]) - best[:, :count].mean()
     value = float(best.mean() + lead)
     return {
@@ -166,5 +173,5 @@ def _add_learning_costs(
     if reference in entries and entries[reference].fits:
         reference, label = entries[reference].fits[0].values["policy"], "tuned reserve"
     sticks = learning_cost.yardsticks(scenario, reference, seeds if learners else 0)
-    curves = learning_cost.add_learning_costs(rows, learners, sticks, QUALITY)
+    curves = learning_cost.add_learning_costs(rows, learners, sticks, QUALITY, scenario.config.seed)
     return f"{QUALITY:.0%} of the way from local to {label} on the training span", curves

@@ -61,7 +61,7 @@ class Course:
         waiting = max(0.0, processes * self.total("seconds") - sum(busy.values()))
         stage = self.rounds[-1]["stage"]  # held jobs cross only in the last
         moves = [row["moves"] for row in self.rounds if "moves" in row and row["stage"] == stage]
-        combines = agent in ("ssd", "unified")
+        combines = agent == "unified" or stage == 2
         return {
             **{name: self.total(name) for name in ("episodes", "decisions", "updates")},
             "decomposability": decomposability(*np.sum(moves, axis=0)) if combines else None,

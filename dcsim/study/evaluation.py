@@ -26,13 +26,14 @@ class Evaluation:
         self.batches: list[np.ndarray] = []
         self.flows = np.zeros([scenario.config.site_count] * 2, int)  # jobs, from row to column
         self.load = LoadCurve(scenario)  # filled in only by a plan that keeps the log
-        self.filled_share = 0.0
+        self.filled_share = self.simulating_s = 0.0
 
     def add(self, batch: Message) -> None:
         self.batches.append(batch.arrays["results/tallies"])
         self.flows += batch.arrays["results/flows"]
         if "results/log" in batch.arrays:
             self.load.add(batch.arrays["results/log"])
+        self.simulating_s += batch.values["simulating_s"]
         machines = self.scenario.config.machine_counts
         self.filled_share = float(np.average(batch.values["filled_shares"], weights=machines))
 

@@ -5,7 +5,7 @@ import json
 import os
 import platform
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -19,6 +19,8 @@ from dcsim.model.scenario import Scenario
 
 FORMAT_VERSION = 1
 RECORD, CONFIG, UNFINISHED = "run.json", "config.toml", "unfinished.json"
+TABLES = ("episodes", "load", "learning", "ticks", "decisions", "sweep")
+RESULT_FILES = (RECORD, CONFIG, "weights.safetensors", *(f"{name}.parquet" for name in TABLES))
 PACKAGES = ("dcsim", "numpy", "numba", "scipy", "torch", "cmaes", "pyarrow", "pyzmq")
 
 
@@ -38,13 +40,15 @@ def exclusive(path: Path) -> Iterator[None]:
 
 @contextmanager
 def results_folder(
-    path: Path, force: bool, then: Callable[[], None] = lambda: None
+    path: Path, force: bool, carry_on: bool = False, then: Callable[[], None] = lambda: None
 ) -> Iterator[Path]:
     """Yield a place to write to. On success its files replace the earlier run's, and no others."""
     staging, created = path / ".partial", not path.exists()
     path.mkdir(parents=True, exist_ok=True)
     with exclusive(path):
-        if not force and any(entry != staging for entry in path.iterdir()):
+        if force and not carry_on:
+            _spare_others_files(path)
+        elif not carry_on and any(entry != staging for entry in path.iterdir()):
             raise UserError(f"{path} is not empty: choose another folder, or pass --force")
         shutil.rmtree(staging, ignore_errors=True)
         staging.mkdir()
@@ -59,15 +63,51 @@ def results_folder(
                     path.rmdir()
 
 
+def _own_files(path: Path) -> list[str]:
+    with suppress(UserError):
+        return [RECORD, *read_record(path).get("files", ())]
+    return []
+
+
+def _spare_others_files(path: Path) -> None:
+    for name in sorted(set(RESULT_FILES) - set(_own_files(path))):
+        if (path / name).exists():
+            raise UserError(
+                f"{path / name} is not from a finished run, so it is not replaced: move it"
+            )
+
+
+def keep_apart(out: str | Path | None, policies: Iterable[object]) -> None:
+    """Refuse to write over a trained run that is being played."""
+    if (
+        out
+        and Path(out).is_dir()
+        and Path(out).resolve() in (Path(str(p)).resolve() for p in policies)
+    ):
+        raise UserError(f"{out} is both a policy and the output: choose another folder")
+
+
+def draw_report(out: str | Path) -> None:
+    from dcsim.study.report.page import write_report  # matplotlib is slow to import
+
+    write_report(Path(out))
+
+
+def _without_none(value: Any) -> Any:
+    """TOML has no null, and every key that can be one is so by default."""
+    if isinstance(value, dict):
+        return {key: _without_none(each) for key, each in value.items() if each is not None}
+    return list(map(_without_none, value)) if isinstance(value, list) else value
+
+
 def _publish(staging: Path, path: Path) -> None:
     """The record goes first and comes last, so that a folder with a record is always whole."""
     staged = (file for file in staging.rglob("*") if file.is_file() and file != staging / RECORD)
     files = sorted(file.relative_to(staging).as_posix() for file in staged)
     _store_record(staging, read_record(staging) | {"files": files})
-    with suppress(UserError):
-        for name in (RECORD, *read_record(path).get("files", ())):
-            if (path / name).resolve().is_relative_to(path.resolve()):
-                (path / name).unlink(missing_ok=True)
+    for name in _own_files(path):
+        if (path / name).resolve().is_relative_to(path.resolve()):
+            (path / name).unlink(missing_ok=True)
     for name in (*files, RECORD):
         (path / name).parent.mkdir(exist_ok=True)
         (staging / name).replace(path / name)
@@ -81,7 +121,7 @@ def write_record(
     result: Mapping[str, Any],
 ) -> None:
     """Write the resolved config, and the record that describes the folder's other files."""
-    config = scenario.config.model_dump(mode="json", exclude_none=True)
+    config = _without_none(scenario.config.model_dump(mode="json"))
     (folder / CONFIG).write_text(tomli_w.dumps(config), "utf-8")
     trace = ["--trace", scenario.trace] if scenario.trace else []
     record = {

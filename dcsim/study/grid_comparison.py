@@ -37,7 +37,9 @@ def compare_on_grid(
 
     rows = [grid_results.standing(grid, n, rewards[n], rewards[baseline]) for n in policies]
     sticks = [grid_results.yardstick(grid)] * seeds
-    curves = learning_cost.add_learning_costs(rows, list(entries.values()), sticks, OPTIMAL)
+    curves = learning_cost.add_learning_costs(
+        rows, list(entries.values()), sticks, OPTIMAL, grid.seed
+    )
     if folders:
         write_pieces(folders[0] / tables.LEARNING, curves)
         keep_runs(folders[1], grid.seed, entries)

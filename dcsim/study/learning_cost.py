@@ -26,10 +26,12 @@ def yardsticks(scenario: Scenario, reference: str, seeds: int) -> list[tuple[flo
     return pairs
 
 
-def _curves(entry: Entry, sticks: list[tuple[float, float]]) -> list[dict[str, np.ndarray]]:
+def _curves(
+    entry: Entry, sticks: list[tuple[float, float]], first_seed: int
+) -> list[dict[str, np.ndarray]]:
     """Return each seed's learning curve. `quality` is 0 at `local` and 1 at the reference."""
     result = []
-    for seed, (fit, (low, high)) in enumerate(zip(entry.fits, sticks, strict=True)):
+    for seed, (fit, (low, high)) in enumerate(zip(entry.fits, sticks, strict=True), first_seed):
         stored = pq.read_table(pa.BufferReader(fit.arrays[tables.LEARNING].tobytes()))
         curve = {
             name: stored[name].to_numpy() for name in ("episode", "stage", "validation_reward")
@@ -48,9 +50,10 @@ def add_learning_costs(
     learners: list[Entry],
     sticks: list[tuple[float, float]],
     goal: float,
+    first_seed: int,
 ) -> list[dict[str, np.ndarray]]:
     """Add `learning` to the learners' rows, and return every seed's curve."""
-    by_name = {entry.name: (entry, _curves(entry, sticks)) for entry in learners}
+    by_name = {entry.name: (entry, _curves(entry, sticks, first_seed)) for entry in learners}
     for row in rows:
         row["learning"] = _cost(*by_name[row["name"]], goal) if row["name"] in by_name else None
     return [curve for _, curves in by_name.values() for curve in curves]

@@ -18,21 +18,23 @@ class LoadCurve:
 
     def add(self, log: np.ndarray) -> None:
         """Take the TICK log of the next episodes."""
-        parts = (self.episodes.sum() + np.arange(len(log))) % len(self.episodes)
+        numbers = range(first := int(self.episodes.sum()), first + len(log))
+        parts = [self.scenario.part(Purpose.TEST, number) for number in numbers]
         np.add.at(self.episodes, parts, 1)
         for sums, name in zip(self.sums, ("background", "held"), strict=True):
             np.add.at(sums, parts, np.add.reduceat(log[name], self.edges, axis=2, dtype=float))
 
     def columns(self) -> dict[str, np.ndarray]:
         """Return the background and the jobs' cores as shares of each site's cores."""
-        config, played = self.scenario.config, np.count_nonzero(self.episodes)
-        part, site, point = np.indices(self.sums[0, :played].shape).reshape(3, -1)
+        config, played = self.scenario.config, np.flatnonzero(self.episodes)
+        part, site, point = np.indices(self.sums[0, played].shape).reshape(3, -1)
+        part = played[part]
         cores = np.multiply(config.machine_counts, config.machine_cores)
         whole = self.episodes[part] * np.diff(self.edges, append=config.ticks)[point] * cores[site]
         offset_s = part * config.episode_s + self.edges[point] * config.tick_s
         return {
             "site": site,
             "time_s": self.scenario.test_s[0] + offset_s,
-            "background_share": self.sums[0, :played].ravel() / whole,
-            "held_share": self.sums[1, :played].ravel() / whole,
+            "background_share": self.sums[0, played].ravel() / whole,
+            "held_share": self.sums[1, played].ravel() / whole,
         }

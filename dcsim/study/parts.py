@@ -14,7 +14,7 @@ from dcsim.model.grid import Grid
 from dcsim.model.scenario import Scenario
 from dcsim.model.simulator import Simulator
 from dcsim.model.streams import Purpose
-from dcsim.policies.catalogue import with_parameters
+from dcsim.policies.catalogue import user_file, with_parameters
 from dcsim.policies.trained import WEIGHTS_FILE
 from dcsim.runtime.messages import Message
 from dcsim.runtime.plan import Care, Plan
@@ -34,7 +34,8 @@ class Part(BaseModel):
     scenario: Scenario | Grid
     policy: str = ""
     weights: bytes = b""  # the file of a trained policy, in place of `policy`
-    episodes: int = 0  # how many to evaluate, or the one to bound
+    episodes: int = 0  # to evaluate
+    number: int = 0  # of the episode to bound
 
     @property
     def centers(self) -> Scenario:
@@ -55,7 +56,7 @@ class Part(BaseModel):
     @property
     def reusable(self) -> bool:
         """There is no telling whether a user's code, and all that it reads, is still the same."""
-        return ".py:" not in self.policy
+        return not user_file(self.policy)[0]
 
 
 def run_part(part: Part, as_typed: Part | None = None) -> Message:
@@ -93,7 +94,7 @@ def _evaluate(part: Part, folder: Path) -> Message:
 
 
 def _bound(part: Part, folder: Path) -> Message:
-    episode = Episode(part.centers.config.seed, Purpose.TEST, part.episodes)
+    episode = Episode(part.centers.config.seed, Purpose.TEST, part.number)
     return Message(part.task, {"bound": hindsight_bound(Simulator(part.centers), episode)})
 
 

@@ -46,6 +46,7 @@ def capacity_table(result: Result) -> Table:
 
     def cells(row: Result) -> list[str]:
         found = written(row["load_factor" if by_load else "machines"])
+        found = "over " * row.get("at_least", False) + found
         interval = " to ".join(map(written, row["ci"])) if any(row["ci"]) else ""
         split = [" + ".join(map(str, row["by_site"] or ()))] if not by_load else []
         saved = [] if by_load else ["" if row["saved"] is None else str(row["saved"])]
@@ -65,6 +66,10 @@ def capacity_table(result: Result) -> Table:
 def capacity_verdict(result: Result) -> str:
     local, *others = result["policies"]
     key, sign = ("load_factor", -1) if result["find"] == "load" else ("machines", 1)
+    if unbounded := [row["name"] for row in result["policies"] if row.get("at_least")]:
+        return (
+            f"{', '.join(unbounded)}: the target holds as far as the search goes. Raise the load."
+        )
     able = [row for row in others or [local] if row[key]]
     if not able and not local[key]:
         reach = (

@@ -82,15 +82,18 @@ def filling(result: Result) -> list[str]:
     return [f"{share:.1%} of the CPU values were carried over short gaps."] if share else []
 
 
-def training_effort(result: Result) -> list[str]:
-    split, seconds = result["process_seconds"], result["seconds"]
+def throughput(result: Result) -> str:
+    split, rate = result["process_seconds"], result["decisions"] / result["seconds"]
     shares = [f"{name} {part / sum(split.values()):.0%}" for name, part in split.items()]
+    return f"in {result['seconds']:.2f} s ({rate:,.0f} decisions a second; {', '.join(shares)})."
+
+
+def training_effort(result: Result) -> list[str]:
     factor = result["decomposability"]
     sent = [f"{kind} {size / 1e6:,.2f}" for kind, size in result["bytes_sent"].items()]
     return [
         f"{result['episodes']:,} episodes, {result['decisions']:,} decisions and "
-        f"{result['updates']:,} updates in {seconds:.1f} s "
-        f"({result['decisions'] / seconds:,.0f} decisions a second; {', '.join(shares)}).",
+        f"{result['updates']:,} updates {throughput(result)}",
         f"{result['messages']:,} messages. MB sent: {', '.join(sent) or 0}.",
         *([] if factor is None else [f"Decomposability factor: {factor:.2f}."]),
     ]

@@ -9,7 +9,7 @@ from dcsim.errors import UserError
 from dcsim.model.scenario import Scenario
 from dcsim.study.comparison import compare
 from dcsim.study.evaluation import Progress, no_progress
-from dcsim.study.folder import exclusive, read_record
+from dcsim.study.folder import draw_report, exclusive, read_record
 from dcsim.study.sweeps import sweep
 from dcsim.study.training import train
 from dcsim.study.unfinished import clear_unfinished, read_unfinished
@@ -28,13 +28,11 @@ def resume(
     out = Path(out).absolute()
     run = read_unfinished(out)
     if run is None:
-        from dcsim.study.report.page import PAGE, write_report  # matplotlib is slow to import
-
         record = read_record(out)
         with exclusive(out):  # it may have been stopped between its results and its report
             clear_unfinished(out)
-            if not (out / PAGE).exists():
-                write_report(out)
+            if not (out / "report.html").exists():
+                draw_report(out)
         return record["kind"], record["result"]
     if run.scenario.hosted:
         raise UserError("this run spans hosts: start the combiner and the sites again as before")

@@ -8,9 +8,9 @@ from dcsim.errors import UserError
 from dcsim.model.scenario import Scenario
 from dcsim.policies.catalogue import load_policy
 from dcsim.runtime.plan import Care, Plan
-from dcsim.runtime.runtimes import Runtime
+from dcsim.runtime.runtimes import Runtime, process_count
 from dcsim.study.evaluation import Evaluation, Progress, evaluate, no_progress
-from dcsim.study.folder import results_folder, write_record
+from dcsim.study.folder import draw_report, keep_apart, results_folder, write_record
 
 EPISODES = 20
 
@@ -19,7 +19,7 @@ def simulate(
     scenario: Scenario,
     policy: str,
     *,
-    episodes: int = EPISODES,
+    episodes: int | None = None,
     runtime: Runtime = "inline",
     care: Care | None = None,
     out: str | Path | None = None,
@@ -32,10 +32,12 @@ def simulate(
     `out` stores the metrics of each episode and tick and, with `decisions`, each job.
     """
     started = perf_counter()
+    episodes = scenario.evenly(EPISODES) if episodes is None else episodes
     if episodes < 1:
         raise UserError("episodes must be at least 1")
     if decisions and not out:
         raise UserError("decisions are stored in a folder: name one with -o")
+    keep_apart(out, [policy])
     load_policy(policy, scenario)  # refuse a bad one before any process starts
     plan = Plan(
         scenario=scenario,
@@ -46,13 +48,18 @@ def simulate(
     )
 
     def summary(evaluation: Evaluation) -> dict[str, Any]:
-        return {"policy": policy, **evaluation.summary(), "seconds": perf_counter() - started}
+        seconds, busy_s = perf_counter() - started, evaluation.simulating_s
+        waiting_s = max(0.0, process_count(plan, runtime) * seconds - busy_s)
+        timings = {
+            "seconds": seconds,
+            "process_seconds": {"simulating": busy_s, "waiting": waiting_s},
+        }
+        return {"policy": policy, **evaluation.summary(), **timings}
 
     if not out:
         return summary(evaluate(plan, runtime, progress))
 
     from dcsim.study import tables, timeline  # a run that stores nothing needs no pandas
-    from dcsim.study.report.page import write_report
 
     with results_folder(Path(out), force) as folder:
         with timeline.recorder(folder, scenario, decisions) as record:
@@ -62,5 +69,5 @@ def simulate(
         write_record(
             folder, "simulate", scenario, ["-p", policy, "--episodes", str(episodes)], result
         )
-    write_report(Path(out))
+    draw_report(out)
     return result

@@ -89,18 +89,20 @@ def capacity(
     policies: Sequence[str] = (),
     *,
     find: str = "machines",
-    episodes: int = EPISODES,
+    episodes: int | None = None,
     progress: Progress = no_progress,
 ) -> dict[str, Any]:
     """Return what `dcsim capacity --json` prints. `find` is "machines" or "load"."""
     started, (measure, share) = perf_counter(), parse_target(target)
+    episodes = scenario.evenly(EPISODES) if episodes is None else episodes
+    policies = [policies] if isinstance(policies, str) else policies
     names = list(dict.fromkeys(["local", *(policies or POLICIES)]))
     if find not in ("machines", "load") or episodes < 2:
         raise UserError('find is "machines" or "load", and an interval needs 2 episodes')
     if find == "load" and not getattr(scenario.config.arrivals, "load", None):
         raise UserError("these arrivals have no load to raise: give arrivals.load a value")
     for name in names:
-        if name in AGENTS or (find == "machines" and is_trained_run(name)):
+        if find == "machines" and (name in AGENTS or is_trained_run(name)):
             raise UserError(f"{name} fits only one number of machines: give a run with --find load")
         load_policy(name, scenario)
 
@@ -169,6 +171,7 @@ def _highest_load(scenario: Scenario, share: float, sharer: Sharer) -> dict[str,
     low, found, high = map(last, ("low", "mean", "high"))
     return {
         "machines": found and sum(counts),
+        "at_least": found == REACH * LOAD_STEPS,  # the search ended before the target failed
         "load_factor": found and found / LOAD_STEPS,
         "ci": [step and step / LOAD_STEPS for step in (low, high)],
         "achieved": at(found or 1).mean,

@@ -10,11 +10,13 @@ from dcsim.study.contest import Entry
 from dcsim.study.tables import EPISODES, LEARNING, LOAD, Columns, as_table, episode_columns
 
 
-def write_study(folder: Path, entries: Sequence[Entry], curves: Sequence[Columns]) -> None:
+def write_study(
+    folder: Path, entries: Sequence[Entry], curves: Sequence[Columns], first_seed: int
+) -> None:
     """Write a run's tables for each policy: every seed's episodes, and the first's load."""
     episodes, loads = [], []
     for entry in entries:
-        for seed, tallies in enumerate(entry.tallies):
+        for seed, tallies in enumerate(entry.tallies, first_seed):
             episodes.append(_labelled(episode_columns(tallies), policy=entry.name, seed=seed))
         arrays = entry.evaluations[0].arrays
         load = {key[5:]: column for key, column in arrays.items() if key.startswith("load/")}

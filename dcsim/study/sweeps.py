@@ -17,7 +17,7 @@ from dcsim.study import tables
 from dcsim.study.break_even import break_evens, magnitude
 from dcsim.study.contest import hold_contests
 from dcsim.study.evaluation import Progress, no_progress
-from dcsim.study.folder import write_record
+from dcsim.study.folder import draw_report, keep_apart, write_record
 from dcsim.study.standings import standing
 from dcsim.study.workshop import open_study
 from trace_tools.durations import format_duration
@@ -61,7 +61,7 @@ def sweep(
     vary: Mapping[str, Sequence[Any]],
     policies: Sequence[str] = (),
     *,
-    episodes: int = EPISODES,
+    episodes: int | None = None,
     seeds: int = SEEDS,
     baseline: str | None = None,
     workers: int = 1,
@@ -74,8 +74,15 @@ def sweep(
 
     Policies are tuned or trained anew at each. The baseline is the first policy by default.
     """
+    if episodes is None:
+        episodes = scenario.evenly(EPISODES)
+    policies = [policies] if isinstance(policies, str) else policies
+    keep_apart(out, policies)
     if episodes < 2 or seeds < 1:
         raise UserError("a sweep needs at least 2 episodes and 1 seed")
+    vary = {
+        k: [getattr(v, "tolist", lambda v=v: v)() for v in values] for k, values in vary.items()
+    }
     if not vary or not 1 <= math.prod(map(len, vary.values())) <= MAX_POINTS:
         raise UserError(f"a sweep has from 1 to {MAX_POINTS:,} combinations of values")
     started, policies = perf_counter(), list(policies or POLICIES)
@@ -109,9 +116,7 @@ def sweep(
                 result,
             )
     if out:
-        from dcsim.study.report.page import write_report  # matplotlib is slow to import
-
-        write_report(Path(out))
+        draw_report(out)
     return result
 
 

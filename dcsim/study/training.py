@@ -21,7 +21,7 @@ from dcsim.runtime.runtimes import Runtime, check_fit, process_count, run
 from dcsim.study import grid_results, tables
 from dcsim.study.course import Course, note_for, with_restarts
 from dcsim.study.evaluation import Evaluation, Progress, evaluate, no_progress
-from dcsim.study.folder import write_record
+from dcsim.study.folder import draw_report, write_record
 from dcsim.study.search import search
 from dcsim.study.unfinished import CHECKPOINTS, resumable_folder
 
@@ -65,9 +65,7 @@ def train(
         tables.write_table(folder / tables.LEARNING, course.curve())
         write_record(folder, "train", scenario, ["--agent", agent], result)
     if report:
-        from dcsim.study.report.page import write_report  # matplotlib is slow to import
-
-        write_report(out)
+        draw_report(out)
     return result
 
 
@@ -75,8 +73,16 @@ def _plan(scenario: Scenario | Grid, agent: str, checkpoints: str, care: Care) -
     shared: dict[str, Any] = {"policy": agent, "checkpoints": checkpoints, "care": care}
     if isinstance(scenario, Grid):
         return GridPlan(scenario=scenario, **shared)
+    if not scenario.arrivals.per_episode:
+        raise UserError("no job arrives in this scenario: raise arrivals.load")
     trains = agent != SEARCH
-    return Plan(scenario=scenario, episodes=TEST_EPISODES, trains=trains, keeps_log=True, **shared)
+    return Plan(
+        scenario=scenario,
+        episodes=scenario.evenly(TEST_EPISODES),
+        trains=trains,
+        keeps_log=True,
+        **shared,
+    )
 
 
 def _on_data_centers(

@@ -47,7 +47,7 @@ def resumable_folder(out: Path, run: Unfinished, force: bool, carry_on: bool) ->
             raise UserError(
                 f"{out} holds an unfinished run: run `dcsim resume {out}`, or pass --force"
             )
-    with results_folder(out, force or carry_on, then=lambda: clear_unfinished(out)) as folder:
+    with results_folder(out, force, carry_on, then=lambda: clear_unfinished(out)) as folder:
         if not carry_on:
             clear_unfinished(out)
         with atomic_output(out / UNFINISHED, force=True) as path:

@@ -1,5 +1,7 @@
 """Getting a study's parts done, and keeping them so that no work is done twice."""
 
+import re
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,7 +13,7 @@ from dcsim.model.scenario import Scenario
 from dcsim.runtime.messages import Message, decode, encode
 from dcsim.study.engines import side_by_side
 from dcsim.study.evaluation import Progress
-from dcsim.study.folder import FORMAT_VERSION
+from dcsim.study.folder import FORMAT_VERSION, RECORD, read_record
 from dcsim.study.parts import Part
 from dcsim.study.unfinished import Unfinished, resumable_folder
 from trace_tools.atomic import atomic_output
@@ -76,11 +78,14 @@ def open_study(
         yield Workshop(None, workers, progress, engine), None
         return
     shelf = Path(out) / "parts"
-    label, name = shelf / "study.txt", f"{kind} {scenario.fingerprint}"
+    label = shelf / "study.txt"
+    name = " ".join([kind, *arguments.get("vary", ()), scenario.fingerprint])
     same = label.is_file() and label.read_text() == name
+    with suppress(UserError):  # another kind of run may have been forced in since
+        same &= read_record(Path(out))["kind"] == kind
     if label.is_file() and not same and not force:
         raise UserError(
-            f"{out} holds a study of another config or trace: "
+            f"{out} holds a run of another config or trace, of another command or over other keys: "
             "choose another folder, or pass --force"
         )
     arguments = arguments | {"workers": workers, "engine": engine}
@@ -88,6 +93,9 @@ def open_study(
     with resumable_folder(Path(out), study, force, carry_on=same) as folder:
         for part in shelf.glob("*.part") if force else ():
             part.unlink()
+        for record in Path(out).glob(f"runs/*/{RECORD}") if force and label.is_file() else ():
+            if re.fullmatch(r"(ssd|independent|dqn|search|unified)-\d+", record.parent.name):
+                shutil.rmtree(record.parent)
         shelf.mkdir(exist_ok=True)
         label.write_text(name)
         yield Workshop(shelf, workers, progress, engine), folder

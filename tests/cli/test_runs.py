@@ -4,6 +4,8 @@ import sys
 import pandas as pd
 import pytest
 
+from tests.launching import DCSIM
+
 BRIEF = ["--episodes", "40", "--runtime", "inline"]
 
 
@@ -81,9 +83,16 @@ def test_the_built_in_trace_is_announced(dcsim):
     ],
 )
 def test_commands_import_only_what_they_need(arguments, unwanted):
-    script = (
-        "import sys; from dcsim.cli.main import main; "
-        f"main({arguments}, standalone_mode=False); print(*sys.modules)"
-    )
-    output = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout
-    assert not unwanted & set(output.decode().splitlines()[-1].split())
+    command = [sys.executable, "-X", "importtime", DCSIM, *arguments]
+    imports = subprocess.run(command, capture_output=True, check=True, text=True).stderr
+    modules = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
+    assert "click" in modules
+    assert not unwanted & modules
+
+
+def test_force_spares_a_users_own_config_and_the_run_being_played(dcsim, tmp_path):
+    (tmp_path / "config.toml").write_text('base = "thesis"  # mine')
+    command = ["simulate", tmp_path / "config.toml", *BRIEF, "--force", "-o"]
+    assert "is not replaced" in dcsim.error(*command, tmp_path, "-p", "local")
+    assert "mine" in (tmp_path / "config.toml").read_text()
+    assert "both a policy and the output" in dcsim.error(*command, tmp_path, "-p", tmp_path)

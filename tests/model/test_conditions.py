@@ -129,3 +129,21 @@ def test_a_site_column_maps_machines_to_sites(tmp_path):
         ("a",),
         ("d",),
     )
+
+
+def test_sites_named_by_numbers_and_a_machine_with_a_hole(tmp_path):
+    hosts = {"a": (1, 576), "b": (1, 300), "c": (2, 576), "d": (2, 576)}
+    rows = [f"{h},{300 * n},40,{site}" for h, (site, bins) in hosts.items() for n in range(bins)]
+    (tmp_path / "export.csv").write_text("\n".join(["host,timestamp,cpu,site", *rows]))
+    trace = str(tmp_path / "ours.parquet")
+    main(["trace", "import", str(tmp_path / "export.csv"), "-o", trace], standalone_mode=False)
+    ours = scenario("regions", trace)
+    assert (ours.machine_ids, ours.left_out) == ((("a",), ("c", "d")), ("b",))
+    assert ours.config.site_number(1) == 0
+
+
+def test_a_tariff_in_times_of_day(tmp_path):
+    (tmp_path / "p.csv").write_text("time,price\n07:00,0.3\n22:00,0.1\n")
+    made = scenario("regions", **HOURLY, energy=POWER | {"price": str(tmp_path / "p.csv")})
+    prices = tariff_table(made.config, made.signals, made.test_s)["price"][:-1, 0]
+    assert prices.tolist() == ([0.1] * 7 + [0.3] * 15 + [0.1] * 2) * 2

@@ -139,3 +139,10 @@ def test_the_preset_fits_the_real_excerpt_and_its_capacity_binds_at_the_peak(ali
     by_hour = spare.reshape(2, 24, 60, 4).mean(axis=(0, 2)) / batch.world.sites["cores"]
     assert (by_hour.min(axis=0) < 0.6).all()
     assert (by_hour.max(axis=0) > 0.6).all()
+
+
+def test_a_few_episodes_are_spread_over_a_long_span_and_a_default_covers_it_evenly():
+    hourly = scenario("regions", episode="1h")
+    parts = [hourly.part(Purpose.TEST, number) for number in range(hourly.evenly(20))]
+    assert sorted(parts) == list(range(48))
+    assert {part // 12 for part in parts[:6]} == {0, 1, 2, 3}

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 
+import dcsim
 from dcsim.errors import UserError
 from dcsim.model.arrivals import Episode
 from dcsim.model.simulator import Simulator
 from dcsim.model.streams import Purpose
-from tests.worlds import scenario
+from tests.worlds import BRIEF_SEARCH, scenario
 from trace_tools.job_table import JobTable
 
 # Of 8 days, 2 are held out. So the first 6 hours are for training and the last 2 for testing.
@@ -69,3 +70,12 @@ def test_a_stray_arrival_does_not_become_the_whole_test_part(tmp_path):
     tasks = [(second, 60, 1, 1) for second in range(2000)] + [(10**9, 60, 1, 1)]
     with pytest.raises(UserError, match="only 1 of its 2,001 tasks"):
         replay(tmp_path, tasks)
+
+
+def test_a_stored_run_keeps_its_settings_and_is_not_tested_on_its_training_jobs(tmp_path):
+    brief = {"episode": "6h", "arrivals__load": "as-recorded", "search": BRIEF_SEARCH}
+    recorded = replay(tmp_path, **brief)
+    dcsim.train(recorded, "search", tmp_path / "run", report=False)
+    assert dcsim.load_scenario(tmp_path / "run" / "config.toml") == recorded
+    with pytest.raises(UserError, match="jobs of the table"):
+        dcsim.load_policy(str(tmp_path / "run"), replay(tmp_path, trace__span="busiest", **brief))

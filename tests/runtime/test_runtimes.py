@@ -62,4 +62,6 @@ def test_regions_gives_one_result_and_one_record_in_both_runtimes(sites, tmp_pat
     assert ticks[list(inline["jobs"])].sum().to_dict() == inline["jobs"]
     assert (decisions["outcome"] == "offloaded").sum() == inline["jobs"]["offloaded"]
     penalty = 3 * ticks["overload_cores"].sum() / 60
-    assert (ticks["job_reward"].sum() - penalty) / 20 == pytest.approx(inline["reward"])
+    assert (ticks["job_reward"].sum() - penalty) / inline["episodes"] == pytest.approx(
+        inline["reward"]
+    )

@@ -16,7 +16,7 @@ from markdown_it import MarkdownIt
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from dcsim import compare, simulate
-from dcsim.study.learning_cost import QUALITY
+from dcsim.study.comparison import QUALITY
 from dcsim.study.presentation import Table
 from dcsim.study.report import curves, differences, exports, sites
 from dcsim.study.report.events import write_events

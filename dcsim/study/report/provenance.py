@@ -3,8 +3,7 @@
 import shlex
 from pathlib import Path
 
-from dcsim.model.config import DAY_S
-from dcsim.model.scenario import Span, day_name
+from dcsim.model.scenario import days_text
 from dcsim.study.folder import CONFIG
 from dcsim.study.presentation import Result, filling
 from dcsim.study.report.blocks import Facts, Listing, Section
@@ -23,7 +22,9 @@ def setting(run: StoredRun, played: Result) -> Section:
         start_s, end_s = scenario.test_s
         held_out = f"Only the arrivals. Training and testing share {start_s:,} s to {end_s:,} s."
     else:
-        held_out = f"Training on {_days(scenario.train_s)}, testing on {_days(scenario.test_s)}."
+        held_out = (
+            f"Training on {days_text(scenario.train_s)}, testing on {days_text(scenario.test_s)}."
+        )
     source = Path(scenario.trace).name if scenario.trace else "The built-in synthetic trace"
     source = "Each site's own, on its own host" if scenario.hosted else source
     facts = [
@@ -39,10 +40,6 @@ def setting(run: StoredRun, played: Result) -> Section:
         )
         facts.append(("Job table", replay.format(**altered)))
     return Section("Setting", [Facts(facts)])
-
-
-def _days(span_s: Span) -> str:
-    return " to ".join(dict.fromkeys([day_name(span_s[0]), day_name(span_s[1] - DAY_S)]))
 
 
 def reproduction(run: StoredRun) -> Section:

@@ -1,6 +1,7 @@
 """The `dcsim` command. Commands import what they need when they run, so that help is quick."""
 
 import logging
+import os
 import signal
 from typing import Any
 
@@ -21,6 +22,7 @@ class Commands(click.Group):
     """A group that reports expected failures as one message, and stops on SIGTERM as on Ctrl-C."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin as it loads
         previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
         logger, handler = logging.getLogger("dcsim"), Notes()
         logger.setLevel(logging.INFO)

@@ -16,6 +16,10 @@ LARGEST_SHARE = 0.25  # of the smallest machine, unless the config says otherwis
 THINNEST_PART = 0.001  # of the tasks; scaling fewer up to the load would replay nothing real
 
 
+def open_table(settings: Replay) -> JobTable:
+    return JobTable.open(settings.table)
+
+
 @dataclass(frozen=True)
 class Part:
     """The stretch of the table that training, or testing, replays over and over."""

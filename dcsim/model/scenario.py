@@ -19,10 +19,8 @@ from dcsim.model.arrivals import Arrivals, PoissonArrivals, SwitchingArrivals
 from dcsim.model.config import DAY_S, MAX_JOBS, Config, Poisson, Replay, Switching, cycle
 from dcsim.model.config_file import load_config, override
 from dcsim.model.energy import Signal, Span, read_signals
-from dcsim.model.replay import ReplayedArrivals
 from dcsim.model.streams import Purpose
 from trace_tools.errors import TraceError
-from trace_tools.job_table import JobTable
 from trace_tools.resample import check_span
 from trace_tools.selection import Choice, choose
 from trace_tools.series import Series
@@ -142,7 +140,9 @@ def _arrivals(config: Config, table_digest: str | None, test_share: float) -> Ar
         case Poisson() as poisson:
             return PoissonArrivals(config, poisson)
         case Replay() as replay:
-            table = JobTable.open(replay.table)
+            from dcsim.model.replay import ReplayedArrivals, open_table  # and with them pyarrow
+
+            table = open_table(replay)
             if table.digest != table_digest:
                 raise UserError(f"{replay.table} has changed since the run began")
             return ReplayedArrivals(config, replay, table, test_share)
@@ -222,9 +222,11 @@ def assemble(
     """Make the scenario for machines and a span that have been chosen."""
     table_digest = None
     if isinstance(config.arrivals, Replay):
+        from dcsim.model.replay import open_table
+
         table = str(Path(config.arrivals.table).absolute())
+        table_digest = open_table(config.arrivals).digest
         config = override(config, {"arrivals.table": table})
-        table_digest = JobTable.open(table).digest
     for key in ("price", "carbon") if config.energy else ():
         rates = [
             str(Path(r).absolute()) if isinstance(r, str) else r

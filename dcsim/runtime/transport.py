@@ -19,6 +19,7 @@ from dcsim.runtime.keys import Keys
 MAX_MESSAGE_BYTES = 1 << 30
 LINGER_MS = 1000
 PULSE_S = 0.25
+MORE_WITHOUT_WAITING = zmq.DONTWAIT | zmq.SNDMORE
 HUB = b""  # the one peer of a site
 REFUSALS = zmq.EVENT_HANDSHAKE_FAILED_AUTH | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
 HANG_UPS = zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
@@ -64,7 +65,7 @@ class Line:
     def _send(self, peer: bytes, data: bytes) -> None:
         try:
             if self._routes:
-                self._socket.send(peer, zmq.SNDMORE | zmq.DONTWAIT)
+                self._socket.send(peer, MORE_WITHOUT_WAITING)
             self._socket.send(data, zmq.DONTWAIT)
         except zmq.ZMQError as error:  # a peer that is gone is reported for its silence
             if error.errno not in (zmq.EAGAIN, zmq.EHOSTUNREACH):

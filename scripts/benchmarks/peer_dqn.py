@@ -8,7 +8,6 @@ import sys
 from importlib import import_module
 from pathlib import Path
 from time import perf_counter
-from typing import Any
 
 import gymnasium
 import numpy as np
@@ -38,7 +37,6 @@ def main(library: str, episodes: int, rate: float, seed: int, result: Path) -> N
     envs = DummyVecEnv(
         [lambda: Standardised(gymnasium.make("dcsim:Thesis-v0"), mean, spread)] * COPIES
     )
-    sizes: dict[str, Any] = {"n_units": WIDTH} if library == "sbx" else {"net_arch": [WIDTH] * 2}
     model = import_module(library).DQN(
         "MlpPolicy",
         envs,
@@ -50,7 +48,7 @@ def main(library: str, episodes: int, rate: float, seed: int, result: Path) -> N
         gradient_steps=COPIES * UPDATES_PER_EPISODE,
         exploration_fraction=0.4,
         exploration_final_eps=0.2,
-        policy_kwargs=sizes,
+        policy_kwargs={"net_arch": [WIDTH] * 2},
         seed=seed,
     )
     if library == "sbx":  # it reads its rate only once, unless given a schedule of its own

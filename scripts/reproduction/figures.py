@@ -49,6 +49,7 @@ def draw_curves(
     axes.set(title=title, xlabel="episodes")
     if measure == "loss":
         axes.set(yscale="log", ylabel="TD loss")
+        axes.yaxis.set_major_formatter("{x:g}")
     else:
         axes.set(ylabel="share of the gap closed", ylim=(max(axes.get_ylim()[0], -3), 1.05))
     axes.legend()

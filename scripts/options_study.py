@@ -21,7 +21,7 @@ from dcsim.study.statistics import estimate
 
 SEEDS, TUNING_SEEDS = range(5), (100, 101)
 OPTIMAL, STREAK = 0.99, 3  # the share of the way from random to best, at so many checks in a row
-FIRST_CHECK, CHECK_GROWTH, MAX_STEPS = 20, 1.1, 500_000
+FIRST_CHECK, CHECK_GROWTH, MAX_STEPS = 20, 1.1, 1_000_000
 DISCOUNTS, EPSILONS = (0.7, 0.95), (0.01, 0.2)
 TEAM = 4
 FLAT, OPTIONS, CONTROLLER, REPLAY = METHODS = (
@@ -82,13 +82,15 @@ class Judge:
         return self.starts @ values[:-1] >= self.threshold
 
 
-def tasks(small: int, large: int) -> list[Task]:
+def grids(small: int, large: int) -> list[Task]:
     return [
         Task(f"Four rooms, {small}", "dcsim:FourRooms-v0", 4, {"size": small}),
         Task(f"Four rooms, {large}", "dcsim:FourRooms-v0", 4, {"size": large}),
         Task(f"Maze, {large}", "dcsim:RoomMaze-v0", 2, {"size": large}),
-        Task("Taxi", "Taxi-v4", 16),
     ]
+
+
+QUICK, FULL = grids(7, 11), [*grids(11, 35), Task("Taxi", "Taxi-v4", 16)]
 
 
 @cache
@@ -195,8 +197,8 @@ def steps_row(task: Task, tuned: dict[str, Settings]) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--full", action="store_true", help="use the sizes of docs/options.md")
-    chosen = tasks(11, 35) if parser.parse_args().full else tasks(7, 13)
+    parser.add_argument("--full", action="store_true", help="add large grids and Taxi")
+    chosen = FULL if parser.parse_args().full else QUICK
 
     header = ["Layout", "Steps", "Cells in the right room, %", "Worst seed, %"]
     print_table(header, [split_row(task) for task in chosen if "size" in task.arguments])

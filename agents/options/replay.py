@@ -4,8 +4,6 @@ import numpy as np
 
 from agents.decomposition import Graph
 
-TOLERANCE = 1e-9  # relative, since values far from a reward are tiny
-
 
 class Replay:
     """The steps of a graph as columns, each [steps]."""
@@ -21,10 +19,12 @@ class Replay:
         pairs = np.ravel_multi_index((self.states, self.actions), self.tries.shape)
         shares, untried = 1 / self.tries.flat[pairs], np.where(self.tries, 0, -np.inf)
         best = np.zeros(len(self.tries))
-        while True:
+        # Enough for a reward to reach every state, and then for the error to fade to rounding.
+        for _ in range(len(best) + int(np.log(np.finfo(float).eps) / np.log(discount))):
             targets = rewards + discount * ~ends * best[self.successors]
             values = np.bincount(pairs, shares * targets, untried.size).reshape(untried.shape)
             values += untried
             before, best = best, np.nan_to_num(values.max(axis=1), neginf=0)
-            if np.allclose(best, before, rtol=TOLERANCE, atol=np.finfo(float).tiny):
-                return values
+            if np.array_equal(best, before):
+                break
+        return values

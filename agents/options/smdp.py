@@ -90,7 +90,7 @@ class SmdpAgent:
         return ties[0] if len(ties) == 1 else self._random.choice(ties)
 
     def _credit(self, choice: int | Option, path: list[tuple[Point, float]], best: float) -> None:
-        """Update `choice` in each state of its path, since it would have run the same from there."""
+        """Update `choice` in each state of its path: it would have run the same from there."""
         total = 0.0
         for steps, (state, reward) in enumerate(reversed(path), 1):
             total, values = reward + self.settings.discount * total, self._values(state)

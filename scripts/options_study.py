@@ -4,10 +4,10 @@ python scripts/options_study.py [--full]
 """
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from itertools import product
+from itertools import chain, product
 from typing import Any
 
 import gymnasium
@@ -136,6 +136,7 @@ def steps_to_optimal(run: Iterator[tuple[float, bool]]) -> float:
     return np.inf if steps is None else steps
 
 
+@cache
 def tune(task: Task, method: str) -> Settings:
     """Race one grid of settings. The first to be optimal on all the tuning seeds wins."""
     rewards = task.judge.rewards
@@ -168,10 +169,10 @@ def summary(values: list[float], form: str = ",.0f") -> str:
     return f"{result.mean:{form}} ± {result.high - result.mean:{form}}"
 
 
-def print_table(header: list[str], rows: list[list[str]]) -> None:
-    for cells in (header, ["---"] * len(header), *rows):
-        print("|", " | ".join(cells), "|")
-    print(flush=True)
+def print_table(header: list[str], rows: Iterable[list[str]]) -> None:
+    for cells in chain([header, ["---"] * len(header)], rows):
+        print("|", " | ".join(cells), "|", flush=True)
+    print()
 
 
 def split_row(task: Task) -> list[str]:
@@ -185,14 +186,19 @@ def split_row(task: Task) -> list[str]:
     return [task.label, f"{steps:,}", summary(shares, ".1f"), f"{min(shares):.1f}"]
 
 
-def steps_row(task: Task, tuned: dict[str, Settings]) -> list[str]:
+def steps_row(task: Task) -> list[str]:
     def per_agent(method: str, seed: int, walkers: int) -> float:
-        runs = (checks(task, method, tuned[method], seed, walkers, i) for i in range(walkers))
+        runs = (checks(task, method, tune(task, method), seed, walkers, i) for i in range(walkers))
         return sum(map(steps_to_optimal, runs)) / walkers
 
     columns = [*product(METHODS, [1]), (CONTROLLER, TEAM)]
     cells = [[per_agent(method, seed, walkers) for seed in SEEDS] for method, walkers in columns]
     return [task.label, *map(summary, cells)]
+
+
+def settings_row(task: Task) -> list[str]:
+    tuned = [tune(task, method) for method in METHODS]
+    return [task.label, *(f"{s.discount}, {s.epsilon}, {s.initial_reward:.0f}" for s in tuned)]
 
 
 def main() -> None:
@@ -202,19 +208,9 @@ def main() -> None:
 
     header = ["Layout", "Steps", "Cells in the right room, %", "Worst seed, %"]
     print_table(header, [split_row(task) for task in chosen if "size" in task.arguments])
-    tuned = {task: {method: tune(task, method) for method in METHODS} for task in chosen}
     header = ["Steps to optimal", *METHODS, f"Controller, each of {TEAM} agents"]
-    print_table(header, [steps_row(task, tuned[task]) for task in chosen])
-    print_table(
-        ["Discount, ε, initial reward", *METHODS],
-        [
-            [
-                task.label,
-                *(f"{s.discount}, {s.epsilon}, {s.initial_reward:.0f}" for s in row.values()),
-            ]
-            for task, row in tuned.items()
-        ],
-    )
+    print_table(header, map(steps_row, chosen))
+    print_table(["Discount, ε, initial reward", *METHODS], map(settings_row, chosen))
 
 
 if __name__ == "__main__":

@@ -71,3 +71,11 @@ def test_what_cannot_be_split_is_named():
         find_split(gymnasium.make("Pendulum-v1"), 2, 100, rng)
     with pytest.raises(ValueError, match="explore for more steps"):
         find_split(gymnasium.make("dcsim:FourRooms-v0"), 4, 2, rng)
+
+
+def test_a_common_transition_keeps_its_probability():
+    graph = Graph(spaces.Discrete(1))
+    here, usually, seldom = map(graph.number, range(3))
+    for successor in [usually] * 99 + [seldom]:
+        graph.add(Step(here, 0, 0, successor, False))
+    assert graph.common_transitions() == {(here, 0, usually): 0.99}

@@ -6,6 +6,7 @@ from gymnasium import spaces
 from agents.options import Automaton, Option, Settings, SmdpAgent, discover
 from agents.options.discovery import END
 from agents.options.smdp import smdp_update
+from dcsim.envs.gridworlds import FourRooms
 
 PESSIMISTIC = Settings(learning_rate=1, epsilon=0.2, initial_reward=-1)
 
@@ -132,3 +133,14 @@ def test_the_controller_crosses_a_slippery_lake():
 def test_a_discount_of_one_is_refused():
     with pytest.raises(ValueError, match="discount < 1"):
         Settings(discount=1)
+
+
+def test_the_controller_is_optimal_on_four_rooms_with_a_graph_that_agents_share():
+    rng, world = np.random.default_rng(0), FourRooms(11)
+    alone, shared = (discover([FourRooms(11) for _ in range(n)], 4, rng) for n in (1, 3))
+    assert shared.clusters.keys() == alone.clusters.keys()
+    assert shared.steps / 3 < alone.steps
+    agent = SmdpAgent(world, Settings(0.95, 1, 0.2, -1), rng, Automaton(shared).useful)
+    agent.train(5000)
+    actions = np.array(list(map(agent.act, world.observations)))
+    assert world.expected_return(actions) == world.optimal_return()

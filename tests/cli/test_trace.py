@@ -61,7 +61,12 @@ def test_a_folder_is_read_and_the_rest_of_it_listed():
 def test_a_stopped_import_keeps_the_old_output_and_leaves_nothing(stop):
     Path("out.parquet").write_text("old")
     command = [Path(sys.executable).with_name("dcsim"), "trace", "import", "-"]
-    with subprocess.Popen([*command, "-o", "out.parquet", "--force"], stdin=subprocess.PIPE) as run:
+    with subprocess.Popen(
+        [*command, "-o", "out.parquet", "--force"],
+        stdin=subprocess.PIPE,
+        # A suite started in the background would pass on its shell's ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as run:
         run.stdin.write(b"m_1,10,40,90,,,1,2,3\n" * 1_000_000)  # returns once most of it is read
         run.stdin.flush()
         run.send_signal(stop)

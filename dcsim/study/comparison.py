@@ -7,16 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from dcsim.errors import UserError
 from dcsim.model import accounting
 from dcsim.model.grid import Grid
 from dcsim.model.scenario import Scenario
 from dcsim.model.streams import Purpose
 from dcsim.policies.catalogue import AGENTS, load_policy
 from dcsim.study import bound, grid_results, learning_cost
-from dcsim.study.contest import Entry, hold_contests
+from dcsim.study.contest import Entry, entrants, hold_contests
 from dcsim.study.evaluation import Progress, no_progress
-from dcsim.study.folder import draw_report, keep_apart, write_record
+from dcsim.study.folder import draw_report, write_record
 from dcsim.study.grid_comparison import compare_on_grid
 from dcsim.study.parts import Part
 from dcsim.study.standings import standing, verdict
@@ -53,10 +52,7 @@ def compare(
     """
     if episodes is None:
         episodes = scenario.evenly(EPISODES) if isinstance(scenario, Scenario) else EPISODES
-    policies = [policies] if isinstance(policies, str) else policies
-    keep_apart(out, policies)
-    if episodes < 2 or seeds < 1:
-        raise UserError("a comparison needs at least 2 episodes and 1 seed")
+    policies = entrants("comparison", policies, episodes, seeds, out)
     started, policies = perf_counter(), list(policies or _built_in(scenario))
     baseline = baseline or min(policies, key=lambda name: str(name).partition(":")[0] != "reserve")
     policies += [baseline] * (baseline not in policies)

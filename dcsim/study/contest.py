@@ -6,10 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from dcsim.errors import UserError
 from dcsim.model.scenario import Scenario
 from dcsim.policies.catalogue import AGENTS, free_parameters, is_trained_run
 from dcsim.policies.trained import WEIGHTS_FILE
 from dcsim.runtime.messages import Message
+from dcsim.study.folder import keep_apart
 from dcsim.study.parts import Part
 from dcsim.study.workshop import Workshop
 
@@ -59,6 +61,17 @@ def _evaluation(scenario: Scenario, name: str, fit: Message | None, episodes: in
     return Part(
         task="evaluate", scenario=scenario, policy=policy, weights=weights, episodes=episodes
     )
+
+
+def entrants(
+    kind: str, policies: Sequence[str], episodes: int, seeds: int, out: str | Path | None
+) -> list[str]:
+    """Return one policy or several as a list, or refuse a study that could not be held."""
+    names = [policies] if isinstance(policies, str) else list(policies or ())
+    keep_apart(out, names)
+    if episodes < 2 or seeds < 1:
+        raise UserError(f"a {kind} needs at least 2 episodes and 1 seed")
+    return names
 
 
 def hold_contests(

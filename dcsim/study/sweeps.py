@@ -15,9 +15,9 @@ from dcsim.model.scenario import Scenario, resolve
 from dcsim.policies.catalogue import AGENTS, load_policy
 from dcsim.study import tables
 from dcsim.study.break_even import break_evens, magnitude
-from dcsim.study.contest import hold_contests
+from dcsim.study.contest import entrants, hold_contests
 from dcsim.study.evaluation import Progress, no_progress
-from dcsim.study.folder import draw_report, keep_apart, write_record
+from dcsim.study.folder import draw_report, write_record
 from dcsim.study.standings import standing
 from dcsim.study.workshop import open_study
 from trace_tools.durations import format_duration
@@ -76,10 +76,7 @@ def sweep(
     """
     if episodes is None:
         episodes = scenario.evenly(EPISODES)
-    policies = [policies] if isinstance(policies, str) else policies
-    keep_apart(out, policies)
-    if episodes < 2 or seeds < 1:
-        raise UserError("a sweep needs at least 2 episodes and 1 seed")
+    policies = entrants("sweep", policies, episodes, seeds, out)
     vary = {
         k: [getattr(v, "tolist", lambda v=v: v)() for v in values] for k, values in vary.items()
     }

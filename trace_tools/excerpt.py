@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from trace_tools.atomic import atomic_output
+from trace_tools.durations import format_span
 from trace_tools.errors import TraceError
 from trace_tools.machine import COVERAGE_BIN_S, Machine
 from trace_tools.resample import tick_means
@@ -43,8 +44,8 @@ def write_excerpt(
             inside = slice(*np.searchsorted(machine.time_s, bounds_s))
             if inside.start == inside.stop:
                 raise TraceError(
-                    f"machine {machine.machine_id} has no sample from {choice.start_s:,} s to "
-                    f"{choice.end_s:,} s: choose a longer span"
+                    f"machine {machine.machine_id} has no sample from "
+                    f"{format_span(choice.start_s, choice.end_s)}: choose a longer span"
                 )
             progress(done, len(choice.machine_ids))
             yield replace(machine, time_s=machine.time_s[inside], cpu_pct=machine.cpu_pct[inside])

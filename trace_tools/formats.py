@@ -12,19 +12,22 @@ from trace_tools.errors import TraceError
 
 @dataclass(frozen=True)
 class Format:
-    """Users know a file of this format as a `noun`, and make one with `command`."""
+    """Users know a file of this format as a `noun`, and make one with `command`.
+
+    Every version up to `version` is read. A file is stamped with the lowest that holds its
+    content, so that an older dcsim opens what it can read whole and refuses the rest.
+    """
 
     name: str
     version: int
     noun: str
     command: str
 
-    @property
-    def stamp(self) -> dict[str, str]:
-        return {"format": self.name, "format_version": str(self.version)}
+    def stamp(self, version: int) -> dict[str, str]:
+        return {"format": self.name, "format_version": str(version)}
 
     def open(self, path: Path) -> tuple[pq.ParquetFile, dict[str, str]]:
-        """Return the file and its key-value metadata, if it has this format and version."""
+        """Return the file and its key-value metadata, if it has this format in a known version."""
         if not path.is_file():
             raise TraceError(f"there is no file {path}")
         cure = f"make one with `{self.command} FILE -o OUT.parquet`"
@@ -41,16 +44,17 @@ class Format:
         if (name := stored.get("format")) != self.name:
             other = next((f" but a {one.noun}" for one in FORMATS if one.name == name), "")
             raise TraceError(f"{path} is not a {self.noun}{other}: {cure}")
-        if (version := stored.get("format_version")) != str(self.version):
+        known = [str(version) for version in range(1, self.version + 1)]
+        if (version := stored.get("format_version")) not in known:
             raise TraceError(
-                f"{path} is a {self.noun} of format {version} and this dcsim reads format "
-                f"{self.version}: upgrade dcsim"
+                f"{path} is a {self.noun} of format {version} and this dcsim reads up to "
+                f"format {self.version}: upgrade dcsim"
             )
         return file, stored
 
 
-SERIES = Format("dcsim-series", 1, "series file", "dcsim trace import")
-JOBS = Format("dcsim-jobs", 1, "job table", "dcsim trace jobs")
+SERIES = Format("dcsim-series", 2, "series file", "dcsim trace import")  # 2 adds cores
+JOBS = Format("dcsim-jobs", 2, "job table", "dcsim trace jobs")  # 2 adds sites
 FORMATS = (SERIES, JOBS)
 
 

@@ -32,18 +32,21 @@ def read_usage(*files: File, step: str = "5m", **options: Any) -> pd.DataFrame:
 
 
 def read_series(file: File, machines: Sequence[str] | None = None) -> pd.DataFrame:
-    """Return `machine_id`, `time_s` and `cpu_pct` for each bin, reading only these machines."""
+    """Return `machine_id`, `time_s`, `cpu_pct` and any `cores` for each bin of these machines."""
     series = Series.open(file)
     ids = list(dict.fromkeys(machines or series.machine_ids))
     loaded = list(series.load(ids))
     codes = np.repeat(np.arange(len(ids)), [len(machine.time_s) for machine in loaded])
-    return pd.DataFrame(
+    frame = pd.DataFrame(
         {
             "machine_id": pd.Categorical.from_codes(codes, ids),
             "time_s": np.concatenate([machine.time_s for machine in loaded]),
             "cpu_pct": np.concatenate([machine.cpu_pct for machine in loaded]),
         }
     )
+    if series.cores:
+        frame["cores"] = np.array([machine.cores for machine in loaded])[codes]
+    return frame
 
 
 def read_grid(
@@ -66,6 +69,7 @@ def read_grid(
 
 def read_machines(file: File) -> pd.DataFrame:
     """Return a row for each machine of a series, without reading its bins."""
+    series = Series.open(file)
     rows = {
         p.machine_id: (
             p.mean_cpu_pct,
@@ -74,12 +78,19 @@ def read_machines(file: File) -> pd.DataFrame:
             p.covered_s,
             len(p.stretches) - 1,
         )
-        for p in Series.open(file).profiles.values()
+        for p in series.profiles.values()
     }
     columns = ["mean_cpu_pct", "start_s", "end_s", "covered_s", "long_holes"]
-    return pd.DataFrame.from_dict(rows, "index", columns=columns).rename_axis("machine_id")
+    frame = pd.DataFrame.from_dict(rows, "index", columns=columns).rename_axis("machine_id")
+    if series.cores:
+        frame["cores"] = pd.Series(series.cores)
+    return frame
 
 
 def read_jobs(file: File) -> pd.DataFrame:
     """Return a row for each task of a job table."""
-    return pd.DataFrame(dict(JobTable.open(file).columns))
+    table = JobTable.open(file)
+    frame = pd.DataFrame(dict(table.columns))
+    if table.site is not None:
+        frame["site"] = pd.Categorical.from_codes(table.site, list(table.site_names))
+    return frame

@@ -1,7 +1,8 @@
 """The job table: recorded tasks in order of arrival, and the Parquet file that holds them."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+import json
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -11,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from trace_tools.arrays import to_arrow, to_numpy, whole
+from trace_tools.arrays import text_to_arrow, to_arrow, to_numpy, whole
 from trace_tools.errors import TraceError
 from trace_tools.formats import JOBS, damaged
 
@@ -21,21 +22,30 @@ DTYPES = {
     "cores": "<f8",
     "instances": "<i8",
     "priority": "<f8",
+    "site": "<i4",
 }
 Columns = Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
 class JobTable:
-    """One entry a task, sorted by arrival. A task is `instances` copies that run side by side."""
+    """One entry a task, sorted by arrival. A task is `instances` copies that run side by side.
+
+    `site` may also be given as each task's name. A task whose site is unknown has the name "".
+    """
 
     arrival_s: np.ndarray  # int64[tasks], on the table's own clock
     duration_s: np.ndarray  # float64[tasks], >= 0
     cores: np.ndarray  # float64[tasks], for each instance, > 0
     instances: np.ndarray  # int64[tasks], >= 1
     priority: np.ndarray | None = None  # float64[tasks], >= 0
+    site: np.ndarray | None = None  # int32[tasks], positions in `site_names`
+    site_names: tuple[str, ...] = ()  # sorted, and each used
 
     def __post_init__(self) -> None:
+        site, names = (None, ()) if self.site is None else _canonical(self.site, self.site_names)
+        object.__setattr__(self, "site", site)
+        object.__setattr__(self, "site_names", names)
         for name, values in self.columns.items():
             with np.errstate(invalid="ignore"):
                 typed = np.ascontiguousarray(values, DTYPES[name])
@@ -60,7 +70,7 @@ class JobTable:
 
     @property
     def columns(self) -> Columns:
-        """The arrays by name, without `priority` where there is none."""
+        """The arrays by name, without `priority` and `site` where there are none."""
         return {name: values for name in DTYPES if (values := getattr(self, name)) is not None}
 
     @cached_property
@@ -69,6 +79,8 @@ class JobTable:
         content = hashlib.sha256(f"{len(self)}\n".encode())
         for values in self.columns.values():
             content.update(values.data)
+        if self.site_names:
+            content.update(json.dumps(self.site_names).encode())
         return content.hexdigest()
 
     @staticmethod
@@ -77,7 +89,12 @@ class JobTable:
         file, _ = JOBS.open(Path(path))
         try:
             names = [name for name in DTYPES if name in file.schema_arrow.names]
-            return JobTable(**{name: to_numpy(whole(file.read([name])[name])) for name in names})
+            numbers = {n: to_numpy(whole(file.read([n])[n])) for n in names if n != "site"}
+            if "site" not in names:
+                return JobTable(**numbers, site_names=())
+            site = whole(file.read(["site"])["site"].dictionary_encode())
+            site_names = tuple(site.dictionary.to_pylist())
+            return JobTable(**numbers, site=to_numpy(site.indices), site_names=site_names)
         except (pa.ArrowException, OSError, TypeError, TraceError) as error:
             raise damaged(Path(path), error) from error
 
@@ -85,12 +102,34 @@ class JobTable:
         write_parts(Path(path), [self])
 
 
+def _canonical(site: np.ndarray, names: Sequence[str]) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Return codes and names in the one form that equal tables share."""
+    codes = np.asarray(site)
+    if codes.dtype.kind in "UO" and codes.ndim == 1:
+        seen: dict[str, int] = {}
+        codes = np.array([seen.setdefault(name, len(seen)) for name in site], np.int32)
+        names = list(seen)
+    fits = codes.dtype.kind in "iu" and codes.ndim == 1 and all(isinstance(n, str) for n in names)
+    if not fits or np.any((codes < 0) | (codes >= len(names))):
+        raise TraceError("a job table needs in site one name a task, or one position in site_names")
+    used = np.zeros(len(names), dtype=bool)
+    used[codes] = True
+    kept = sorted({str(names[code]) for code in np.flatnonzero(used).tolist()})
+    places = {name: place for place, name in enumerate(kept)}
+    return np.array([places.get(name, 0) for name in names], np.int32)[codes], tuple(kept)
+
+
+def _to_table(part: JobTable) -> pa.Table:
+    columns = {name: to_arrow(values) for name, values in part.columns.items()}
+    if part.site is not None:
+        names = text_to_arrow(list(part.site_names))
+        columns["site"] = pa.DictionaryArray.from_arrays(columns["site"], names)
+    return pa.Table.from_arrays(list(columns.values()), list(columns))
+
+
 def write_parts(path: Path, parts: Iterable[JobTable]) -> None:
     """Write one job table from parts that follow each other in time, holding one in memory."""
-    tables = (
-        pa.Table.from_arrays(list(map(to_arrow, part.columns.values())), list(part.columns))
-        for part in parts
-    )
+    tables = map(_to_table, parts)
     first = next(tables)
     with pq.ParquetWriter(
         path,
@@ -104,4 +143,4 @@ def write_parts(path: Path, parts: Iterable[JobTable]) -> None:
         writer.write_table(first)
         for table in tables:
             writer.write_table(table)
-        writer.add_key_value_metadata(JOBS.stamp)
+        writer.add_key_value_metadata(JOBS.stamp(2 if "site" in first.column_names else 1))

@@ -17,6 +17,7 @@ class Machine:
     time_s: np.ndarray
     cpu_pct: np.ndarray
     site: str = ""
+    cores: float | None = None
 
     def stretches(self, step_s: int) -> list[tuple[int, int]]:
         """Return the (start, end) of each part of the series that lies between long holes."""
@@ -37,6 +38,7 @@ class Machine:
             covered_s=covered_bins * max(step_s, COVERAGE_BIN_S),
             stretches=self.stretches(step_s),
             site=self.site,
+            cores=self.cores,
         )
 
 
@@ -50,6 +52,7 @@ class Profile:
     covered_s: int
     stretches: list[tuple[int, int]]
     site: str = ""
+    cores: float | None = None
 
 
 def usable_spans(stretches: list[tuple[int, int]]) -> np.ndarray:

@@ -1,11 +1,14 @@
 """A series as a picture: a heat map of its machines, and its daily curve."""
 
+from datetime import UTC
 from pathlib import Path
 
 import numpy as np
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from trace_tools.atomic import atomic_output
+from trace_tools.durations import is_dated
 from trace_tools.errors import TraceError
 from trace_tools.machine import COVERAGE_BIN_S
 from trace_tools.selection import DAY_S
@@ -26,16 +29,20 @@ def plot_series(series: Series, overview: Survey, path: Path, force: bool = Fals
         figure = Figure(figsize=(10, 7), layout="constrained")
         above, below = figure.subplots(2, height_ratios=[2, 1])
 
-        first_day = overview.start_s // DAY_S
-        left = overview.start_s / DAY_S - first_day
+        dated, first_day = is_dated(overview.start_s), overview.start_s // DAY_S
+        left = overview.start_s / DAY_S - (0 if dated else first_day)  # matplotlib's dates are days
         extent = (left, left + heat.shape[1] * width_s / DAY_S, overview.machines - 0.5, -0.5)
         image = above.imshow(
             heat, aspect="auto", interpolation="nearest", extent=extent, vmin=0, vmax=100
         )
         figure.colorbar(image, label="CPU (%); white has no sample")
-        above.set(
-            xlabel=f"Days after {first_day * DAY_S:,} s on the trace's clock", ylabel="Machine"
-        )
+        if dated:
+            above.xaxis.set_major_locator(days := AutoDateLocator(UTC))
+            above.xaxis.set_major_formatter(ConciseDateFormatter(days, UTC))
+            above.set_xlabel("Time (UTC)")
+        else:
+            above.set_xlabel(f"Days after {first_day * DAY_S:,} s on the trace's clock")
+        above.set_ylabel("Machine")
         if overview.machines <= MOST_LABELS:
             labels = [machine[:20] for machine in series.machine_ids]
             above.set_yticks(range(len(labels)), labels, parse_math=False)
@@ -46,7 +53,8 @@ def plot_series(series: Series, overview: Survey, path: Path, force: bool = Fals
         hours = np.arange(24) + 0.5
         below.fill_between(hours, *spread[::2], alpha=0.25, label="10th to 90th percentile")
         below.plot(hours, spread[1], marker=".", label="median machine")
-        below.set(xlabel="Hour of the day", ylabel="CPU (%)", xlim=(0, 24), ylim=(0, 100))
+        below.set_xlabel("Hour of the day (UTC)" if dated else "Hour of the day")
+        below.set(ylabel="CPU (%)", xlim=(0, 24), ylim=(0, 100))
         below.set_xticks(range(0, 25, 3))
         below.legend(frameon=False, ncols=2)
         figure.savefig(partial, format=kind, dpi=120)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trace_tools.durations import format_duration
+from trace_tools.durations import format_duration, format_moment, format_span
 from trace_tools.errors import TraceError
+from trace_tools.holes import fill_from_site, holes_within
 from trace_tools.machine import MAX_GAP_S, Machine, usable_spans
 from trace_tools.series import Series
 
@@ -20,24 +21,52 @@ class Grid:
 
 
 def resample(
-    series: Series, machine_ids: Sequence[str], start_s: int, end_s: int, tick_s: int
+    series: Series,
+    machine_ids: Sequence[str],
+    start_s: int,
+    end_s: int,
+    tick_s: int,
+    fill_holes: bool = False,
 ) -> Grid:
     """Load machines from `start_s` to `end_s`, which may cut the last tick short.
 
     A tick takes the mean of the bins that overlap it, and with none the last bin before it.
+    A long hole is refused or, with `fill_holes`, filled from the others: they are one site's.
     """
     if tick_s <= 0 or end_s <= start_s:
-        raise TraceError(f"there are no ticks of {tick_s} s from {start_s:,} s to {end_s:,} s")
+        raise TraceError(f"there are no ticks of {tick_s} s from {format_span(start_s, end_s)}")
     series.check_ids(machine_ids)
-    for machine_id in machine_ids:
-        check_span(series, machine_id, start_s, end_s)
+    if not fill_holes:
+        for machine_id in machine_ids:
+            check_span(series, machine_id, start_s, end_s)
     edges_s = np.append(np.arange(start_s, end_s, tick_s), end_s)
     cpu_pct = np.empty((len(edges_s) - 1, len(machine_ids)), dtype=np.float32)
     filled = 0
     for column, machine in enumerate(series.load(machine_ids)):
         cpu_pct[:, column], carried = tick_means(machine, series.step_s, edges_s)
         filled += carried
+    holes = [holes_within(series.stretches(m), start_s, end_s) for m in machine_ids if fill_holes]
+    if any(holes):
+        if filled == cpu_pct.size:
+            more = f" and {len(machine_ids) - 1:,} more" if len(machine_ids) > 1 else ""
+            raise TraceError(
+                f"no machine of the site ({machine_ids[0]}{more}) has a sample from "
+                f"{format_span(start_s, end_s)}: choose another span"
+            )
+        fill_from_site(cpu_pct, edges_s, holes)
     return Grid(cpu_pct, filled / max(cpu_pct.size, 1))
+
+
+def long_holes(
+    series: Series, machine_ids: Sequence[str], start_s: int, end_s: int
+) -> dict[str, int]:
+    """Return the seconds of the span that lie in long holes, for each machine that has any."""
+    series.check_ids(machine_ids)
+    return {
+        machine_id: sum(end - start for start, end in holes)
+        for machine_id in machine_ids
+        if (holes := holes_within(series.stretches(machine_id), start_s, end_s))
+    }
 
 
 def tick_means(machine: Machine, step_s: int, edges_s: np.ndarray) -> tuple[np.ndarray, int]:
@@ -65,13 +94,13 @@ def check_span(series: Series, machine_id: str, start_s: int, end_s: int) -> Non
         return
     following = np.count_nonzero(spans[:, 0] <= start_s)
     if following == 0:
-        missing = f"before {stretches[0][0]:,} s"
+        missing = f"before {format_moment(stretches[0][0])}"
     elif following == len(stretches):
-        missing = f"after {stretches[-1][1]:,} s"
+        missing = f"after {format_moment(stretches[-1][1])}"
     else:
-        missing = f"from {stretches[following - 1][1]:,} s to {stretches[following][0]:,} s"
+        missing = f"from {format_span(stretches[following - 1][1], stretches[following][0])}"
     raise TraceError(
-        f"machine {machine_id} has no samples {missing}, so it can't run from {start_s:,} s to "
-        f"{end_s:,} s (gaps of up to {format_duration(MAX_GAP_S)} are filled): "
+        f"machine {machine_id} has no samples {missing}, so it can't run from "
+        f"{format_span(start_s, end_s)} (gaps of up to {format_duration(MAX_GAP_S)} are filled): "
         "choose another span or machine"
     )

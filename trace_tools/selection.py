@@ -10,7 +10,7 @@ from statistics import median_high
 
 import numpy as np
 
-from trace_tools.durations import format_duration
+from trace_tools.durations import format_duration, format_moment, format_span
 from trace_tools.errors import TraceError
 from trace_tools.machine import COVERAGE_BIN_S, MAX_GAP_S, usable_spans
 from trace_tools.resample import check_span, tick_means
@@ -174,10 +174,10 @@ def _no_span(rule: _SpanRule, machine_ids: Sequence[str], named: bool) -> TraceE
         for machine_id in machine_ids:
             check_span(rule.series, machine_id, rule.start_s, rule.start_s + rule.least_s)
     wanted = "whole day" if rule.whole_days else f"span of {format_duration(rule.least_s)}"
-    start = "" if rule.start_s is None else f" from {rule.start_s:,} s"
+    start = "" if rule.start_s is None else f" from {format_moment(rule.start_s)}"
     who = ", ".join(machine_ids) if named else "any machine that is well covered and not idle"
     return TraceError(
-        f"the trace, which runs from {rule.first_s:,} s to {rule.last_s:,} s, has no {wanted}"
+        f"the trace, which runs from {format_span(rule.first_s, rule.last_s)}, has no {wanted}"
         f"{start} free of holes longer than {format_duration(MAX_GAP_S)} for {who}: "
         "ask for a shorter span or other machines or, if the samples are that far apart, import "
         "them with a --step as long as their spacing"

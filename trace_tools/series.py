@@ -30,7 +30,7 @@ class Series(ABC):
     @property
     @abstractmethod
     def digest(self) -> str:
-        """A hash of the step and of every machine's id, bins and site."""
+        """A hash of the step and of every machine's id, bins, site and cores."""
 
     @property
     @abstractmethod
@@ -40,6 +40,11 @@ class Series(ABC):
     @property
     def sites(self) -> Mapping[str, str]:
         """Every machine's site by its id, or nothing if the trace names no sites."""
+        return {}
+
+    @property
+    def cores(self) -> Mapping[str, float]:
+        """Every machine's number of cores by its id, or nothing if the trace gives none."""
         return {}
 
     @abstractmethod
@@ -74,6 +79,8 @@ class ContentHash:
         self._hash.update(f"{len(machine.time_s)} {machine.machine_id}\n".encode())
         if machine.site:
             self._hash.update(f"{machine.site}\n".encode())
+        if machine.cores is not None:
+            self._hash.update(f"\0{float(machine.cores)} cores\n".encode())
         self._hash.update(np.ascontiguousarray(machine.time_s, "<i8").data)
         self._hash.update(np.ascontiguousarray(machine.cpu_pct, "<f4").data)
 

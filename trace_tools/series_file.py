@@ -34,7 +34,8 @@ SCHEMA = pa.schema(
         pa.field("cpu_pct", pa.float32(), nullable=False),
     ]
 )
-SCHEMA_WITH_SITES = SCHEMA.append(pa.field("site", NAMES, nullable=False))
+SITE = pa.field("site", NAMES, nullable=False)
+CORES = pa.field("cores", pa.float64(), nullable=False)
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,12 @@ class _Header:
 
 
 def write_series(path: Path, machines: Iterable[Machine], *, step_s: int, source: str) -> None:
-    """Write machines, which come sorted by id and with sites for all or none, a group at a time."""
+    """Write machines, sorted by id, a group at a time. All or none have a site, and cores."""
     groups = _row_groups(machines)
     first = next(groups)
-    schema = SCHEMA_WITH_SITES if first[0].site else SCHEMA
+    has_cores = first[0].cores is not None
+    schema = SCHEMA.append(SITE) if first[0].site else SCHEMA
+    schema = schema.append(CORES) if has_cores else schema
     content = ContentHash(step_s)
     index: list[list[Profile]] = []
     with pq.ParquetWriter(
@@ -57,7 +60,7 @@ def write_series(path: Path, machines: Iterable[Machine], *, step_s: int, source
         schema,
         store_schema=False,
         compression="snappy",
-        use_dictionary=["machine_id", "cpu_pct", "site"],
+        use_dictionary=["machine_id", "cpu_pct", "site", "cores"],
         column_encoding={"time_s": "DELTA_BINARY_PACKED"},
         write_statistics=["machine_id"],
         write_batch_size=65_536,
@@ -68,10 +71,15 @@ def write_series(path: Path, machines: Iterable[Machine], *, step_s: int, source
             writer.write_table(table, row_group_size=len(table))
             index.append([_listed(machine.profile(step_s)) for machine in group])
             for machine in group:
+                if (machine.cores is not None) != has_cores:
+                    raise TraceError(
+                        f"only one of machines {first[0].machine_id!r} and "
+                        f"{machine.machine_id!r} has cores: give them for all or none"
+                    )
                 content.add(machine)
         writer.add_key_value_metadata(
             {
-                **SERIES.stamp,
+                **SERIES.stamp(2 if has_cores else 1),
                 "step_s": str(step_s),
                 "source": source.encode(errors="replace"),
                 "digest": content.digest(),
@@ -93,9 +101,11 @@ def _row_groups(machines: Iterable[Machine]) -> Iterator[list[Machine]]:
 
 
 def _table(group: list[Machine], schema: pa.Schema) -> pa.Table:
+    bins = [len(machine.time_s) for machine in group]
+
     def repeated(names: list[str]) -> pa.Array:
         each = text_to_arrow(names).dictionary_encode()
-        codes = np.repeat(to_numpy(each.indices), [len(machine.time_s) for machine in group])
+        codes = np.repeat(to_numpy(each.indices), bins)
         return pa.DictionaryArray.from_arrays(to_arrow(codes), each.dictionary, safe=False)
 
     columns = [
@@ -105,6 +115,9 @@ def _table(group: list[Machine], schema: pa.Schema) -> pa.Table:
     ]
     if "site" in schema.names:
         columns.append(repeated([machine.site for machine in group]))
+    if "cores" in schema.names:
+        cores = np.array([machine.cores for machine in group], dtype=np.float64)
+        columns.append(to_arrow(cores.repeat(bins)))
     return pa.Table.from_arrays(columns, schema=schema)
 
 
@@ -138,6 +151,10 @@ class SeriesFile(Series):
         return {one.machine_id: one.site for group in self._index for one in group if one.site}
 
     @cached_property
+    def cores(self) -> Mapping[str, float]:
+        return {one.machine_id: one.cores for group in self._index for one in group if one.cores}
+
+    @cached_property
     def profiles(self) -> Mapping[str, Profile]:
         profiles = {profile.machine_id: profile for group in self._index for profile in group}
         unlisted = [profile.machine_id for profile in profiles.values() if not profile.stretches]
@@ -148,8 +165,8 @@ class SeriesFile(Series):
         for machine_id in machine_ids:
             group, rows = self._places[machine_id]
             time_s, cpu_pct = read_group(group)
-            site = self.sites.get(machine_id, "")
-            yield Machine(machine_id, time_s[rows].copy(), cpu_pct[rows].copy(), site)
+            site, cores = self.sites.get(machine_id, ""), self.cores.get(machine_id)
+            yield Machine(machine_id, time_s[rows].copy(), cpu_pct[rows].copy(), site, cores)
 
     def _read_group(self, group: int) -> tuple[np.ndarray, np.ndarray]:
         try:

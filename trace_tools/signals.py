@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trace_tools.durations import format_moment
 from trace_tools.errors import TraceError
 from trace_tools.tables.fields import date_field, number_field
 from trace_tools.tables.reader import Cells, Tally, read_table
@@ -56,7 +57,8 @@ def read_signal(path: Path, column: str | None = None) -> Signal:
         raise TraceError(f"{path} can't be used whole: {tally.reasons}{lines}")
     time_s, values = np.unique(np.concatenate(parts), axis=0).T
     if len(twice := time_s[1:][np.diff(time_s) == 0]):
-        raise TraceError(f"{path} has two values for the time {twice[0]:,.0f} s: keep one")
+        moment = format_moment(round(twice[0]))
+        raise TraceError(f"{path} has two values for the time {moment}: keep one")
     return Signal(np.rint(time_s).astype(np.int64), values, daily > 0)
 
 

@@ -26,6 +26,7 @@ class Survey:
     idle_machines: list[str]
     busiest_hour_s: int | None  # its start; None where no busy machine has a whole hour
     busiest_hour_cpu_pct: float | None
+    cores: float | None  # of all machines together, where the trace gives them
 
 
 def survey(series: Series) -> Survey:
@@ -56,6 +57,7 @@ def survey(series: Series) -> Survey:
         sum(has_own_hole(profile.stretches) for profile in profiles if profile.stretches[1:]),
         [profile.machine_id for profile in profiles if profile.mean_cpu_pct < IDLE_BELOW_PCT],
         *_busiest_hour(series),
+        sum(series.cores.values()) or None,
     )
 
 

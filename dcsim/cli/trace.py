@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from dcsim.cli.output import force_option, json_option, note, print_json, progress_bar
-from dcsim.cli.trace_reports import count, rows_json, rows_lines
-from trace_tools.durations import format_duration, parse_duration
+from dcsim.cli.trace_reports import count, machines_text, rows_json, rows_lines, sites_line
+from trace_tools.durations import format_duration, format_span, parse_duration, parse_moment
 from trace_tools.errors import TraceError
 from trace_tools.jobs import options as job_options
 from trace_tools.tables.options import DATE_ORDERS, DECIMAL_MARKS, NONE, TIME_UNITS, parse_columns
@@ -29,6 +29,18 @@ class Duration(click.ParamType):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
         try:
             return 0 if value == "0" else parse_duration(value)
+        except TraceError as error:
+            self.fail(str(error), param, ctx)
+
+
+class Moment(click.ParamType):
+    """A time on a trace's clock: a date like `2023-06-08 14:35`, or a duration from zero."""
+
+    name = "time"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        try:
+            return parse_moment(value)
         except TraceError as error:
             self.fail(str(error), param, ctx)
 
@@ -61,8 +73,9 @@ def trace() -> None:
     "--columns",
     default="",
     metavar="machine=A,time=B,cpu=C",
-    help=f"Columns by name or by number from 1; also site=D. machine={options.FILE_NAME}: one "
-    f"machine a file. machine={options.HEADER}: one machine a column.",
+    help=f"Columns by name or by number from 1; also site=D and cores=E, which {NONE} leaves out. "
+    f"machine={options.FILE_NAME}: one machine a file. "
+    f"machine={options.HEADER}: one machine a column.",
 )
 @click.option("--format", type=_one_of(options.FORMATS), help=FORMAT_HELP)
 @time_unit_option
@@ -94,11 +107,11 @@ def import_(
         )
     if as_json:
         size = {"machines": report.machines, "bins": report.bins, "step_s": report.step_s}
-        print_json(rows_json(report) | size)
+        print_json(rows_json(report) | size | {"cores": report.cores})
         return
     click.echo("\n".join(rows_lines(report)))
     click.echo(
-        f"Wrote {click.format_filename(output)}: {count(report.machines, 'machine')}, "
+        f"Wrote {click.format_filename(output)}: {machines_text(report.machines, report.cores)}, "
         f"{count(report.bins, 'bin')} of {format_duration(report.step_s)}."
     )
 
@@ -148,6 +161,8 @@ def jobs(
         print_json(rows_json(report) | asdict(totals))
         return
     click.echo("\n".join(rows_lines(report)))
+    if totals.sites:
+        click.echo(sites_line(totals.sites))
     click.echo(
         f"Wrote {click.format_filename(output)}: {count(totals.tasks, 'task')} with "
         f"{count(totals.instances, 'instance')} and {totals.work_core_h:,.1f} core-hours, "
@@ -171,7 +186,12 @@ def jobs(
     flag_value="1h",
     help="Take the busiest span of this length, or of 1h.",
 )
-@click.option("--start", "start_s", type=Duration(), help="Start here on the trace's clock.")
+@click.option(
+    "--start",
+    "start_s",
+    type=Moment(),
+    help="Start here: a date such as '2023-06-08 14:35' (UTC), or 2d on a clock from zero.",
+)
 @click.option("--length", "length_s", type=Duration(), help="The span's length.")
 @force_option
 @json_option
@@ -218,8 +238,9 @@ def select(
     shown = ", ".join(choice.machine_ids[:20]) + (", ..." if choice.machine_ids[20:] else "")
     click.echo(f"{count(len(choice.machine_ids), 'machine')}: {shown}")
     click.echo(
-        f"{format_duration(choice.end_s - choice.start_s)} from {choice.start_s:,} s to "
-        f"{choice.end_s:,} s: mean CPU {mean_cpu_pct:.1f}%, {coverage:.1%} of 5m bins sampled."
+        f"{format_duration(choice.end_s - choice.start_s)} from "
+        f"{format_span(choice.start_s, choice.end_s)}: "
+        f"mean CPU {mean_cpu_pct:.1f}%, {coverage:.1%} of 5m bins sampled."
     )
     if output:
         click.echo(f"Wrote {click.format_filename(output)}.")

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 from dcsim.cli.output import force_option, json_option, note, print_json
-from trace_tools.durations import format_duration
+from dcsim.cli.trace_reports import count
+from trace_tools.durations import format_duration, format_moment, format_span
 
 if TYPE_CHECKING:
     from trace_tools.survey import Survey
@@ -54,13 +55,15 @@ def _listed(items: list[str]) -> str:
 def _lines(overview: "Survey") -> dict[str, str]:
     hours = (overview.end_s - overview.start_s) / 3600
     length = f"{hours / 24:,.1f} days" if hours >= 48 else f"{hours:.1f} hours"
-    holes = _listed([f"{start_s:,} s to {end_s:,} s" for start_s, end_s in overview.holes])
+    holes = _listed([format_span(*hole) for hole in overview.holes])
     busiest = "none: no busy machine has an hour without a long hole"
     if overview.busiest_hour_s is not None:
-        busiest = f"from {overview.busiest_hour_s:,} s, at {overview.busiest_hour_cpu_pct:.1f}% CPU"
+        start = format_moment(overview.busiest_hour_s)
+        busiest = f"from {start}, at {overview.busiest_hour_cpu_pct:.1f}% CPU"
+    cores = "" if overview.cores is None else f" with {count(overview.cores, 'core')}"
     return {
-        "Machines": f"{overview.machines:,}, at {overview.mean_cpu_pct:.1f}% CPU on average",
-        "Span": f"{overview.start_s:,} s to {overview.end_s:,} s ({length})",
+        "Machines": f"{overview.machines:,}{cores}, at {overview.mean_cpu_pct:.1f}% CPU on average",
+        "Span": f"{format_span(overview.start_s, overview.end_s)} ({length})",
         "Step": format_duration(overview.step_s),
         "Coverage": f"{overview.coverage:.1%} of the 5-minute bins have a sample",
         "Long holes": f"{holes} in all machines; {overview.machines_with_holes:,} have others",

@@ -1,6 +1,6 @@
 """What the imports say of the columns that they took and of the rows that they read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from trace_tools.usage.importer import ImportReport
 
 LISTED_FILES = 10
+LISTED_SITES = 20
 
 
 def rows_json(report: "ImportReport | JobsReport") -> dict[str, Any]:
@@ -45,5 +46,19 @@ def rows_lines(report: "ImportReport | JobsReport") -> Iterator[str]:
         yield f"  {lost.rows:,} × {reason}, first in line {lost.line:,}{table}: {lost.text!r}"
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def sites_line(tasks_by_site: Mapping[str, int]) -> str:
+    named = [f"{name} {tasks:,}" for name, tasks in tasks_by_site.items() if name]
+    line = f"Tasks by site: {', '.join(named[:LISTED_SITES])}"
+    if named[LISTED_SITES:]:
+        line += f" and {count(len(named) - LISTED_SITES, 'more site')}, which --json lists"
+    if "" in tasks_by_site:
+        line += f"; {tasks_by_site['']:,} without a site"
+    return f"{line}."
+
+
+def machines_text(machines: int, cores: float | None) -> str:
+    return count(machines, "machine") + ("" if cores is None else f" with {count(cores, 'core')}")
+
+
+def count(number: float, noun: str) -> str:
+    return f"{number:,.15g} {noun}{'' if number == 1 else 's'}"

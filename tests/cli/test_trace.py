@@ -134,3 +134,27 @@ def test_jobs_reports_its_rows_and_replaces_only_with_force():
     assert "--force" in trace(line).stderr
     result = json.loads(trace(f"{line} --duration-unit h --force --json").stdout)
     assert (result["rows_read"], result["tasks"], result["work_core_h"]) == (3, 2, 150)
+
+
+def test_jobs_counts_the_tasks_of_each_site():
+    Path("jobs.csv").write_text("arrival,duration,cores,dc\n0,9,1,w\n1,9,1,e\n2,9,1,w\n3,9,1,\n")
+    line = "jobs jobs.csv -o jobs.parquet --force"
+    assert "Tasks by site: e 1, w 2; 1 without a site." in trace(line).stdout
+    assert json.loads(trace(f"{line} --json").stdout)["sites"] == {"": 1, "e": 1, "w": 2}
+
+
+def test_a_dated_trace_with_cores_is_told_in_dates_and_cores():
+    rows = "".join(f"{m},2023-06-08 {h}:00,{h},48\n" for m in "ab" for h in (12, 13, 14, 17))
+    Path("in.csv").write_text(f"host,time,cpu,cores\n{rows}")
+    assert "2 machines with 96 cores" in trace("import in.csv -o s.parquet --step 1h").stdout
+    said = trace("info s.parquet --plot plot.svg").stdout
+    assert "2 with 96 cores" in said
+    assert "2023-06-08 15:00 UTC to 2023-06-08 17:00 UTC in all machines" in said
+    assert "from 2023-06-08 17:00 UTC, at 17.0%" in said
+    assert "2023-Jun-08" in Path("plot.svg").read_text()
+
+    select = "select s.parquet --start 2023-06-08T15:00+02:00 --length"
+    assert "1h from 2023-06-08 13:00 UTC to 2023-06-08 14:00 UTC" in trace(f"{select} 1h").stdout
+    assert json.loads(trace(f"{select} 1h --json").stdout)["start_s"] == 1_686_229_200
+    assert "no samples from 2023-06-08 15:00 UTC to" in trace(f"{select} 4h").stderr
+    assert "like 2023-06-08" in trace("select s.parquet --start June").stderr

@@ -7,6 +7,9 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+from trace_tools.job_table import JobTable
+from trace_tools.jobs.importer import import_jobs
+from trace_tools.jobs.options import JobOptions
 from trace_tools.machine import Machine
 from trace_tools.series import Series
 from trace_tools.series_file import write_series
@@ -66,3 +69,18 @@ def make_series(tmp_path_factory):
         return Series.open(path)
 
     return make
+
+
+@pytest.fixture
+def run_jobs(tmp_path):
+    """Import texts, each saved as a file, and return the report and the table."""
+
+    def run(*texts, **options):
+        paths = [tmp_path / f"{number}.csv" for number in range(len(texts))]
+        for path, text in zip(paths, texts, strict=True):
+            path.write_bytes(text.encode())
+        output = tmp_path / "out.parquet"
+        report = import_jobs(paths, output, options=JobOptions(**options), force=True)
+        return report, JobTable.open(output)
+
+    return run

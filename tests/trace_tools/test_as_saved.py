@@ -58,7 +58,7 @@ SAME = {
 @pytest.mark.parametrize("name", SAME)
 def test_same_result_as_the_clean_file(run_import, name):
     result = run_import(SAME[name])
-    assert result.bins == BINS
+    assert [row[:3] for row in result.bins] == BINS
     assert (result.report.rows.read, result.skipped) == (3, {})
 
 

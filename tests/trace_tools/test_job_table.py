@@ -44,7 +44,7 @@ def test_other_files_are_refused_with_the_cure(run_import, tmp_path):
     with pytest.raises(TraceError, match="not a series file but a job table"):
         Series.open(path)
     stored = pq.read_table(path)
-    for version, message in (("2", "upgrade"), ("1", "damaged.*sorted")):
+    for version, message in (("3", "upgrade"), ("1", "damaged.*sorted")):
         stamp = {"format": "dcsim-jobs", "format_version": version}
         pq.write_table(stored.take([1, 0]).replace_schema_metadata(stamp), path)
         with pytest.raises(TraceError, match=message):

@@ -7,7 +7,6 @@ from trace_tools.errors import TraceError
 from trace_tools.job_table import JobTable
 from trace_tools.jobs import merging
 from trace_tools.jobs.importer import import_jobs
-from trace_tools.jobs.options import JobOptions
 from trace_tools.tables import sources
 
 # (arrival_s, duration_s, cores, instances)
@@ -23,21 +22,6 @@ V2018 = (
 HEADER_2018 = (
     "task_name,instance_num,job_name,task_type,status,start_time,end_time,plan_cpu,plan_mem\n"
 )
-
-
-@pytest.fixture
-def run(tmp_path):
-    """Import texts, each saved as a file, and return the report and the table."""
-
-    def run(*texts, **options):
-        paths = [tmp_path / f"{number}.csv" for number in range(len(texts))]
-        for path, text in zip(paths, texts, strict=True):
-            path.write_bytes(text.encode())
-        output = tmp_path / "out.parquet"
-        report = import_jobs(paths, output, options=JobOptions(**options), force=True)
-        return report, JobTable.open(output)
-
-    return run
 
 
 def tasks(table):
@@ -68,23 +52,23 @@ def tasks(table):
         "1970-01-01,00:01:00,0,2,1\n1970-01-01,00:02:05,3725000,1,40\n",
     ],
 )
-def test_every_spelling_gives_the_same_tasks(run, text):
-    report, table = run(text)
+def test_every_spelling_gives_the_same_tasks(run_jobs, text):
+    report, table = run_jobs(text)
     assert tasks(table) == TASKS
     assert report.rows.read == report.totals.tasks == 3
     assert report.totals.work_core_h == pytest.approx((3_725 * 40 + 90 * 1.5) / 3600)
 
 
-def test_options_name_the_columns_and_units(run):
+def test_options_name_the_columns_and_units(run_jobs):
     columns = {"arrival": "2", "duration": "3", "cpu": "1", "priority": "4"}
     units = {"time_unit": "m", "duration_unit": "h", "cpu_unit": "millicores"}
-    _, table = run("250,2,0.001,5\n1500,1,2,0\n", columns=columns, **units)
+    _, table = run_jobs("250,2,0.001,5\n1500,1,2,0\n", columns=columns, **units)
     assert tasks(table) == [(60, 7_200, 1.5, 1, 0), (120, 3.6, 0.25, 1, 5)]
 
 
-def test_a_whole_minute_between_times_in_milliseconds_stays_whole(run):
+def test_a_whole_minute_between_times_in_milliseconds_stays_whole(run_jobs):
     rows = [f"{2**31 * 1000 - 30_000 + n},{2**31 * 1000 + 30_000 + n},1\n" for n in range(50)]
-    assert set(run("start,end,cpu\n" + "".join(rows))[1].duration_s) == {60}
+    assert set(run_jobs("start,end,cpu\n" + "".join(rows))[1].duration_s) == {60}
 
 
 @pytest.mark.parametrize(
@@ -105,8 +89,8 @@ def test_a_whole_minute_between_times_in_milliseconds_stays_whole(run):
         ("5,9,1", "wrong number of fields or an open quote"),
     ],
 )
-def test_a_bad_line_costs_one_row_and_is_shown(run, line, reason):
-    report, table = run(f"{V2017}{line}\n")
+def test_a_bad_line_costs_one_row_and_is_shown(run_jobs, line, reason):
+    report, table = run_jobs(f"{V2017}{line}\n")
     assert tasks(table) == TASKS
     skipped = {why: (lost.rows, lost.line, lost.text) for why, lost in report.rows.skipped.items()}
     assert skipped == {reason: (1, 4, line)}
@@ -136,30 +120,30 @@ def test_a_bad_line_costs_one_row_and_is_shown(run, line, reason):
         ("start,end,cores\n1,2,\n", "no usable task.*no CPU request"),
     ],
 )
-def test_a_doubt_is_named_and_leaves_no_file(run, tmp_path, text, message):
+def test_a_doubt_is_named_and_leaves_no_file(run_jobs, tmp_path, text, message):
     with pytest.raises(TraceError, match=message):
-        run(text)
+        run_jobs(text)
     assert [path.name for path in tmp_path.iterdir()] == ["0.csv"]
 
 
-def test_priorities_come_from_all_files_or_from_none(run):
+def test_priorities_come_from_all_files_or_from_none(run_jobs):
     ranked = "arrival,duration,cpu,priority\n1,2,1,7\n2,2,1,0\n3,2,1,-1\n"
-    report, table = run(ranked)
+    report, table = run_jobs(ranked)
     assert table.priority.tolist() == [7, 0]
     assert list(report.rows.skipped) == ["priority missing, negative or too large"]
     with pytest.raises(TraceError, match="only one of"):
-        run(ranked, CLEAN)
-    _, table = run(ranked, CLEAN, columns={"priority": "@none"})
+        run_jobs(ranked, CLEAN)
+    _, table = run_jobs(ranked, CLEAN, columns={"priority": "@none"})
     assert (len(table), table.priority) == (6, None)
 
 
-def test_many_blocks_and_files_agree_with_a_plain_sort(run, monkeypatch):
+def test_many_blocks_and_files_agree_with_a_plain_sort(run_jobs, monkeypatch):
     monkeypatch.setattr(sources, "BLOCK_BYTES", 500)
     monkeypatch.setattr(merging, "PART_TASKS", 70)
     rows = np.random.default_rng(0).integers([0, 0, 1, 1], [200, 900, 9, 50], (2_000, 4)).tolist()
     lines = [",".join(map(str, row)) + "\n" for row in rows]
     header, unusable = "arrival,duration,cores,instances\n", "1,1,,1\n" * 200
-    _, table = run(header + "".join(lines[:900]) + unusable, header + "".join(lines[900:]))
+    _, table = run_jobs(header + "".join(lines[:900]) + unusable, header + "".join(lines[900:]))
     assert tasks(table) == sorted(map(tuple, rows), key=lambda row: row[0])
 
 
@@ -175,9 +159,9 @@ def test_a_failed_import_keeps_the_old_table(tmp_path):
     assert tasks(JobTable.open(output)) == TASKS
 
 
-def test_the_real_2017_table_has_its_known_figures(real_traces, run):
+def test_the_real_2017_table_has_its_known_figures(real_traces, run_jobs):
     text = (real_traces / "v2017/batch_task.csv").read_text()
-    report, table = run(text)
+    report, table = run_jobs(text)
     assert (report.rows.read, report.rows.used) == (80_553, 71_287)
     task_cores = table.cores * table.instances
     work, large = task_cores * table.duration_s, task_cores > 64
@@ -185,15 +169,15 @@ def test_the_real_2017_table_has_its_known_figures(real_traces, run):
     assert round(np.mean(table.duration_s < 60), 2) == 0.60
     assert round(large.mean(), 2) == 0.21
     assert round(work[large].sum() / work.sum(), 3) == 0.987
-    assert run(text.partition("\n")[2])[1].digest == table.digest
+    assert run_jobs(text.partition("\n")[2])[1].digest == table.digest
 
 
-def test_the_real_2018_table_needs_no_header(real_traces, run):
+def test_the_real_2018_table_needs_no_header(real_traces, run_jobs):
     text = (real_traces / "v2018/batch_task.csv").read_text()
-    report, table = run(text)
+    report, table = run_jobs(text)
     assert (report.rows.read, report.rows.used) == (55_874, 55_469)
     assert set(table.cores) == {0.5, 1, 2}
-    assert run(text.partition("\n")[2])[1].digest == table.digest
+    assert run_jobs(text.partition("\n")[2])[1].digest == table.digest
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ from trace_tools.series import Series
 )
 def test_usage_tables(run_import, real_traces, name, rows, machines, bins, mean):
     result = run_import(real_traces / name)
-    cpu_pct = [cpu for _, _, cpu in result.bins]
+    cpu_pct = [cpu for _, _, cpu, *_ in result.bins]
     assert (result.report.rows.used, result.skipped) == (rows, {})
     assert (result.report.machines, len(cpu_pct)) == (machines, bins)
     assert np.mean(cpu_pct) == pytest.approx(mean, abs=5e-5)

@@ -20,6 +20,7 @@ def series(tmp_path):
 def test_info_by_hand(dcsim, series):
     result = dcsim.json("trace", "info", series)
     assert (result.pop("holes"), result.pop("idle_machines")) == ([[7200, 14_400]], ["m_2"])
+    assert result.pop("cores") is None
     assert result == pytest.approx(
         {
             "machines": 3,

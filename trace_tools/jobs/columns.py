@@ -1,4 +1,4 @@
-"""Which columns hold a task's times, CPU, instances and priority."""
+"""Which columns hold a task's times, CPU, instances, priority and site."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -31,6 +31,7 @@ ROLE_WORDS = {
         r"cpus?|cores?|gpus?|mem\w*|nodes?|retry|restart|failed",
     ),
     "priority": Role(r"priority|prio", r"name"),
+    "site": roles.SITE,
 }
 BARE_TIME = Role(r"t|ts|(date)?time(stamp)?|date", r"cpu\w*|zone|wait\w*|queue\w*|limit|req\w*")
 HEADER_WORDS = roles.header_words(ROLE_WORDS)
@@ -74,7 +75,8 @@ def find_columns(shape: Shape, layout: Layout | None, given: Mapping[str, str]) 
     if len(set(at.values())) < len(at):
         raise TraceError(f"{shape.name}: {', '.join(at)} must be different columns")
     for role, column in at.items():
-        _check_kind(shape, role, column)
+        if role != "site":
+            _check_kind(shape, role, column)
     clocks = {
         role: column + 1
         for role, column in at.items()
@@ -112,6 +114,10 @@ def _add_named(shape: Shape, at: dict[str, int], open_roles: list[str]) -> None:
             return  # it may be no table of jobs, so its other columns are beside the point
     if "arrival" in open_roles and _lacking(at) == "arrival":
         add("arrival", BARE_TIME)
+    if "site" in open_roles and not _lacking(at):
+        named = [column for column in roles.SITE.columns(shape) if column not in at.values()]
+        if (site := roles.optional(shape, "site", named)) is not None:
+            at["site"] = site
 
 
 def _none_for(shape: Shape, role: str) -> TraceError:

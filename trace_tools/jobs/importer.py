@@ -5,6 +5,8 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
 from trace_tools.atomic import atomic_output, scratch_beside
 from trace_tools.errors import TraceError
 from trace_tools.inputs import Inputs, Table
@@ -13,6 +15,7 @@ from trace_tools.jobs.columns import HEADER_WORDS
 from trace_tools.jobs.merging import Merger
 from trace_tools.jobs.options import JobOptions
 from trace_tools.jobs.reading import NO_CPU, NO_END, plan_reading
+from trace_tools.jobs.sites import SiteCodes
 from trace_tools.tables.options import NONE
 from trace_tools.tables.reader import Tally, read_table
 
@@ -26,6 +29,7 @@ class Totals:
     work_core_h: float = 0.0
     first_arrival_s: int = 0
     last_arrival_s: int = 0
+    sites: dict[str, int] = field(default_factory=dict)  # name → tasks, sorted by name
 
     def add(self, part: JobTable) -> None:
         """Count the tasks that come next in time."""
@@ -35,6 +39,10 @@ class Totals:
         self.tasks += len(part)
         self.instances += int(part.instances.sum())
         self.work_core_h += float((part.cores * part.instances * part.duration_s).sum()) / 3600
+        if part.site is not None:
+            for name, tasks in zip(part.site_names, np.bincount(part.site).tolist(), strict=True):
+                self.sites[name] = self.sites.get(name, 0) + tasks
+            self.sites = dict(sorted(self.sites.items()))
 
 
 @dataclass
@@ -72,12 +80,12 @@ def import_jobs(
         scratch_beside(output) as scratch,
         closing(inputs.tables(HEADER_WORDS, lambda s: progress(READING_SHARE * s, 1))) as tables,
     ):
-        merger = Merger(scratch)
+        merger, sites = Merger(scratch), SiteCodes()
         for table in _once_each(tables):
-            _read(table, options, merger, report)
+            _read(table, options, merger, sites, report)
         if not report.rows.used:
             raise TraceError(f"there is no usable task in {inputs.name}: {report.rows.reasons}")
-        write_parts(partial, counted(merger.parts()))
+        write_parts(partial, counted(merger.parts(sites.names)))
     return report
 
 
@@ -95,7 +103,9 @@ def _once_each(tables: Iterator[Table]) -> Iterator[Table]:
         yield table
 
 
-def _read(table: Table, options: JobOptions, merger: Merger, report: JobsReport) -> None:
+def _read(
+    table: Table, options: JobOptions, merger: Merger, sites: SiteCodes, report: JobsReport
+) -> None:
     shape, reading = table.shape, plan_reading(table, options)
     columns = report.columns[shape.name] = reading.describe(shape)
     other, others_columns = next(iter(report.columns.items()))
@@ -104,8 +114,12 @@ def _read(table: Table, options: JobOptions, merger: Merger, report: JobsReport)
             f"only one of {other} and {shape.name} has a priority column: "
             f"add it to the other, or pass --columns priority={NONE}"
         )
-    rows = Tally()
+    rows, has_sites = Tally(), False
     for tasks in read_table(shape, table.blocks, reading.types, reading.convert, rows):
-        merger.add(tasks)
+        records = sites.renumber(tasks, shape.name)
+        has_sites |= bool(records["site"].any())
+        merger.add(records)
+    if not has_sites:
+        columns.pop("site", None)
     rows.check_mostly_readable(shape.name, excused=(NO_CPU, NO_END))
     report.rows.add(rows)

@@ -1,6 +1,7 @@
 """Sorted runs of tasks wait in a scratch file, and come back merged in order of arrival."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
 from typing import IO
 
@@ -33,8 +34,9 @@ class Merger:
         self._runs.append((self._scratch.tell(), tasks["arrival_s"].astype(np.uint32)))
         self._scratch.write(tasks.view(np.uint8).data)
 
-    def parts(self) -> Iterator[JobTable]:
-        return map_ahead(self._merge, self._spans())
+    def parts(self, site_names: tuple[str, ...]) -> Iterator[JobTable]:
+        """Without `site_names`, the parts have no sites."""
+        return map_ahead(partial(self._merge, site_names), self._spans())
 
     def _spans(self) -> Iterator[list[bytes]]:
         """Yield what each run holds of one span of time after another."""
@@ -53,7 +55,8 @@ class Merger:
         self._scratch.seek(start)
         return self._scratch.read(end - start)
 
-    def _merge(self, chunks: list[bytes]) -> JobTable:
+    def _merge(self, site_names: tuple[str, ...], chunks: list[bytes]) -> JobTable:
         tasks = np.frombuffer(b"".join(chunks), self._record)
         order = arrival_order(tasks["arrival_s"])
-        return JobTable(**{name: tasks[name][order] for name in self._record.names or ()})
+        names = [name for name in self._record.names or () if name != "site" or site_names]
+        return JobTable(**{name: tasks[name][order] for name in names}, site_names=site_names)

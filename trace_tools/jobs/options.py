@@ -6,7 +6,7 @@ from trace_tools import layouts
 from trace_tools.errors import TraceError
 from trace_tools.tables.options import NONE, TIME_UNITS, TableOptions, check_choice
 
-ROLES = ("arrival", "start", "end", "duration", "cpu", "instances", "priority")
+ROLES = ("arrival", "start", "end", "duration", "cpu", "instances", "priority", "site")
 FORMATS = layouts.formats("jobs")
 CPU_UNITS = {"cores": 1, "percent": 100, "millicores": 1_000}  # unit → how many make a core
 DURATION_UNITS = tuple(unit for unit, (_, _, at_1970) in TIME_UNITS.items() if not at_1970)

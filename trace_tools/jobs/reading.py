@@ -13,7 +13,15 @@ from trace_tools.jobs import units
 from trace_tools.jobs.columns import TIMES, Columns, find_columns
 from trace_tools.jobs.merging import arrival_order
 from trace_tools.jobs.options import CPU_UNITS, JobOptions
-from trace_tools.tables.fields import ElapsedField, NumberField, date_field, missing, number_field
+from trace_tools.tables.fields import (
+    TEXT,
+    ElapsedField,
+    NumberField,
+    date_field,
+    distinct_names,
+    missing,
+    number_field,
+)
 from trace_tools.tables.options import TIME_UNITS
 from trace_tools.tables.reader import Cells
 from trace_tools.tables.shape import Shape
@@ -27,8 +35,16 @@ NO_END = "no end or duration"
 
 
 @dataclass(frozen=True)
+class Tasks:
+    """Records sorted by arrival, whose `site` is a position in `site_names`."""
+
+    records: np.ndarray
+    site_names: list[str]
+
+
+@dataclass(frozen=True)
 class Reading:
-    """The columns and units of one table. Each role is in `times` or in `numbers`."""
+    """The columns and units of one table. Each role but the site is in `times` or in `numbers`."""
 
     times: Mapping[str, TimeField]
     numbers: Mapping[str, NumberField | ElapsedField]
@@ -40,6 +56,8 @@ class Reading:
     def types(self) -> dict[int, pa.DataType]:
         owns = [field.types for field in self.times.values()]
         owns += [field.types for field in self.numbers.values()]
+        if "site" in self.columns.at:
+            owns.append({self.columns.at["site"]: TEXT})
         return {column: kind for own in owns for column, kind in own.items()}
 
     def describe(self, shape: Shape) -> dict[str, str]:
@@ -50,11 +68,13 @@ class Reading:
             said["duration"] += ", as H:MM:SS" if elapsed else f", in {self.duration_unit}"
         said["cpu"] += f", in {self.cpu_unit} ({CPU_UNITS[self.cpu_unit]} = one core) an instance"
         said.setdefault("instances", "no column, so one a task")
+        if "site" in self.columns.at:
+            said["site"] = shape.label(self.columns.at["site"])
         return said
 
     @np.errstate(invalid="ignore", over="ignore")
-    def convert(self, cells: Cells) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """Return a block's tasks as records, and its other rows by the first reason that fits."""
+    def convert(self, cells: Cells) -> tuple[Tasks, dict[str, np.ndarray]]:
+        """Return a block's tasks, and its other rows by the first reason that fits."""
         times = {role: field.read(cells) for role, field in self.times.items()}
         numbers = {role: field.read(cells) for role, field in self.numbers.items()}
         arrival_s, cores = times["arrival"], numbers["cpu"] / CPU_UNITS[self.cpu_unit]
@@ -96,12 +116,19 @@ class Reading:
             values["priority"] = priority
             fits = (priority >= 0) & (priority <= MAX_PRIORITY)
             faults["priority missing, negative or too large"] = ~fits
+        site_names, values["site"] = self._sites(cells, len(cores))
         good = np.flatnonzero(~np.logical_or.reduce(list(faults.values())))
         good = good[arrival_order(arrival_s[good])]
         tasks = np.empty(len(good), [(name, DTYPES[name]) for name in values])
         for name, column in values.items():
             tasks[name] = column[good]
-        return tasks, faults
+        return Tasks(tasks, site_names), faults
+
+    def _sites(self, cells: Cells, rows: int) -> tuple[list[str], np.ndarray]:
+        if "site" not in self.columns.at:
+            return [""], np.zeros(rows, np.int32)
+        names, site = distinct_names(cells[self.columns.at["site"]])
+        return names.to_pylist(), site
 
 
 def plan_reading(table: Table, options: JobOptions) -> Reading:
@@ -114,7 +141,7 @@ def plan_reading(table: Table, options: JobOptions) -> Reading:
         if shape.kinds[column] == "t"
         else number_field(shape, column, options.decimal_mark)
         for role, column in columns.at.items()
-        if role not in TIMES
+        if role not in (*TIMES, "site")
     }
     duration, duration_unit = numbers.get("duration"), "s"
     if isinstance(duration, NumberField):

@@ -76,6 +76,11 @@ class ElapsedField:
         return dates.parse_elapsed(own.dictionary)[to_numpy(own.indices)]
 
 
+def distinct_names(own: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """Return a TEXT column's distinct cells without their padding, and each row's position."""
+    return pc.utf8_trim(own.dictionary, ' \t"\u00a0\ufeff'), to_numpy(own.indices)
+
+
 def missing(own: pa.Array) -> np.ndarray:
     """Tell the cells that hold nothing from those that hold something unreadable."""
     if own.type != TEXT:

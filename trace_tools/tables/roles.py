@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from trace_tools.errors import TraceError
 from trace_tools.tables.dates import is_clock
+from trace_tools.tables.options import NONE
 from trace_tools.tables.shape import Shape, words
 
 
@@ -24,6 +25,9 @@ class Role:
             if any(map(wanted.fullmatch, [*name, "".join(name)]))
             and not any(map(unwanted.fullmatch, name))
         ]
+
+
+SITE = Role(r"(site|dc|datacent(er|re))(id|name)?", r"cpu\w*|mem\w*|power|temp\w*|load|url")
 
 
 def header_words(roles: Mapping[str, Role]) -> re.Pattern[str]:
@@ -52,6 +56,13 @@ def unnamed(shape: Shape, example: str) -> TraceError:
         f"knows (a row: {shape.separator.join(shape.rows[0])[:80]!r}): give the columns by "
         f"number, as in {example}"
     )
+
+
+def optional(shape: Shape, role: str, columns: list[int]) -> int | None:
+    """Return the only one of the columns named for a role that a table can do without."""
+    if len(columns) > 1:
+        raise TraceError(f"{unsettled(shape, role, columns)}, or {role}={NONE} for none")
+    return columns[0] if columns else None
 
 
 def unsettled(shape: Shape, role: str, columns: list[int]) -> TraceError:

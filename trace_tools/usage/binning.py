@@ -4,8 +4,8 @@ This is an external sort. Samples are gathered into runs, and each run goes to a
 grouped by machine in the order of the ids. Neighbouring machines are then one slice of each run.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import IO
 
@@ -24,12 +24,15 @@ BATCH_SAMPLES = 200_000
 
 @dataclass(frozen=True)
 class Samples:
-    """`values[i]`, of type SAMPLE, was measured on machine `ids[machine[i]]`."""
+    """`values[i]`, of type SAMPLE, was measured on machine `ids[machine[i]]`.
+
+    `facts` has, for the site and the cores, the `distinct_pairs` of machine and cell.
+    """
 
     ids: pa.Array
     machine: np.ndarray
     values: np.ndarray
-    placements: pa.Array | None = None
+    facts: Mapping[str, pa.Array] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
-"""Which columns hold the machine, the time, the CPU and the site."""
+"""Which columns hold the machine, the time, the CPU, the site and the cores."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from trace_tools.errors import TraceError
@@ -23,10 +24,15 @@ ROLE_WORDS = {
         r"cores?|num|count|capacity|provisioned|[mg]hz|request\w*|limit|plan|idle|free|id|model"
         r"|temp\w*|time|seconds|millicores|freq\w*|linux",
     ),
-    "site": Role(r"(site|dc|datacent(er|re))(id|name)?", r"cpu\w*|mem\w*|power|temp\w*|load|url"),
+    "site": roles.SITE,
 }
+# Only a whole name counts: `cores_used`, `gpu_cores` and `core` are something else.
+CORES_NAME = re.compile(
+    r"(n|nr|num|number|total|logical|physical|machine|host|node|server)?(of)?"
+    r"(v?cpus|(v|v?cpu)?cores)(total)?|(n|num)v?cpu|vcpu|(v?cpu|(cpu)?core)s?(count|num)"
+)
 HEADER_WORDS = roles.header_words(ROLE_WORDS)
-NO_COLUMN = {"machine": (FILE_NAME, HEADER), "site": (NONE,)}
+NO_COLUMN = {"machine": (FILE_NAME, HEADER), "site": (NONE,), "cores": (NONE,)}
 EXAMPLE = "--columns machine=1,time=2,cpu=3, or name the layout with --format"
 
 
@@ -42,8 +48,15 @@ class Columns:
     cpu: int
     machine: int | None = None
     site: int | None = None
+    cores: int | None = None
     wide: tuple[int, ...] = ()
     layout: Layout | None = None
+
+    @property
+    def facts(self) -> dict[str, int]:
+        """The columns that repeat something about the machine in each of its rows."""
+        named = {"site": self.site, "cores": self.cores}
+        return {role: column for role, column in named.items() if column is not None}
 
 
 def find_columns(shape: Shape, layout: Layout | None, given: Mapping[str, str]) -> Columns:
@@ -77,11 +90,16 @@ def find_columns(shape: Shape, layout: Layout | None, given: Mapping[str, str]) 
         return Columns(time, clock, machines[0], wide=machines)
 
     cpu = _one(shape, "cpu", found, clocks)
+    if "cores" not in found:
+        found["cores"] = _cores(shape, (time, cpu, *found.values()))
+    cores = found["cores"]
     machine = found["machine"] if "machine" in found else _machine(shape, time, cpu, clocks, found)
-    site = found["site"] if "site" in found else _site(shape, (machine, time, cpu))
+    site = found["site"] if "site" in found else _site(shape, (machine, time, cpu, cores))
     if len({machine, time, cpu}) < len(ROLES) or site in (time, cpu):
         raise TraceError(f"{shape.name}: machine, time, cpu and site must be different columns")
-    return Columns(time, clock, cpu, machine, site, layout=layout)
+    if cores is not None and cores in (machine, time, cpu, site):
+        raise TraceError(f"{shape.name}: the cores must have a column of their own")
+    return Columns(time, clock, cpu, machine, site, cores, layout=layout)
 
 
 def _one(shape: Shape, role: str, found: Mapping[str, int | None], clocks: list[int]) -> int:
@@ -100,11 +118,15 @@ def _one(shape: Shape, role: str, found: Mapping[str, int | None], clocks: list[
     return column
 
 
-def _site(shape: Shape, taken: tuple[int | None, ...]) -> int | None:
-    named = [column for column in ROLE_WORDS["site"].columns(shape) if column not in taken]
-    if len(named) > 1:
-        raise roles.unsettled(shape, "site", named)
-    return named[0] if named else None
+def _site(shape: Shape, taken: Collection[int | None]) -> int | None:
+    named = [column for column in roles.SITE.columns(shape) if column not in taken]
+    return roles.optional(shape, "site", named)
+
+
+def _cores(shape: Shape, taken: Collection[int | None]) -> int | None:
+    names = ("".join(words(name)) for name in shape.names)
+    named = [c for c, name in enumerate(names) if CORES_NAME.fullmatch(name) and c not in taken]
+    return roles.optional(shape, "cores", named)
 
 
 def _machine(

@@ -14,9 +14,9 @@ from trace_tools.series_file import write_series
 from trace_tools.tables.reader import Tally, read_table
 from trace_tools.usage.binning import Binner
 from trace_tools.usage.columns import HEADER_WORDS
+from trace_tools.usage.facts import Facts
 from trace_tools.usage.options import ReadOptions
 from trace_tools.usage.reading import MARKED_INVALID, NO_CPU, plan_reading
-from trace_tools.usage.sites import Sites
 
 MAX_STEP_S = 366 * 86_400
 READING_SHARE = 0.75  # of the progress bar
@@ -32,6 +32,7 @@ class ImportReport:
     columns: dict[str, dict[str, str]] = field(default_factory=dict)
     machines: int = 0
     bins: int = 0
+    cores: float | None = None  # of all machines together
 
 
 def import_usage(
@@ -70,7 +71,7 @@ class _Import:
     binner: Binner
     options: ReadOptions
     report: ImportReport
-    sites: Sites = field(default_factory=Sites)
+    facts: Facts = field(default_factory=Facts)
     named_by_file: dict[str, str] = field(default_factory=dict)
 
     def read(self, table: Table) -> None:
@@ -87,15 +88,16 @@ class _Import:
             shape, table.blocks, reading.types, reading.convert, rows, reading.rows_a_line
         ):
             self.binner.add(samples)
-            if samples.placements:
-                self.sites.add(samples.placements)
+            self.facts.add(samples.facts, reading.cores_decimal)
         rows.check_mostly_readable(shape.name, excused=(NO_CPU, MARKED_INVALID))
         self.report.rows.add(rows)
         self.report.columns[shape.name] = reading.describe(shape)
 
     def machines(self, progress: Callable[[float], None]) -> Iterator[Machine]:
-        for machine in self.binner.machines():
+        for machine in map(self.facts.attach, self.binner.machines()):
+            if machine.cores is not None:
+                self.report.cores = (self.report.cores or 0) + machine.cores
             self.report.machines += 1
             self.report.bins += len(machine.time_s)
             progress(self.report.machines / self.binner.machine_count)
-            yield self.sites.place(machine)
+            yield machine

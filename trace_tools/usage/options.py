@@ -12,7 +12,7 @@ CPU_UNITS = {"percent": 1, "fraction": 100}
 
 
 class ReadOptions(TableOptions):
-    roles = (*ROLES, "site")
+    roles = (*ROLES, "site", "cores")
     cpu_units = CPU_UNITS
     formats = FORMATS
 

@@ -8,15 +8,22 @@ import pyarrow.compute as pc
 
 from trace_tools.arrays import text_to_arrow, to_numpy
 from trace_tools.inputs import Table
-from trace_tools.tables.fields import TEXT, NumberField, date_field, missing, number_field
+from trace_tools.tables.fields import (
+    TEXT,
+    NumberField,
+    date_field,
+    distinct_names,
+    missing,
+    number_field,
+)
 from trace_tools.tables.reader import Cells
 from trace_tools.tables.shape import Shape
 from trace_tools.tables.times import TIME_LIMIT_S, TimeField, time_unit
 from trace_tools.usage import units, wide
 from trace_tools.usage.binning import SAMPLE, Samples
 from trace_tools.usage.columns import Columns, find_columns
+from trace_tools.usage.facts import distinct_pairs
 from trace_tools.usage.options import CPU_UNITS, ReadOptions
-from trace_tools.usage.sites import placements
 
 INVALID_MARKERS = (-1, 101)
 NO_CPU = "no CPU value"
@@ -35,10 +42,11 @@ class Reading:
     time: TimeField
     cpu: NumberField
     cpu_unit: str
+    cores_decimal: str
 
     @property
     def types(self) -> dict[int, pa.DataType]:
-        names = [c for c in (self.columns.machine, self.columns.site) if c is not None]
+        names = [c for c in (self.columns.machine, *self.columns.facts.values()) if c is not None]
         machines = dict.fromkeys(self.columns.wide, self.cpu.types[self.cpu.column])
         return dict.fromkeys(names, TEXT) | self.time.types | self.cpu.types | machines
 
@@ -47,7 +55,7 @@ class Reading:
         return len(self.columns.wide) or 1
 
     def describe(self, shape: Shape) -> dict[str, str]:
-        machine, site = self.columns.machine, self.columns.site
+        machine = self.columns.machine
         said = {
             "machine": "the file's name" if machine is None else shape.label(machine),
             "time": self.time.describe(shape),
@@ -56,9 +64,7 @@ class Reading:
         if self.columns.wide:
             said["machine"] = "the header's names; each of their cells counts as a row"
             said["cpu"] = f"{len(self.ids):,} columns from {said['cpu']}"
-        if site is not None:
-            said["site"] = shape.label(site)
-        return said
+        return said | {role: shape.label(column) for role, column in self.columns.facts.items()}
 
     def convert(self, cells: Cells) -> tuple[Samples, dict[str, np.ndarray]]:
         """Return the samples in a block, and its other rows by reason. The first reason counts."""
@@ -89,20 +95,16 @@ class Reading:
             machine, time_s, cpu = machine[good], time_s[good], cpu[good]
         values = np.empty(len(cpu), SAMPLE)
         values["time_s"], values["cpu_pct"] = time_s, cpu if scale == 1 else cpu * scale
-        if self.columns.site is None:
-            return Samples(ids, machine, values), faults
-        names, site = _names(cells[self.columns.site])
-        return Samples(ids, machine, values, placements(ids, machine, names, site[good])), faults
+        facts = {}
+        for role, column in self.columns.facts.items():
+            texts, text = distinct_names(cells[column])
+            facts[role] = distinct_pairs(ids, machine, texts, text[good])
+        return Samples(ids, machine, values, facts), faults
 
     def _machines(self, cells: Cells, lines: int) -> tuple[pa.Array, np.ndarray]:
         if self.columns.machine is None:
             return text_to_arrow(self.ids), np.arange(len(self.ids), dtype=np.int32).repeat(lines)
-        return _names(cells[self.columns.machine])
-
-
-def _names(own: pa.Array) -> tuple[pa.Array, np.ndarray]:
-    """Return a column's distinct names, and each row's position among them."""
-    return pc.utf8_trim(own.dictionary, ' \t"\u00a0\ufeff'), to_numpy(own.indices)
+        return distinct_names(cells[self.columns.machine])
 
 
 def plan_reading(table: Table, options: ReadOptions) -> Reading:
@@ -125,4 +127,7 @@ def plan_reading(table: Table, options: ReadOptions) -> Reading:
         ids = [table.stem.encode(errors="backslashreplace").decode()]
     cpu = number_field(shape, columns.cpu, options.decimal_mark)
     cpu_unit = options.cpu_unit or units.cpu_unit(shape, columns, cpu.sample(shape))
-    return Reading(columns, ids, time, cpu, cpu_unit)
+    cores = (
+        cpu if columns.cores is None else number_field(shape, columns.cores, options.decimal_mark)
+    )
+    return Reading(columns, ids, time, cpu, cpu_unit, cores.decimal)

@@ -158,9 +158,11 @@ def jobs(
         report = import_jobs(files, output, options=reading, force=force, progress=progress)
     totals = report.totals
     if as_json:
-        print_json(rows_json(report) | asdict(totals))
+        print_json(rows_json(report) | asdict(totals) | {"sites_respelled": report.sites_respelled})
         return
     click.echo("\n".join(rows_lines(report)))
+    for name, usual in report.sites_respelled.items():
+        click.echo(f"Took the site {name!r} as {usual!r}.")
     if totals.sites:
         click.echo(sites_line(totals.sites))
     click.echo(

@@ -137,10 +137,12 @@ def test_jobs_reports_its_rows_and_replaces_only_with_force():
 
 
 def test_jobs_counts_the_tasks_of_each_site():
-    Path("jobs.csv").write_text("arrival,duration,cores,dc\n0,9,1,w\n1,9,1,e\n2,9,1,w\n3,9,1,\n")
+    Path("jobs.csv").write_text(
+        "arrival,duration,cores,dc\n0,9,1,w\n1,9,1,e\n2,9,1,w\n3,9,1,\n4,9,1,W"
+    )
     line = "jobs jobs.csv -o jobs.parquet --force"
-    assert "Tasks by site: e 1, w 2; 1 without a site." in trace(line).stdout
-    assert json.loads(trace(f"{line} --json").stdout)["sites"] == {"": 1, "e": 1, "w": 2}
+    assert "'W' as 'w'.\nTasks by site: e 1, w 3; 1 without a site." in trace(line).stdout
+    assert json.loads(trace(f"{line} --json").stdout)["sites"] == {"": 1, "e": 1, "w": 3}
 
 
 def test_a_dated_trace_with_cores_is_told_in_dates_and_cores():

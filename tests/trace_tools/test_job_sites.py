@@ -62,6 +62,14 @@ def test_a_site_may_be_a_number_or_north_america(run_jobs):
     assert names(table) == ["07", "", "NA", "07"]
 
 
+def test_spellings_of_one_site_take_the_commonest(run_jobs):
+    spellings = ["MALMÖ", "Malmo\u0308", "Malmö", "Malmö", "Malmo"]
+    rows = "".join(f"{time},5,1,{name}\n" for time, name in enumerate(spellings))
+    report, table = run_jobs("arrival,duration,cores,site\n" + rows)
+    assert names(table) == ["Malmö"] * 4 + ["Malmo"]
+    assert report.sites_respelled == dict.fromkeys(spellings[:2], "Malmö")
+
+
 def test_a_column_that_is_empty_or_left_out_is_not_read(run_jobs):
     empty = BARE.replace("\n", ",\n").replace("cores,", "cores,site")
     for report, table in (run_jobs(empty), run_jobs(TEXT, columns={"site": "@none"})):

@@ -53,6 +53,7 @@ class JobsReport:
     rows: Tally = field(default_factory=Tally)
     columns: dict[str, dict[str, str]] = field(default_factory=dict)
     totals: Totals = field(default_factory=Totals)
+    sites_respelled: dict[str, str] = field(default_factory=dict)
 
 
 def import_jobs(
@@ -85,6 +86,7 @@ def import_jobs(
             _read(table, options, merger, sites, report)
         if not report.rows.used:
             raise TraceError(f"there is no usable task in {inputs.name}: {report.rows.reasons}")
+        report.sites_respelled = sites.respelled
         write_parts(partial, counted(merger.parts(sites.names)))
     return report
 

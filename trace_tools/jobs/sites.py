@@ -1,5 +1,8 @@
 """One numbering of the sites, for all blocks and tables of an import."""
 
+import unicodedata
+from collections import Counter
+
 import numpy as np
 
 from trace_tools.errors import TraceError
@@ -16,19 +19,33 @@ class SiteCodes:
 
     def __init__(self) -> None:
         self._codes = {"": 0}
+        self._tasks: Counter[str] = Counter()
+
+    @property
+    def respelled(self) -> dict[str, str]:
+        """The commonest spelling, for each name that differs from it only in case or encoding."""
+        usual: dict[str, str] = {}
+        return {
+            name: best
+            for name in sorted(self._tasks, key=lambda name: (-self._tasks[name], name))
+            if (best := usual.setdefault(unicodedata.normalize("NFKC", name).casefold(), name))
+            != name
+        }
 
     @property
     def names(self) -> tuple[str, ...]:
         """The name of each code, or nothing if no task has a site."""
-        return tuple(self._codes) if len(self._codes) > 1 else ()
+        usual = self.respelled
+        return tuple(usual.get(name, name) for name in self._codes) if self._tasks else ()
 
     def renumber(self, tasks: Tasks, table: str) -> np.ndarray:
         """Return the records, with these codes in place of their block's own."""
         own, codes = tasks.records["site"], np.zeros(len(tasks.site_names), np.int32)
-        for used in np.flatnonzero(np.bincount(own)).tolist():
-            if (name := tasks.site_names[used]).lower() not in NO_SITE:
-                codes[used] = self._codes.setdefault(name, len(self._codes))
-        if len(self._codes) > MAX_SITES + 1:
+        for code, count in enumerate(np.bincount(own).tolist()):
+            if count and (name := tasks.site_names[code]).lower() not in NO_SITE:
+                codes[code] = self._codes.setdefault(name, len(self._codes))
+                self._tasks[name] += count
+        if len(self._tasks) > MAX_SITES:
             raise TraceError(
                 f"{table} names more than {MAX_SITES:,} sites, such as {self.names[-1][:40]!r}: "
                 f"pass --columns site=NAME with the right column, or site={NONE} for none"

@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from dcsim.errors import RunError as RunError
     from dcsim.errors import UserError as UserError
     from dcsim.model.config_file import load_gridworld as load_gridworld
+    from dcsim.model.loading import load_scenario as load_scenario
     from dcsim.model.observation import Observation as Observation
-    from dcsim.model.scenario import load_scenario as load_scenario
     from dcsim.policies.catalogue import load_policy as load_policy
     from dcsim.study.comparison import compare as compare
     from dcsim.study.gymnasium_tasks import train_gymnasium as train_gymnasium
@@ -31,7 +31,7 @@ _HOMES = {
     "compare": "study.comparison",
     "load_gridworld": "model.config_file",
     "load_policy": "policies.catalogue",
-    "load_scenario": "model.scenario",
+    "load_scenario": "model.loading",
     "resume": "study.resuming",
     "simulate": "study.simulation",
     "sweep": "study.sweeps",

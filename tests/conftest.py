@@ -7,6 +7,7 @@ from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
 from dcsim.cli.main import main
+from tests.company import make_company
 
 settings.register_profile(
     "dcsim", deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
@@ -45,3 +46,8 @@ def alibaba(dcsim, tmp_path_factory):
     source = Path(os.environ["DCSIM_TRACES"]) / "v2018" / "machine_usage.csv"
     dcsim("trace", "import", source, "--step", "10s", "-o", path)
     return path
+
+
+@pytest.fixture(scope="session")
+def company(tmp_path_factory):
+    return make_company(tmp_path_factory.mktemp("company"))

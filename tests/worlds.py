@@ -4,7 +4,8 @@ import numpy as np
 
 from dcsim.cli.main import main
 from dcsim.model.arrivals import Episode, Extremes, Jobs
-from dcsim.model.scenario import load_scenario
+from dcsim.model.background import Background
+from dcsim.model.loading import load_scenario
 from dcsim.model.simulator import Simulator
 from dcsim.model.streams import Purpose
 
@@ -46,7 +47,7 @@ class Scripted:
         self.jobs = np.array(jobs, float)
         self.extremes = Extremes(0, int(self.jobs[:, 3].max()), 0)
 
-    def draw(self, episode, start_s, sites):
+    def draw(self, episode, start_s, ticks, sites):
         rows = [self.jobs[self.jobs[:, 0] == site] for site in sites]
         return [Jobs(*row.T[1:], np.zeros(len(row))) for row in rows]
 
@@ -62,8 +63,18 @@ class Actions:
         return [next(self.actions)]
 
 
+def leaving(scenario, spare):
+    """Return the background that leaves these spare cores [ticks, machines]."""
+    spare, firsts = (
+        np.array(spare, np.float32),
+        np.cumsum([0, *scenario.config.machine_counts[:-1]]),
+    )
+    cores = [machines.total_cores for machines in scenario.fleet]
+    return Background(spare, cores - np.add.reduceat(spare.astype(float), firsts, axis=1))
+
+
 def by_hand(scenario, spare, jobs, **options):
     """Start one episode on the spare cores [ticks, machines], with these jobs."""
     simulator = Simulator(scenario)
     simulator.arrivals = Scripted(jobs)
-    return simulator.start(held_out(1), np.array(spare, np.float32), keep_log=True, **options)
+    return simulator.start(held_out(1), leaving(scenario, spare), keep_log=True, **options)

@@ -22,12 +22,11 @@ def demo(out: Path | None, force: bool) -> None:
     from dcsim.runtime.children import start_fork_server
 
     start_fork_server(trains=True)
-    from dcsim.model.scenario import load_scenario
+    from dcsim.model.loading import load_scenario
     from dcsim.study.comparison import compare
     from dcsim.study.training import train
 
     scenario = load_scenario("regions", overrides=SHORTER_SEARCH)
-    note(" ".join(scenario.notes()))
     with ExitStack() as stack:
         folder = out or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         folder.mkdir(parents=True, exist_ok=True)

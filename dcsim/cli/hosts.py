@@ -19,7 +19,7 @@ from dcsim.cli.options import (
 from dcsim.cli.output import force_option, json_option, note, print_json, progress_bar
 
 if TYPE_CHECKING:
-    from dcsim.model.config import Config
+    from dcsim.model.config_file import TypedConfig
     from dcsim.runtime.plan import Care
 
 AGAIN = "Start the combiner and the sites again as before to carry on."
@@ -52,7 +52,7 @@ def keys(sites: int, out: Path, force: bool) -> None:
 @force_option
 @json_option
 def combiner(
-    config: "Config",
+    config: "TypedConfig",
     bind: str,
     key: Path,
     agent: str | None,
@@ -66,6 +66,7 @@ def combiner(
     """Be the hub for sites on other hosts. An unfinished run in the folder carries on."""
     from dcsim.runtime.hosts import host_sites
     from dcsim.runtime.keys import read_keys
+    from dcsim.study.assumptions import announce
     from dcsim.study.simulation import simulate
     from dcsim.study.training import train
     from dcsim.study.unfinished import read_unfinished
@@ -74,11 +75,11 @@ def combiner(
         raise click.UsageError("give -p to simulate, or -o to train ssd, independent or dqn")
     hosting = host_sites(config, bind, read_keys(key, combiner=True), care, note)
     with resumable(out, AGAIN), hosting as (scenario, runtime), progress_bar("Running") as bar:
-        note(" ".join(scenario.notes()))
         options = given(out=out, episodes=episodes, runtime=runtime, force=force, progress=bar)
         if policy:
             result = simulate(scenario, policy, **options)
         else:
+            announce(scenario)
             resuming = bool(out and not force and read_unfinished(out))
             result = train(scenario, agent or "ssd", care=care, resuming=resuming, **options)
     show = summaries.print_simulation if policy else summaries.print_training
@@ -96,7 +97,7 @@ def combiner(
 )
 @takes_care
 def site(
-    config: "Config",
+    config: "TypedConfig",
     trace: Path | None,
     connect: str,
     key: Path,

@@ -51,7 +51,7 @@ def given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def takes_config(command: Command, grids: bool = False, whole_trace: bool = False) -> Command:
+def takes_config(command: Command, grids: bool = False) -> Command:
     """Add CONFIG, --set and --seed, and pass the command the config that they make."""
 
     @click.argument("config")
@@ -63,12 +63,10 @@ def takes_config(command: Command, grids: bool = False, whole_trace: bool = Fals
             from dcsim.runtime.children import start_fork_server
 
             start_fork_server(trains="agent" in options)
-        from dcsim.model.config_file import load_any, load_config, parse_overrides
-        from dcsim.model.scenario import site_sizes
+        from dcsim.model.config_file import parse_overrides, read_any, read_config
 
         overrides = parse_overrides(changes) | given(seed=seed)
-        sites = site_sizes(options["trace"]) if whole_trace else ()
-        command((load_any if grids else load_config)(config, overrides, sites), **options)
+        command((read_any if grids else read_config)(config, overrides), **options)
 
     return run
 
@@ -80,15 +78,15 @@ def takes_scenario(command: Command, grids: bool = False) -> Command:
     @functools.wraps(command)
     def run(config: Any, trace: Path | None, **options: Any) -> None:
         from dcsim.model.grid import Grid
-        from dcsim.model.scenario import resolve
+        from dcsim.model.loading import resolve
 
         if isinstance(config, Grid) and trace:
             raise click.UsageError("a gridworld takes no --trace")
-        scenario = config if isinstance(config, Grid) else resolve(config, trace)
-        note(" ".join(scenario.notes()))
-        command(scenario, **options)
+        if isinstance(config, Grid):
+            note(" ".join(config.notes()))
+        command(config if isinstance(config, Grid) else resolve(config, trace), **options)
 
-    return takes_config(run, grids, whole_trace=True)
+    return takes_config(run, grids)
 
 
 takes_scenario_or_grid = functools.partial(takes_scenario, grids=True)

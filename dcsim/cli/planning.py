@@ -20,7 +20,7 @@ from dcsim.cli.output import force_option, json_option, print_json, progress_bar
 if TYPE_CHECKING:
     from dcsim.model.scenario import Scenario
 
-episodes_option = click.option("--episodes", type=EPISODE_COUNT, help="Held out.  [default: 100]")
+episodes_option = click.option("--episodes", type=EPISODE_COUNT, help="To play.  [default: 100]")
 
 
 @click.command()

@@ -58,7 +58,7 @@ def simulate(
     force: bool,
     as_json: bool,
 ) -> None:
-    """Play held-out episodes of CONFIG, a TOML file or a preset, under one policy."""
+    """Play CONFIG, a TOML file or a preset, under one policy."""
     from dcsim.study import simulation
 
     with progress_bar(f"Simulating {policy}") as progress:
@@ -91,8 +91,12 @@ def train(
     as_json: bool,
 ) -> None:
     """Train a learner on CONFIG, a TOML file or a preset."""
+    from dcsim.model.scenario import Scenario
     from dcsim.study import training
+    from dcsim.study.assumptions import announce
 
+    if isinstance(scenario, Scenario):
+        announce(scenario)
     with resumable(out), progress_bar(f"Training {agent}") as progress:
         result = training.train(
             scenario,
@@ -154,7 +158,9 @@ def compare(
 def tune(scenario: "Scenario", policy: str, as_json: bool) -> None:
     """Fit a policy's open parameters on the training span of CONFIG."""
     from dcsim.study import tuning
+    from dcsim.study.assumptions import announce
 
+    announce(scenario)
     with progress_bar(f"Tuning {policy}") as progress:
         result = tuning.tune(scenario, policy, progress=progress)
     (print_json if as_json else summaries.print_tuning)(result)

@@ -16,6 +16,7 @@ def _note_filling(result: Result) -> None:
 
 def print_simulation(result: Result) -> None:
     _note_filling(result)
+    click.secho(presentation.simulation_verdict(result["policy"], result), bold=True)
     table = presentation.site_table(result)
     print_table(table.header, table.rows)
     effort = (
@@ -41,26 +42,35 @@ def print_tuning(result: Result) -> None:
     click.echo(result["policy"])
 
 
-def _print_study(tables: Sequence[Table], verdict: Sequence[str]) -> None:
+def _print_study(shortage: Sequence[str], tables: Sequence[Table], verdict: Sequence[str]) -> None:
+    """Services that go short lead the answer, and are not said again in the verdict."""
+    lead = " ".join(shortage)
+    if lead:
+        click.secho(f"{lead}\n", bold=True)
     for table in tables:
         print_table(table.header, table.rows)
         click.echo(click.wrap_text(table.caption, width=100) + "\n")
-    click.secho("\n".join(verdict), bold=True)
+    click.secho("\n".join(verdict).removeprefix(lead).lstrip(), bold=True)
 
 
 def print_comparison(result: Result) -> None:
     _note_filling(result)
-    _print_study(presentation.comparison_tables(result), [result["verdict"]])
+    unserved = result["policies"][0].get("background_unserved", 0)
+    shortage = presentation.shortage(unserved, result.get("record"))
+    _print_study(shortage, presentation.comparison_tables(result), [result["verdict"]])
 
 
 def print_sweep(result: Result) -> None:
-    _print_study([planning_tables.sweep_table(result)], planning_tables.sweep_verdict(result))
+    table, verdict = planning_tables.sweep_table(result), planning_tables.sweep_verdict(result)
+    _print_study(planning_tables.sweep_shortage(result), [table], verdict)
 
 
 def print_capacity(result: Result) -> None:
-    _print_study(
-        [planning_tables.capacity_table(result)], [planning_tables.capacity_verdict(result)]
-    )
+    _note_filling(result)
+    table = planning_tables.capacity_table(result)
+    _print_study(planning_tables.capacity_shortage(result), [table], [result["verdict"]])
+    for advice in planning_tables.capacity_advice(result):
+        note(advice)
 
 
 BY_KIND = {

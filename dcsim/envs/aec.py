@@ -13,7 +13,7 @@ from dcsim.model.records import NONE
 
 
 class DataCenterAECEnv(AECEnv):
-    """One agent a site, `site_0` and so on. The turn goes to the site where the next job arrives.
+    """One agent a site, by its name or else `site_0` and so on. The next job's site has the turn.
 
     Observations, actions and episodes are those of `DataCenterEnv`. An agent earns the rewards of
     its own jobs, wherever they run, and pays for overload on its own machines. Out of turn it
@@ -32,7 +32,9 @@ class DataCenterAECEnv(AECEnv):
         super().__init__()
         self._stepper = Stepper(1, config, trace, split, overrides)
         self.scenario, self.render_mode = self._stepper.scenario, None
-        self.possible_agents = [f"site_{site}" for site in range(self.scenario.config.site_count)]
+        config_ = self.scenario.config
+        numbered = (f"site_{site}" for site in range(config_.site_count))
+        self.possible_agents = list(config_.sites.names or numbered)
 
     def observation_space(self, agent: str) -> spaces.Space:
         return self._stepper.observation_space

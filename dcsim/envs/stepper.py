@@ -11,11 +11,10 @@ from dcsim.errors import UserError
 from dcsim.model import accounting
 from dcsim.model.arrivals import Episode
 from dcsim.model.driving import step_flat
-from dcsim.model.energy import tariff_table
 from dcsim.model.features import feature_ranges
+from dcsim.model.loading import load_scenario
 from dcsim.model.observation import Observation
 from dcsim.model.records import NONE
-from dcsim.model.scenario import load_scenario
 from dcsim.model.simulator import Simulator
 from dcsim.model.streams import Purpose
 
@@ -46,10 +45,7 @@ class Stepper:
         self.batch = self.simulator.start([self.upcoming] * count)
         self.seeded = False
 
-        config_, spans_s = self.scenario.config, (self.scenario.train_s, self.scenario.test_s)
-        charges = [tariff_table(config_, self.scenario.signals, s)["charge"] for s in spans_s]
-        most_charge = np.abs(np.concatenate(charges)).max()
-        typical, low, high = feature_ranges(config_, self.simulator.arrivals, most_charge)
+        typical, low, high = feature_ranges(self.scenario)
         self.scale = 1 / typical
         self.observation_space = spaces.Box(low * self.scale, high * self.scale)
         self.action_space: spaces.Discrete = spaces.Discrete(self.scenario.config.actions)

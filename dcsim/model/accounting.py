@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from dcsim.model.compiled import compiled, inlined
+from dcsim.model.conditions import moment_of, tariff_at
 from dcsim.model.records import LOCAL, NONE, OFFLOADED, OUTCOMES, REJECTED, World, record
 
 PRIORITIES = ("low", "high")
@@ -16,7 +17,9 @@ TALLY = record(
     work_arrived="f8",
     work_served="f8",
     link_cost="f8",
-    overload="f8",  # core-hours above 100%
+    overload="f8",  # jobs' core-hours above the machines' limit
+    background="f8",  # core-hours that the site's services asked for
+    background_unserved="f8",  # and that found no room, here or elsewhere
     busy="f8",  # core-hours in use, background included
     capacity="f8",  # core-hours there were
     kwh="f8",
@@ -33,33 +36,91 @@ def _mix(digest: np.uint64, value: int) -> np.uint64:
     return digest ^ (digest >> np.uint64(29))
 
 
+@inlined
+def counted_share(rules: Any, job: Any) -> float:
+    """After a warm-up, a job counts for the part of its life that lies in the episode."""
+    if not rules.first_tick:
+        return 1.0
+    return max(0, min(job.tick + job.duration, rules.ticks) - max(job.tick, 0)) / job.duration
+
+
+@compiled
+def counted_shares(world: World, out: np.ndarray) -> None:
+    for row in range(len(out)):
+        out[row] = counted_share(world.rules, world.jobs[row])
+
+
+@inlined
+def _block_of(rules: Any, tick: int, blocks: int) -> int:
+    return min(max(tick, 0) // rules.block, blocks - 1) if blocks > 1 else 0
+
+
+@inlined
+def meter(world: World, episode: int, site: int, tick: int) -> None:
+    """Add a tick of a site to its running sums."""
+    rules, layout, lane = world.rules, world.sites[site], world.lanes[episode, site]
+    block = _block_of(rules, tick, world.meters.shape[1])
+    sums = world.meters[episode, block, site - rules.first_site]
+    demand = world.demand[moment_of(world, episode, tick), site]
+    sums.background += demand
+    if lane.down:
+        sums.background_unserved += demand * (1 - world.clocks[episode].moved)
+        return
+    busy = lane.background + lane.held - lane.overload
+    sums.background_unserved += max(0.0, demand - layout.usable)
+    sums.overload += lane.overload
+    sums.busy += busy
+    if rules.meters:
+        kwh = (layout.idle_kw + layout.core_kw * busy) * rules.tick_h
+        tariff = tariff_at(world, episode, site, tick)
+        sums.kwh += kwh
+        sums.energy_cost += kwh * tariff.price
+        sums.co2_kg += kwh * tariff.carbon
+
+
+@inlined
+def _read_meters(world: World, episode: int, site: int, tallies: np.ndarray) -> None:
+    rules, blocks = world.rules, world.meters.shape[1]
+    for block in range(blocks):
+        sums = world.meters[episode, block, site - rules.first_site]
+        tally = tallies[min(block, len(tallies) - 1)]
+        ticks = rules.block if block < blocks - 1 else rules.ticks - block * rules.block
+        tally.capacity += world.sites[site].cores * ticks * rules.tick_h
+        tally.overload += sums.overload * rules.tick_h
+        tally.busy += sums.busy * rules.tick_h
+        tally.background += sums.background * rules.tick_h
+        tally.background_unserved += sums.background_unserved * rules.tick_h
+        tally.kwh += sums.kwh
+        tally.energy_cost += sums.energy_cost
+        tally.co2_kg += sums.co2_kg
+        tally.reward = -tally.overload * rules.overload_penalty
+
+
 @compiled
 def count(world: World, tallies: np.ndarray, flows: np.ndarray) -> None:
-    """Fill `tallies` [episodes, sites run] and add the jobs sent to `flows` [sites run, K]."""
+    """Fill `tallies` [episodes, sites run, blocks or 1] and `flows` [sites run, K] of jobs."""
     rules = world.rules
     for episode in range(len(tallies)):
         for site in range(rules.first_site, rules.end_site):
-            lane, tally = world.lanes[episode, site], tallies[episode, site - rules.first_site]
-            tally.overload = lane.overload_sum * rules.tick_h
-            tally.busy = lane.busy_sum * rules.tick_h
-            tally.kwh, tally.energy_cost, tally.co2_kg = lane.kwh, lane.energy_cost, lane.co2_kg
-            tally.capacity = world.sites[site].cores * rules.ticks * rules.tick_h
-            tally.reward = -tally.overload * rules.overload_penalty
-            digest = _mix(np.uint64(1), np.float64(tally.reward).view(np.int64))
+            lane, blocks = world.lanes[episode, site], tallies[episode, site - rules.first_site]
+            _read_meters(world, episode, site, blocks)
+            digest = _mix(np.uint64(1), np.float64(blocks[0].reward).view(np.int64))
             for row in range(lane.first_job, lane.end_job):
                 job = world.jobs[row]
-                work = job.cores * job.duration * rules.tick_h
-                tally.reward += job.reward
+                tally = blocks[_block_of(rules, job.tick, len(blocks))]
+                share, arrived = counted_share(rules, job), job.tick >= 0
+                work = job.cores * job.duration * rules.tick_h * share
+                tally.reward += job.reward * share
                 tally.work_arrived += work
                 tally.work_served += work * job.served
-                tally.jobs[int(job.priority > 1), job.outcome] += 1
+                tally.jobs[int(job.priority > 1), job.outcome] += arrived
                 if job.destination != NONE:
                     tally.link_cost += work * world.links[site, job.destination].cost
-                    flows[site - rules.first_site, job.destination] += 1
+                    flows[site - rules.first_site, job.destination] += arrived
                 digest = _mix(digest, (np.int64(job.tick) << 32) + np.int64(job.machine))
                 bits = np.int64(np.float32(job.reward).view(np.int32))
                 digest = _mix(digest, (bits << 32) + 8 * job.destination + job.outcome)
-            tally.digest = digest
+            blocks[0].digest = digest
 
 
 def digest(tallies: np.ndarray) -> str:
@@ -67,14 +128,20 @@ def digest(tallies: np.ndarray) -> str:
     return hashlib.sha256(tallies["digest"].tobytes()).hexdigest()
 
 
+def served_share(placed: float, overload: float, arrived: float) -> float:
+    """Work on cores above a machine's limit was placed, but not served."""
+    return max(0.0, placed - overload) / arrived if arrived else 1.0
+
+
 def totals(tallies: np.ndarray, metered: bool = False) -> dict[str, Any]:
     """Sum up tallies [episodes, ...]. Amounts are means per episode, and jobs are counted."""
     sums = {name: float(tallies[name].sum()) for name in TALLY.names or () if name != "digest"}
     jobs = tallies["jobs"].reshape(-1, len(PRIORITIES), len(OUTCOMES)).sum(axis=0).astype(int)
     amounts: tuple[str, ...] = ("reward", "work_arrived", "work_served", "link_cost", "overload")
+    amounts += ("background", "background_unserved")
     amounts += ("kwh", "energy_cost", "co2_kg") if metered else ()
     return {name: sums[name] / len(tallies) for name in amounts} | {
-        "served_share": sums["work_served"] / sums["work_arrived"] if jobs.any() else 1.0,
+        "served_share": served_share(sums["work_served"], sums["overload"], sums["work_arrived"]),
         "offloaded_share": int(jobs[:, OFFLOADED].sum()) / max(1, int(jobs.sum())),
         "utilisation": sums["busy"] / sums["capacity"],
         "jobs": {

@@ -5,7 +5,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from dcsim.model.config import DAY_S, Config, JobMix, Poisson, Priorities, Switching, cycle
+from dcsim.model.config import Config, JobMix, Poisson, Priorities, Switching
+from dcsim.model.fields import DAY_S, cycle
 from dcsim.model.records import CORE_STEP, whole_steps
 from dcsim.model.streams import Purpose, stream
 
@@ -46,18 +47,27 @@ class Extremes(NamedTuple):
 
 class Arrivals(Protocol):
     extremes: Extremes
-    per_episode: float  # the expected number of jobs at all sites
+    per_tick: float  # the expected number of jobs at all sites
     mean_work: float  # of a job, in core-hours
+    ticks_left: float  # that a held core stays held after this tick, on average
     alterations: dict[str, float]  # how far the jobs depart from a recorded table
 
-    def draw(self, episode: Episode, start_s: int, sites: Sequence[int]) -> list[Jobs]:
-        """Return these sites' jobs, which don't depend on what other sites are asked for."""
+    def draw(
+        self, episode: Episode, start_s: int, ticks: range, sites: Sequence[int]
+    ) -> list[Jobs]:
+        """Return these sites' jobs, which don't depend on what other sites are asked for.
+
+        Tick 0 is at `start_s`.
+        """
 
 
-def offered_cores(config: Config, load: Sequence[float]) -> np.ndarray:
+def offered_cores(config: Config, load: Sequence[float], cores: Sequence[float]) -> np.ndarray:
     """Return the cores that each site's jobs would hold on average if all were served."""
-    cores = np.multiply(config.machine_counts, config.machine_cores)
-    return cores * cycle(load, config.site_count)
+    return np.multiply(cores, cycle(load, config.site_count)) * config.job_scales
+
+
+def ticks_left(duration: np.ndarray, cores: np.ndarray) -> float:
+    return float(np.average((duration - 1) / 2, weights=cores * duration))
 
 
 def draw_priorities(mix: Priorities, rng: np.random.Generator, count: int) -> np.ndarray:
@@ -74,6 +84,7 @@ class MadeUpJobs:
         self.fixed = mix.durations == "fixed" or mean_ticks == 1
         self.mean_ticks = config.to_ticks(mix.duration_s) if self.fixed else mean_ticks
         self.longest = round(self.mean_ticks * (1 if self.fixed else LONGEST_IN_MEANS))
+        self.ticks_left = (self.mean_ticks - 1) / (2 if self.fixed else 1)
         self.extremes = Extremes(mix.cores[1] + CORE_STEP, self.longest, mix.high_priority)
         self.mean_core_ticks = sum(mix.cores) / 2 * self.mean_ticks
         self.mean_work = self.mean_core_ticks * config.tick_s / 3600
@@ -94,32 +105,36 @@ class SwitchingArrivals(MadeUpJobs):
     def __init__(self, config: Config, settings: Switching) -> None:
         super().__init__(config, settings)
         self.switch_probability = settings.switch_probability
-        self.per_episode = float(config.ticks)
+        self.per_tick = 1.0
 
-    def draw(self, episode: Episode, start_s: int, sites: Sequence[int]) -> list[Jobs]:
-        ticks, count = self.config.ticks, self.config.site_count
+    def draw(
+        self, episode: Episode, start_s: int, ticks: range, sites: Sequence[int]
+    ) -> list[Jobs]:
+        jobs, count = len(ticks), self.config.site_count
         rng = episode.stream(None)
-        moves = (rng.random(ticks) < self.switch_probability) * rng.integers(1, count, ticks)
+        moves = (rng.random(jobs) < self.switch_probability) * rng.integers(1, count, jobs)
         origins = (rng.integers(count) + np.cumsum(moves)) % count
-        return self.at(np.arange(ticks), rng).split(origins, sites)
+        return self.at(np.arange(ticks.start, ticks.stop), rng).split(origins, sites)
 
 
 class PoissonArrivals(MadeUpJobs):
-    def __init__(self, config: Config, settings: Poisson) -> None:
+    def __init__(self, config: Config, settings: Poisson, site_cores: Sequence[float]) -> None:
         super().__init__(config, settings)
         self.settings = settings
-        self.per_tick = offered_cores(config, settings.load) / self.mean_core_ticks
-        self.per_episode = float(self.per_tick.sum()) * config.ticks
+        self.rates = offered_cores(config, settings.load, site_cores) / self.mean_core_ticks
+        self.per_tick = float(self.rates.sum())
         self.shifts_s = [shift * config.tick_s for shift in config.shift_ticks]
 
-    def draw(self, episode: Episode, start_s: int, sites: Sequence[int]) -> list[Jobs]:
-        return [self._draw_site(episode, start_s, site) for site in sites]
+    def draw(
+        self, episode: Episode, start_s: int, ticks: range, sites: Sequence[int]
+    ) -> list[Jobs]:
+        return [self._draw_site(episode, start_s, ticks, site) for site in sites]
 
-    def _draw_site(self, episode: Episode, start_s: int, site: int) -> Jobs:
+    def _draw_site(self, episode: Episode, start_s: int, played: range, site: int) -> Jobs:
         config, swing = self.config, self.settings.daily_swing
         rng = episode.stream(site)
-        count = rng.poisson(self.per_tick[site] * (1 + swing) * config.ticks)
-        ticks = np.sort(rng.integers(config.ticks, size=count, dtype=np.int32))
+        count = rng.poisson(self.rates[site] * (1 + swing) * len(played))
+        ticks = np.sort(rng.integers(played.start, played.stop, size=count, dtype=np.int32))
         if swing:  # thin out arrivals drawn at the peak rate
             peak_s = (self.settings.peak_s + self.shifts_s[site] - start_s) % DAY_S
             shape = np.cos(2 * np.pi / DAY_S * (ticks * float(config.tick_s) - peak_s))

@@ -77,18 +77,27 @@ class Batch:
     def __init__(self, world: World) -> None:
         self.world = world
         self.own_count = len(world.jobs)
-        self.end_tick = int(world.rules["end_tick"])
+        self.first_tick, self.end_tick = (
+            int(world.rules["first_tick"]),
+            int(world.rules["end_tick"]),
+        )
         self._regions: dict[int, range] = {}  # rows of jobs set aside for a place
         self.restart()
 
     def restart(self, places: slice = slice(None)) -> None:
-        """Go back to empty sites at tick 0, with the same jobs to come."""
+        """Go back to empty sites at the first tick, with the same jobs to come."""
         world = self.world
         world.counts[JOBS] = self.own_count
         clocks, lanes, reports = world.clocks[places], world.lanes[places], world.reports[places]
-        clocks["tick"], clocks["site"] = 0, NONE
+        clocks["tick"], clocks["site"] = self.first_tick, NONE
         first, end = lanes["first_job"].copy(), lanes["end_job"].copy()
-        for array in (lanes, reports, world.held[places], world.ending[places]):
+        for array in (
+            lanes,
+            reports,
+            world.meters[places],
+            world.held[places],
+            world.ending[places],
+        ):
             array.view(np.uint8).fill(0)
         lanes["first_job"], lanes["next_job"], lanes["end_job"] = first, first, end
         world.landing[places]["first"] = NONE
@@ -168,8 +177,16 @@ class Batch:
 
     def tally(self) -> tuple[np.ndarray, np.ndarray]:
         """Return [episodes, sites run] TALLY, and the jobs sent, [sites run, K]."""
-        episodes, hosted, _ = self.world.log.shape
-        tallies = np.zeros((episodes, hosted), accounting.TALLY)
+        tallies, flows = self._count(1)
+        return tallies[:, :, 0], flows
+
+    def tally_blocks(self) -> np.ndarray:
+        """Return the first episode's [blocks, sites run] TALLY."""
+        return self._count(self.world.meters.shape[1])[0][0].T
+
+    def _count(self, blocks: int) -> tuple[np.ndarray, np.ndarray]:
+        episodes, _, hosted = self.world.meters.shape
+        tallies = np.zeros((episodes, hosted, blocks), accounting.TALLY)
         flows = np.zeros((hosted, len(self.world.sites)), np.int64)
         accounting.count(self.world, tallies, flows)
         return tallies, flows

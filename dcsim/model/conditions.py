@@ -1,33 +1,65 @@
-"""Outages and tariffs, as the compiled model reads them."""
+"""Outages, failover and tariffs, as the compiled model reads them."""
 
 from typing import Any
 
 from dcsim.model.compiled import inlined
-from dcsim.model.records import NONE, World
+from dcsim.model.records import NEVER, NONE, World
 
 
 @inlined
-def next_outage(world: World, site: int, tick: int) -> int:
-    """Return the first tick from this one at which the site is down, or NONE."""
-    first = NONE
+def moment_of(world: World, episode: int, tick: int) -> int:
+    """Return the row of the background for a tick. Outside the span, it wraps around."""
+    moment = world.clocks[episode].start + tick
+    return moment if 0 <= moment < len(world.spare) else moment % len(world.spare)
+
+
+@inlined
+def _downtime(world: World, episode: int, outage: Any) -> tuple[int, int]:
+    origin = world.clocks[episode].start if outage.once else 0
+    return outage.start - origin, outage.end - origin
+
+
+@inlined
+def next_outage(world: World, episode: int, site: int, tick: int) -> int:
+    """Return the first tick from this one at which the site is down, or NEVER."""
+    first = NEVER
     for index in range(len(world.outages)):
         outage = world.outages[index]
-        if outage.site == site and outage.peer == NONE and outage.end > tick:
-            start = max(outage.start, tick)
-            first = start if first == NONE else min(first, start)
+        start, end = _downtime(world, episode, outage)
+        if outage.site == site and outage.peer == NONE and end > tick:
+            first = min(first, max(start, tick))
     return first
 
 
 @inlined
-def link_cut_at(world: World, site: int, peer: int, sent: int, arrives: int) -> int:
-    """Return when the first outage began that catches something on its way, or NONE."""
-    first = NONE
+def link_cut_at(world: World, episode: int, site: int, peer: int, sent: int, arrives: int) -> int:
+    """Return when the first outage began that catches something on its way, or NEVER."""
+    first = NEVER
     for index in range(len(world.outages)):
         outage = world.outages[index]
+        start, end = _downtime(world, episode, outage)
         joins = outage.site == min(site, peer) and outage.peer == max(site, peer)
-        if joins and outage.start <= arrives and sent < outage.end:
-            first = outage.start if first == NONE else min(first, outage.start)
+        if joins and start <= arrives and sent < end:
+            first = min(first, start)
     return first
+
+
+@inlined
+def fail_over(world: World, episode: int, tick: int) -> None:
+    """Move the services of the sites that are down to the others, in proportion to their room."""
+    clock, moment, displaced, room = (
+        world.clocks[episode],
+        moment_of(world, episode, tick),
+        0.0,
+        0.0,
+    )
+    for site in range(len(world.sites)):
+        if next_outage(world, episode, site, tick) == tick:
+            displaced += world.demand[moment, site]
+        else:
+            room += max(0.0, world.sites[site].usable - world.demand[moment, site])
+    moved = min(displaced, room)
+    clock.taken, clock.moved = (moved / room, moved / displaced) if moved else (0.0, 0.0)
 
 
 @inlined

@@ -1,93 +1,64 @@
 """The typed config. A field named `tick_s` is the key `tick`, written as a duration."""
 
 import operator
-from collections.abc import Sequence
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    PlainSerializer,
-    field_serializer,
-    field_validator,
-    model_validator,
-)
+from pydantic import BeforeValidator, Field, field_serializer, field_validator, model_validator
 
 from agents.settings import Settings
-from trace_tools.durations import format_duration, parse_duration
+from dcsim.model.fields import (
+    DAY_S,
+    Amount,
+    Cores,
+    Duration,
+    Length,
+    Load,
+    Moment,
+    PerPair,
+    PerSite,
+    Rate,
+    Scale,
+    Share,
+    Table,
+    Word,
+    cycle,
+    listed,
+    name_key,
+    word,
+)
+from trace_tools.durations import format_duration
 
 MAX_SITES = 64
 MAX_MACHINES = 100_000
 MAX_TICKS = 10_000_000
 MAX_JOBS = 50_000_000  # in an episode
 MAX_OUTAGES = 1000
-DAY_S = 86_400
-
-T = TypeVar("T")
-
-
-def _seconds(value: Any) -> int:
-    return parse_duration(str(value))
-
-
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-def _word(value: Any) -> Any:
-    return value.strip().lower().replace("_", "-") if isinstance(value, str) else value
-
-
-Duration = Annotated[int, BeforeValidator(_seconds), PlainSerializer(format_duration)]
-Length = Annotated[Duration, Field(gt=0)]
-Share = Annotated[float, Field(ge=0, le=1)]
-Amount = Annotated[float, Field(ge=0, le=1e9)]
-Cores = Annotated[float, Field(ge=0, le=4096)]
-Word = Annotated[T, BeforeValidator(_word)]
-PerSite = Annotated[tuple[T, ...], BeforeValidator(_listed), Field(min_length=1)]
-PerPair = PerSite[PerSite[T]]
-Rate = Annotated[float | str, Field(union_mode="left_to_right")]
-Load = PerSite[Annotated[float, Field(ge=0, le=100)]]
-
-
-def cycle(values: Sequence[T], count: int) -> list[T]:
-    """Give each of `count` sites its value, repeating a shorter list."""
-    return [values[site % len(values)] for site in range(count)]
-
-
-class Table(BaseModel):
-    model_config = ConfigDict(
-        frozen=True,
-        extra="forbid",
-        allow_inf_nan=False,
-        alias_generator=lambda name: name.removesuffix("_s"),
-        serialize_by_alias=True,
-    )
 
 
 class Trace(Table):
     """Which part of the trace is used."""
 
     span: Word[Literal["days", "busiest"]] = "days"
-    start_s: Duration | None = None
+    start_s: Moment | None = None
+    end_s: Moment | None = None
     test_days: int | None = Field(None, ge=1)
+    evaluate: Word[Literal["auto", "whole", "test"]] = "auto"
 
 
 class Sites(Table):
-    count: int | None = Field(None, ge=2, le=MAX_SITES)
+    count: int | None = Field(None, ge=1, le=MAX_SITES)
     machines: PerSite[int | tuple[str, ...]] = (4, 3, 3, 2)
     names: PerSite[Annotated[str, BeforeValidator(str)]] | None = (
         None  # of the trace's site column, which they take machines from
     )
-    cores: PerSite[Annotated[Cores, Field(ge=1)]] = (96,)
+    add: PerSite[int] = (0,)  # machines, with no demand of their own; below 0 it removes some
+    cores: PerSite[Annotated[Cores, Field(ge=1)]] | None = None  # None is the trace's own sizes
     shift_s: PerSite[Duration] | None = None  # None spreads the sites evenly over the day
 
     @field_validator("machines", mode="before")
     @classmethod
     def _counts_or_ids(cls, value: Any) -> Any:
-        for site in _listed(value):
+        for site in listed(value):
             counted = type(site) is int and site > 0
             named = isinstance(site, list | tuple) and site and all(type(i) is str for i in site)
             if not (counted or named):
@@ -100,7 +71,7 @@ class Sites(Table):
     @field_validator("shift_s", mode="before")
     @classmethod
     def _spread(cls, value: Any) -> Any:
-        return None if _word(value) == "spread" else value
+        return None if word(value) == "spread" else value
 
     @field_serializer("shift_s")
     def _named(self, value: tuple[int, ...] | None) -> Any:
@@ -109,9 +80,18 @@ class Sites(Table):
     @field_validator("names")
     @classmethod
     def _distinct(cls, value: tuple[str, ...] | None) -> tuple[str, ...] | None:
-        if value and len(set(value)) < len(value):
+        if value and len(set(map(name_key, value))) < len(value):
             raise ValueError("a name is given twice")
         return value
+
+
+class Background(Table):
+    """The demand of the services that run beside the jobs."""
+
+    source: Word[Literal["trace", "none"]] = "trace"
+    scale: Scale = (1,)
+    limit: float = Field(1, ge=0.01, le=1)  # the share of a machine that may be used
+    failover: Word[Literal["spread", "none"]] = "spread"
 
 
 class Priorities(Table):
@@ -129,7 +109,7 @@ class JobMix(Priorities):
     @field_validator("cores", mode="before")
     @classmethod
     def _one_size(cls, value: Any) -> Any:
-        return cycle(sizes, 2) if len(sizes := _listed(value)) == 1 else sizes
+        return cycle(sizes, 2) if len(sizes := listed(value)) == 1 else sizes
 
     @field_validator("cores")
     @classmethod
@@ -149,6 +129,7 @@ class Switching(JobMix):
 class Poisson(JobMix):
     kind: Literal["poisson"] = "poisson"
     load: Load = (0.6,)
+    scale: Scale = (1,)
     daily_swing: Share = 0
     peak_s: Duration = 14 * 3600
 
@@ -159,16 +140,25 @@ class Replay(Priorities):
     kind: Literal["replay"] = "replay"
     table: str
     load: Load | None = (0.6,)  # None replays the table at its own rate
+    scale: Scale = (1,)
+    record: bool | None = None  # whether it is replayed once; None goes by its dates and sites
+    start_s: Moment | None = None  # where the table's first day falls on the trace's clock
     largest_cores: Annotated[Cores, Field(ge=1 / 256)] | None = None
 
     @field_validator("load", mode="before")
     @classmethod
     def _as_recorded(cls, value: Any) -> Any:
-        return None if _word(value) == "as-recorded" else value
+        return None if word(value) == "as-recorded" else value
 
     @field_serializer("load")
     def _named(self, value: tuple[float, ...] | None) -> Any:
         return value or "as-recorded"
+
+    @model_validator(mode="after")
+    def _a_record_has_its_own_rate(self) -> Self:
+        if self.record and self.load:
+            raise ValueError("a record has its own rate: grow it with scale, or drop record")
+        return self
 
 
 class Instant(Table):
@@ -207,11 +197,11 @@ class Energy(Table):
 
 
 class Outage(Table):
-    """A site, or the link between two, is down for a span of every episode."""
+    """A site, or the link between two, is down: from a date, or for a span of every episode."""
 
     site: int | str | None = None
     link: tuple[int | str, int | str] | None = None
-    start_s: Annotated[Duration, Field(ge=0)]
+    start_s: Annotated[Moment, Field(ge=0)]
     duration_s: Length
 
     @model_validator(mode="after")
@@ -235,8 +225,10 @@ class Config(Table):
     seed: int = Field(0, ge=0, lt=2**62)
     tick_s: Length = 60
     episode_s: Length = DAY_S
+    warmup_s: Annotated[Duration, Field(ge=0)] | None = None  # None goes by the jobs' durations
     trace: Trace = Trace()
     sites: Sites = Sites()
+    background: Background = Background()
     arrivals: Switching | Poisson | Replay = Field(Poisson(), discriminator="kind")
     service: Instant | Held = Field(Held(), discriminator="kind")
     links: Links = Links()
@@ -247,8 +239,13 @@ class Config(Table):
 
     @property
     def site_count(self) -> int:
-        listed = max(len(self.sites.machines), len(self.sites.names or ()))
-        return self.sites.count or (listed if listed > 1 else len(Sites().machines))
+        sites = self.sites
+        count = max(len(sites.machines), len(sites.names or ()))
+        return sites.count or (count if count > 1 or sites.names else len(Sites().machines))
+
+    @property
+    def site_names(self) -> list[str]:
+        return list(self.sites.names or (f"site {site}" for site in range(self.site_count)))
 
     @property
     def ticks(self) -> int:
@@ -264,13 +261,24 @@ class Config(Table):
         return self.site_count + self.holds
 
     @property
-    def machine_counts(self) -> list[int]:
+    def recorded_counts(self) -> list[int]:
+        """The machines whose series make up each site's background."""
         machines = cycle(self.sites.machines, self.site_count)
         return [site if isinstance(site, int) else len(site) for site in machines]
 
     @property
-    def machine_cores(self) -> list[float]:
-        return cycle(self.sites.cores, self.site_count)
+    def machine_counts(self) -> list[int]:
+        return list(map(operator.add, self.recorded_counts, cycle(self.sites.add, self.site_count)))
+
+    @property
+    def job_scales(self) -> list[float]:
+        return cycle(getattr(self.arrivals, "scale", (1,)), self.site_count)
+
+    @property
+    def fails_over(self) -> bool:
+        """Whether any site's services ever move to the others."""
+        site_outages = any(outage.site is not None for outage in self.outages)
+        return site_outages and self.background.failover != "none"
 
     @property
     def shift_ticks(self) -> list[int]:
@@ -280,7 +288,8 @@ class Config(Table):
 
     def site_number(self, site: int | str) -> int:
         names = self.sites.names or ()
-        number = names.index(str(site)) if str(site) in names else site
+        numbers = {name_key(name): number for number, name in enumerate(names)}
+        number = numbers.get(name_key(site), site)
         if not isinstance(number, int) or not 0 <= number < self.site_count:
             known = ", ".join(names) or f"0 to {self.site_count - 1}"
             raise ValueError(f"an outage names the site {site!r}, and the sites are {known}")
@@ -293,15 +302,17 @@ class Config(Table):
     @model_validator(mode="after")
     def _sizes_agree(self) -> Self:
         count = self.site_count
-        if not 2 <= count <= MAX_SITES:
-            raise ValueError(
-                f"a scenario has 2 to {MAX_SITES} sites, not {count}: "
-                "set sites.count, or give sites.machines an entry for each site"
-            )
-        if sum(self.machine_counts) > MAX_MACHINES:
+        if count > MAX_SITES:
+            raise ValueError(f"a scenario has at most {MAX_SITES} sites, not {count}")
+        if count < 2 and isinstance(self.arrivals, Switching):
+            raise ValueError("switching arrivals need 2 sites or more: set sites.count")
+        if max(sum(self.recorded_counts), sum(self.machine_counts)) > MAX_MACHINES:
             raise ValueError(f"sites.machines adds up to more than the limit of {MAX_MACHINES:,}")
         lists = {
-            "sites.cores": self.sites.cores,
+            "sites.add": self.sites.add,
+            "sites.cores": self.sites.cores or (),
+            "background.scale": self.background.scale,
+            "arrivals.scale": getattr(self.arrivals, "scale", ()),
             "sites.shift": self.sites.shift_s or (),
             "arrivals.load": getattr(self.arrivals, "load", None) or (),
             **{f"energy.{k}": v for k, v in self.energy or () if isinstance(v, tuple)},
@@ -311,6 +322,9 @@ class Config(Table):
         for key, values in lists.items():
             if len(values) > count:
                 raise ValueError(f"{key} has {len(values)} entries for {count} sites")
+        for name, machines in zip(self.site_names, self.machine_counts, strict=True):
+            if machines < 1:
+                raise ValueError(f"sites.add leaves {name} with no machine")
         for key, rows in {"links.delay": self.links.delay_s, "links.cost": self.links.cost}.items():
             if rows and {len(rows), *map(len, rows)} not in ({1}, {count}):
                 raise ValueError(f"{key} must be one value, or {count} rows of {count} values")
@@ -323,8 +337,10 @@ class Config(Table):
             raise ValueError(f"episode must be a whole number of ticks of {tick}")
         if self.trace.span == "days" and DAY_S % self.tick_s:
             raise ValueError(f"a day must be a whole number of ticks, and tick is {tick}")
-        if self.trace.span == "busiest" and self.trace.test_days:
-            raise ValueError('trace.test_days needs trace.span = "days"')
+        if self.trace.span == "busiest" and (self.trace.test_days or self.trace.end_s):
+            raise ValueError('trace.test_days and trace.end need trace.span = "days"')
+        if self.warmup_s and not self.holds:
+            raise ValueError('warmup needs service.kind = "held"')
         if self.ticks > MAX_TICKS:
             raise ValueError(f"episode has {self.ticks:,} ticks; the limit is {MAX_TICKS:,}")
         delays_s = [delay_s for row in self.links.delay_s or () for delay_s in row]
@@ -339,8 +355,6 @@ class Config(Table):
         for outage in self.outages:
             for site in outage.link or [outage.site or 0]:
                 self.site_number(site)
-            if outage.start_s >= self.episode_s:
-                raise ValueError("an outage's start counts from the episode's, and must lie in it")
         watts = (self.energy.idle_w, self.energy.peak_w) if self.energy else ((0,), (0,))
         if any(map(operator.gt, *(cycle(each, self.site_count) for each in watts))):
             raise ValueError("energy.idle_w is above energy.peak_w")

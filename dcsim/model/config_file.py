@@ -4,22 +4,52 @@ import difflib
 import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
 from importlib import resources
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, Self, TypeVar, get_args
 
-from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import ErrorDetails, to_jsonable_python
 
 from dcsim.errors import UserError
 from dcsim.model.config import Config
 from dcsim.model.grid import Grid
 
 MAX_CONFIG_BYTES = 10_000_000
+UNQUOTED = re.compile(r"[^\[\]{},=\s]+(?: +[^\[\]{},=\s]+)*(?=\s*[\],}])")
 
 Tree = dict[str, Any]
-Sizes = Sequence[tuple[str, int]]  # each site's name and number of machines
 Root = TypeVar("Root", Config, Grid)
+
+
+class TypedConfig(BaseModel):
+    """A config as the user gave it: a preset, and their own file and overrides on top, in order.
+
+    What they left to the preset gives way to what their trace and job table say.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    source: str
+    preset: Tree = {}
+    layers: tuple[Tree, ...] = ()
+
+    @property
+    def tree(self) -> Tree:
+        return reduce(merge, self.layers, self.preset)
+
+    def table(self, name: str) -> Tree:
+        table = self.tree.get(name)
+        return table if isinstance(table, dict) else {}
+
+    def sets(self, table: str, key: str) -> bool:
+        """Say whether the user gave this key."""
+        tables = (layer.get(table) for layer in self.layers)
+        return any(isinstance(each, dict) and key in each for each in tables)
+
+    def changed(self, overrides: Mapping[str, Any]) -> Self:
+        return self.model_copy(update={"layers": (*self.layers, *_layers(overrides))})
 
 
 def preset_names() -> list[str]:
@@ -33,47 +63,25 @@ def preset_text(name: str) -> str:
     return (resources.files("dcsim.presets") / f"{name.lower()}.toml").read_text("utf-8")
 
 
-def load_config(
-    source: str | Path, overrides: Mapping[str, Any] | None = None, sites: Sizes = ()
-) -> Config:
-    """Read a TOML file or a preset, apply overrides such as `{"sites.count": 8}`, and validate."""
-    config = load_any(source, overrides, sites)
+def read_config(source: str | Path, overrides: Mapping[str, Any] | None = None) -> TypedConfig:
+    """Read a TOML file or a preset, and apply overrides such as `{"sites.count": 8}`."""
+    config = read_any(source, overrides)
     if isinstance(config, Grid):
         raise UserError(f"{source} is a gridworld, which only `train` and `compare` take")
     return config
 
 
-def load_any(
-    source: str | Path, overrides: Mapping[str, Any] | None = None, sites: Sizes = ()
-) -> Config | Grid:
-    """Like `load_config`, but a config with a `grid` table gives a gridworld.
-
-    `sites` are the trace's own, with their numbers of machines.
-    """
-    tree = _read(str(source))
-    if "grid" in tree:
-        return _validate(Grid, tree, overrides or {}, str(source))
-    tree = _overridden(tree, overrides or {})
-    if isinstance(own := tree.get("sites", {}), dict):
-        tree["sites"] = _from_trace(dict(sites), own) | own
-    return _validate(Config, tree, {}, str(source))
-
-
-def _from_trace(sizes: Mapping[str, int], own: Tree) -> Tree:
-    """A trace's sites stand unless the config lays out others: by count, or by its own list."""
-    names = own.get("names", list(sizes))
-    names = names if isinstance(names, list) else [names]
-    listed = own.get("machines") if isinstance(own.get("machines"), list) else [1] * len(names)
-    by_id = any(isinstance(site, list) for site in listed or ())
-    if len(sizes) < 2 or "count" in own or by_id or len(listed or ()) != len(names):
-        return {}
-    return {"names": names, "machines": [sizes.get(str(n), 1) for n in names], "shift": "0s"}
+def read_any(source: str | Path, overrides: Mapping[str, Any] | None = None) -> TypedConfig | Grid:
+    """Like `read_config`, but a config with a `grid` table gives a gridworld."""
+    as_read = _read(str(source))
+    typed = as_read.changed(overrides or {})
+    return validate(Grid, typed.tree, typed.source) if "grid" in as_read.tree else typed
 
 
 def override(config: Config, overrides: Mapping[str, Any]) -> Config:
     """Return a config with some keys changed."""
-    unnamed = {"sites.names": None} if "sites.count" in overrides else {}
-    return _validate(Config, config.model_dump(mode="json"), {**unnamed, **overrides}, "the config")
+    tree = reduce(merge, _layers(overrides), config.model_dump(mode="json"))
+    return validate(Config, tree, "the config")
 
 
 def parse_overrides(assignments: Sequence[str]) -> dict[str, Any]:
@@ -89,10 +97,10 @@ def parse_overrides(assignments: Sequence[str]) -> dict[str, Any]:
 
 def parse_value(text: str) -> Any:
     """Parse a TOML value in which words and durations need no quotes."""
-    if text.startswith("[") and not re.search("[\"']", text):
-        text = re.sub(r"[^\[\]{},=\s]+(?=\s*[\],}])", lambda word: _as_toml(word[0]), text)
+    if text.startswith(("[", "{")) and not re.search("[\"']", text):
+        text = UNQUOTED.sub(lambda word: _as_toml(word[0]), text)
     try:
-        return tomllib.loads(f"value = {text}")["value"]
+        return _plain(tomllib.loads(f"value = {text}")["value"])
     except tomllib.TOMLDecodeError:
         return text
 
@@ -101,10 +109,19 @@ def _as_toml(word: str) -> str:
     return f"'{word}'" if isinstance(parse_value(word), str) else word
 
 
-def _read(source: str) -> Tree:
+def _plain(value: Any) -> Any:
+    """Return what JSON can hold: dates and paths as text, and numpy's values as Python's."""
+    return to_jsonable_python(
+        value,
+        inf_nan_mode="constants",
+        fallback=lambda other: other.tolist() if hasattr(other, "tolist") else str(other),
+    )
+
+
+def _read(source: str) -> TypedConfig:
     path = Path(source)
     if not path.exists() or path.is_dir():
-        return _parse(preset_text(source), source)
+        return TypedConfig(source=source, preset=_preset(source))
     if path.stat().st_size > MAX_CONFIG_BYTES:
         raise UserError(f"{source} is too large for a config. A trace goes after --trace")
     try:
@@ -115,27 +132,35 @@ def _read(source: str) -> Tree:
         arrivals["table"] = str(path.parent / str(arrivals["table"]))
     if isinstance(energy := tree.get("energy"), dict):
         energy |= {k: _beside(path, energy[k]) for k in ("price", "carbon") if k in energy}
-    return tree
+    base = tree.pop("base", None)
+    return TypedConfig(source=source, preset=_preset(str(base)) if base else {}, layers=(tree,))
+
+
+def _preset(name: str) -> Tree:
+    tree = _parse(preset_text(name), name)
+    base = tree.pop("base", None)
+    return merge(_preset(base), tree) if base else tree
 
 
 def _beside(config: Path, value: Any) -> Any:
     """Take the files among a key's values to be relative to the config."""
     if isinstance(value, list):
         return [_beside(config, each) for each in value]
+    if isinstance(value, dict):
+        return {site: _beside(config, each) for site, each in value.items()}
     return str(config.parent / value) if isinstance(parse_value(str(value)), str) else value
 
 
 def _parse(text: str, source: str) -> Tree:
     try:
-        tree = _normalised(tomllib.loads(text))
+        tree = _normalised(_plain(tomllib.loads(text)))
     except tomllib.TOMLDecodeError as error:
         raise UserError(
             f'{source} is not valid TOML: {error}. Words and durations need quotes, as in "10s"'
         ) from None
     if not tree:
         raise UserError(f"{source} is empty: start from the output of `dcsim init`")
-    base = tree.pop("base", None)
-    return _merge(_parse(preset_text(str(base)), str(base)), tree) if base else tree
+    return tree
 
 
 def _normalised(tree: Tree) -> Tree:
@@ -153,7 +178,7 @@ def _normalised(tree: Tree) -> Tree:
     return result
 
 
-def _merge(base: Tree, changes: Tree) -> Tree:
+def merge(base: Tree, changes: Tree) -> Tree:
     merged = dict(base)
     for key, value in changes.items():
         old = base.get(key)
@@ -163,26 +188,24 @@ def _merge(base: Tree, changes: Tree) -> Tree:
             if value.get("kind", old.get("kind")) != old.get("kind"):
                 kept = _keys(key, value["kind"])  # the rest belong to the kind being replaced
                 old = {name: old[name] for name in old if name in kept}
-            value = _merge(old, value)
+            value = merge(old, value)
         elif key == "machines" and isinstance(value, int) and isinstance(old, list):
             value = [value] * len(old)
         merged[key] = value
     return merged
 
 
-def _overridden(tree: Tree, overrides: Mapping[str, Any]) -> Tree:
+def _layers(overrides: Mapping[str, Any]) -> Iterator[Tree]:
     for path, value in overrides.items():
         for key in reversed(path.split(".")):
             value = {key: value}
-        tree = _merge(tree, _normalised(value))
-    return tree
+        yield _normalised(_plain(value))
 
 
-def _validate(root: type[Root], tree: Tree, overrides: Mapping[str, Any], source: str) -> Root:
-    tree = _overridden(tree, overrides)
+def validate(root: type[Root], tree: Tree, source: str) -> Root:
     for name, field in root.model_fields.items():
         if field.discriminator and isinstance(tree.get(name), dict):
-            tree = tree | _merge({name: {"kind": field.default.kind}}, {name: tree[name]})
+            tree = tree | merge({name: {"kind": field.default.kind}}, {name: tree[name]})
     try:
         return root.model_validate(tree)
     except ValidationError as error:
@@ -246,7 +269,7 @@ def _unknown_key(names: list[str], kind: str | None) -> str:
 
 def load_gridworld(source: str | Path, overrides: Mapping[str, Any] | None = None) -> Grid:
     """Read a gridworld's preset or TOML file."""
-    config = load_any(source, overrides)
+    config = read_any(source, overrides)
     if not isinstance(config, Grid):
         raise UserError(f"{source} has no `grid` table: load data centers with load_scenario")
     return config

@@ -52,7 +52,8 @@ def deliver(world: World, offloads: np.ndarray, reports: np.ndarray) -> bool:
     for index in range(len(offloads)):
         job, row = offloads[index], world.counts[JOBS]
         known = 0 <= job.episode < episodes and 0 <= job.origin < sites
-        if not (known and job.destination == rules.first_site and 0 <= job.tick < rules.ticks):
+        timely = rules.first_tick <= job.tick < rules.ticks
+        if not (known and timely and job.destination == rules.first_site):
             return False
         world.jobs[row] = job
         world.counts[JOBS] += 1

@@ -6,13 +6,16 @@ job); each site decides on its own jobs; and the sites report. Everything else o
 
 import numpy as np
 
+from dcsim.model.accounting import counted_share, meter
 from dcsim.model.compiled import inlined
-from dcsim.model.conditions import charged_by, link_cut_at, next_outage, tariff_at
+from dcsim.model.conditions import charged_by, fail_over, link_cut_at, moment_of, next_outage
 from dcsim.model.observation import observe, summarise
 from dcsim.model.records import (
     BEST_FIT,
+    CORE_STEP,
     FIRST_FIT,
     LOCAL,
+    NEVER,
     NO_ROOM,
     NO_ROOM_ON_LANDING,
     NONE,
@@ -35,19 +38,20 @@ def instant_reward(rewards: np.ndarray, cores: float, room: float, remote: bool)
 def measure(world: World, episode: int, site: int, tick: int) -> None:
     """Bring a site's room up to the background of this tick."""
     layout, lane = world.sites[site], world.lanes[episode, site]
-    moment = world.clocks[episode].start + tick
-    if moment >= len(world.spare):
-        moment %= len(world.spare)
+    moment, taken = np.uint64(moment_of(world, episode, tick)), world.clocks[episode].taken
     if lane.down:
         lane.room = lane.free = lane.overload = lane.background = lane.backlog = 0
         return
     most, free, total = 0.0, 0.0, 0.0
     for machine in range(np.uint64(layout.first_machine), np.uint64(layout.end_machine)):
-        room = world.spare[moment, machine] - world.held[episode, machine]
+        spare = world.spare[moment, machine]
+        if taken:
+            spare = np.float32(np.rint(spare * (1 - taken) / CORE_STEP) * CORE_STEP)
+        room = spare - world.held[episode, machine]
         world.room[episode, machine] = room
         most, free, total = max(most, room), free + max(room, 0.0), total + room
     lane.room, lane.free, lane.overload = most, free, free - total
-    lane.background = layout.cores - total - lane.held
+    lane.background = layout.usable - total - lane.held
 
 
 @inlined
@@ -67,15 +71,28 @@ def release(world: World, episode: int, site: int, tick: int) -> None:
 def pick_machine(world: World, episode: int, site: int, cores: float) -> int:
     """Return the machine that the placement rule gives a job that fits. Ties go to the first."""
     layout, placement = world.sites[site], world.rules.placement
-    chosen, best = layout.first_machine, np.inf
-    for machine in range(layout.first_machine, layout.end_machine):
-        room = world.room[episode, np.uint64(machine)]
-        if placement == FIRST_FIT and room >= cores:
-            return machine
-        rank = room if placement == BEST_FIT else -room
-        if room >= cores and rank < best:
-            chosen, best = machine, rank
-    return chosen
+    sign = np.float32(0 if placement == FIRST_FIT else 1 if placement == BEST_FIT else -1)
+    best, needed, per_core = np.int64(NEVER), np.float32(cores), sign * np.float32(1 / CORE_STEP)
+    for machine in range(np.uint64(layout.first_machine), np.uint64(layout.end_machine)):
+        room = world.room[episode, machine]  # rank and machine make one integer, which vectorises
+        key = (np.int64(np.int32(room * per_core)) << 32) + np.int64(machine)
+        best = min(best, key if room >= needed else np.int64(NEVER))
+    return int(best & 0xFFFFFFFF)
+
+
+@inlined
+def occupy(world: World, episode: int, site: int, machine: int, cores: float) -> None:
+    """Take cores that are free on a machine."""
+    layout, lane = world.sites[site], world.lanes[episode, site]
+    was_roomiest = world.room[episode, machine] == lane.room
+    world.held[episode, machine] += cores
+    world.room[episode, machine] -= cores
+    lane.held, lane.free = lane.held + cores, lane.free - cores
+    if was_roomiest:
+        most = np.float32(0)
+        for other in range(np.uint64(layout.first_machine), np.uint64(layout.end_machine)):
+            most = max(most, world.room[episode, other])
+        lane.room = most
 
 
 @inlined
@@ -83,19 +100,13 @@ def hold(world: World, row: int, machine: int, tick: int) -> float:
     """Run a job until it ends, or until an outage loses it. Return the charge for its energy."""
     rules, job = world.rules, world.jobs[row]
     episode, site = np.int64(job.episode), np.int64(job.destination)
-    lane, end, outage = (
-        world.lanes[episode, site],
-        tick + job.duration,
-        next_outage(world, site, tick),
-    )
-    if outage != NONE and outage < end:  # its fate is known now, though to no policy
+    end, outage = tick + job.duration, next_outage(world, episode, site, tick)
+    if outage < end:  # its fate is known now, though to no policy
         end, job.served, job.outcome = outage, 0, OUTAGE
     slot = min(end, rules.end_tick) & (world.ending.shape[1] - 1)
     world.ending[episode, slot, machine] += job.cores
-    world.held[episode, machine] += job.cores
-    lane.held += job.cores
-    lane.backlog += job.cores * job.duration
-    measure(world, episode, site, tick)
+    world.lanes[episode, site].backlog += job.cores * job.duration
+    occupy(world, episode, site, machine, job.cores)
     if not rules.meters:
         return 0.0
     rate = charged_by(world, episode, site, end) - charged_by(world, episode, site, tick)
@@ -108,7 +119,7 @@ def settle(world: World, row: int, tick: int) -> None:
     rules, job = world.rules, world.jobs[row]
     episode, site = np.int64(job.episode), np.int64(job.destination)
     lane, remote = world.lanes[episode, site], site != job.origin
-    cut_off = lane.down or link_cut_at(world, job.origin, site, job.tick, tick) != NONE
+    cut_off = lane.down or link_cut_at(world, episode, job.origin, site, job.tick, tick) != NEVER
     job.served = job.cores <= lane.room if rules.holds else min(1.0, lane.room / job.cores)
     charge = 0.0
     if cut_off or not job.served:
@@ -127,7 +138,8 @@ def settle(world: World, row: int, tick: int) -> None:
         job.reward = worth * job.cores * job.duration * rules.tick_h - charge
     else:
         job.reward = instant_reward(rules.rewards, job.cores, lane.room, remote)
-    world.lanes[episode, job.origin].earned += job.reward
+    paid = 1.0 if rules.pays_in_full else counted_share(rules, job)
+    world.lanes[episode, job.origin].earned += job.reward * paid
 
 
 @inlined
@@ -150,8 +162,10 @@ def open_tick(world: World, episode: int, tick: int) -> None:
         for site in range(len(world.sites)):
             measure(world, episode, site, tick)
         return
+    if rules.fails_over:
+        fail_over(world, episode, tick)
     for site in range(rules.first_site, rules.end_site):
-        world.lanes[episode, site].down = next_outage(world, site, tick) == tick
+        world.lanes[episode, site].down = next_outage(world, episode, site, tick) == tick
         release(world, episode, site, tick)
         measure(world, episode, site, tick)
         queue = world.landing[episode, tick & (world.landing.shape[1] - 1), site]
@@ -171,18 +185,12 @@ def close_tick(world: World, episode: int, tick: int) -> None:
     number = tick // rules.report_every if rules.report_every > 1 else tick
     for site in range(rules.first_site, rules.end_site):
         lane = world.lanes[episode, site]
-        lane.overload_sum += lane.overload
-        busy = lane.background + lane.held - lane.overload
-        lane.busy_sum += busy
-        if rules.meters and not lane.down:
-            kwh = (world.sites[site].idle_kw + world.sites[site].core_kw * busy) * rules.tick_h
-            tariff = tariff_at(world, episode, site, tick)
-            lane.kwh += kwh
-            lane.energy_cost += kwh * tariff.price
-            lane.co2_kg += kwh * tariff.carbon
-        lane.earned -= lane.overload * rules.tick_h * rules.overload_penalty
+        if tick >= 0:
+            meter(world, episode, site, tick)
+        if tick >= 0 or rules.pays_in_full:
+            lane.earned -= lane.overload * rules.tick_h * rules.overload_penalty
         if world.log.shape[2]:
-            entry = world.log[episode, site - rules.first_site, tick]
+            entry = world.log[episode, site - rules.first_site, tick - rules.first_tick]
             entry.background, entry.held, entry.overload = lane.background, lane.held, lane.overload
         if rules.holds and number * rules.report_every == tick:
             report = world.reports[episode, number & (world.reports.shape[1] - 1), site]

@@ -1,15 +1,17 @@
 """What power costs at each site: the price and the carbon of a core-hour, tick by tick."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from dcsim.errors import UserError
-from dcsim.model.config import DAY_S, Config, cycle
+from dcsim.model.config import Config
+from dcsim.model.fields import DAY_S, Span, cycle
+from dcsim.model.fleet import Machines
 from dcsim.model.records import TARIFF
+from trace_tools.durations import format_moment
 
-Span = tuple[int, int]  # start and end in seconds, on the trace's clock
 Signal = tuple[tuple[int, ...], tuple[float, ...]]  # each value holds from its time to the next
 
 
@@ -41,14 +43,18 @@ def _read(source: str, span_s: Span) -> Signal:
         )
     if time_s[0] > span_s[0] or time_s[-1] + step_s < span_s[1]:
         raise UserError(
-            f"{source} runs from {time_s[0]:,} s to {time_s[-1] + step_s:,} s, and the scenario "
-            f"from {span_s[0]:,} s to {span_s[1]:,} s: cover that, or give one day, which repeats"
+            f"{source} runs from {format_moment(time_s[0])} to "
+            f"{format_moment(time_s[-1] + step_s)}, and the scenario from "
+            f"{format_moment(span_s[0])} to {format_moment(span_s[1])}: "
+            "cover that, or give one day, which repeats"
         )
     first, end = np.searchsorted(time_s, span_s, side="right")
     return tuple(time_s[first - 1 : end].tolist()), tuple(values[first - 1 : end].tolist())
 
 
-def tariff_table(config: Config, signals: Mapping[str, Signal], span_s: Span) -> np.ndarray:
+def tariff_table(
+    config: Config, fleet: Sequence[Machines], signals: Mapping[str, Signal], span_s: Span
+) -> np.ndarray:
     """Return [ticks of the span + 1, K] TARIFF, or [2, K] with no files. The last row has sums."""
     energy, count = config.energy, config.site_count
     times_s = np.arange(*span_s, config.tick_s) if signals else np.array(span_s[:1])
@@ -65,14 +71,14 @@ def tariff_table(config: Config, signals: Mapping[str, Signal], span_s: Span) ->
             )
     table["carbon"] /= 1000  # from grams
     weighted = energy.price_weight * table["price"] + energy.carbon_weight * table["carbon"]
-    table["charge"] = weighted * core_kw(config)
+    table["charge"] = weighted * core_kw(config, fleet)
     table["charged_before"][1:] = np.cumsum(table["charge"][:-1], axis=0)
     return table
 
 
-def core_kw(config: Config) -> np.ndarray:
-    """Return the power that one more busy core draws at each site."""
+def core_kw(config: Config, fleet: Sequence[Machines]) -> np.ndarray:
+    """Return the power that one more busy core draws at each site, on its average machine."""
     if not config.energy:
         return np.zeros(config.site_count)
     idle, peak = (cycle(w, config.site_count) for w in (config.energy.idle_w, config.energy.peak_w))
-    return np.subtract(peak, idle) / 1000 / config.machine_cores
+    return np.subtract(peak, idle) / 1000 / [machines.mean_cores for machines in fleet]

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from dcsim.model.arrivals import Arrivals
 from dcsim.model.compiled import compiled, inlined
 from dcsim.model.config import Config
+from dcsim.model.energy import tariff_table
 from dcsim.model.layout import link_table
 from dcsim.model.observation import Observation
+from dcsim.model.scenario import Scenario
 
 JOB_FEATURES = 6
 SITE_FEATURES = 7
@@ -20,18 +21,24 @@ def feature_count(config: Config) -> int:
     return JOB_FEATURES + SITE_FEATURES * config.site_count
 
 
-def feature_ranges(config: Config, arrivals: Arrivals, most_charge: float) -> np.ndarray:
+def feature_ranges(scenario: Scenario) -> np.ndarray:
     """Return each feature's typical size, its least and its most, [3, features]."""
-    largest, cores = arrivals.extremes, max(config.machine_cores)
+    config, arrivals, fleet = scenario.config, scenario.arrivals, scenario.fleet
+    largest, cores = arrivals.extremes, max(machines.cores.max() for machines in fleet)
     size = (largest.cores, 0, largest.cores)
     if not config.holds:
         last = config.site_count - 1
         ranges = [(100, 0, 100)] * sum(config.machine_counts) + [size, (last, 0, last)]
         return np.array(ranges, np.float32).T.copy()
     links, tick_h = link_table(config), config.tick_s / 3600
-    total = float(np.multiply(config.machine_counts, config.machine_cores).max())
+    total = max(machines.total_cores for machines in fleet)
+    most_charge = np.abs(
+        tariff_table(config, fleet, scenario.signals, scenario.whole_s)["charge"]
+    ).max()
     lag = 2 * links["delay"].max() + config.to_ticks(config.links.report_every_s)
-    most_lag = lag + config.ticks * bool(config.outages)
+    most_lag = lag + max(
+        (config.to_ticks(o.duration_s) + config.ticks for o in config.outages), default=0
+    )
     cost, most_work = (
         max(1, links["cost"].max() + most_charge) * 1.001,
         largest.cores * largest.duration * tick_h,

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from agents.settings import Settings
-from dcsim.model.config import Share, Table, Word
+from dcsim.model.fields import Share, Table, Word
 
 
 class Layout(Table):

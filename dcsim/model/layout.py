@@ -1,11 +1,13 @@
-"""What a config fixes for every episode: the rules, the sites and the links, as records."""
+"""What a scenario fixes for every episode: the rules, the sites and the links, as records."""
 
 from typing import Any
 
 import numpy as np
 
-from dcsim.model.config import DAY_S, Config, Instant, cycle
+from dcsim.model.background import usable_cores
+from dcsim.model.config import Config, Instant
 from dcsim.model.energy import core_kw
+from dcsim.model.fields import DAY_S, cycle
 from dcsim.model.records import (
     DOWNTIME,
     LINK,
@@ -16,6 +18,8 @@ from dcsim.model.records import (
     WORST_FIT,
     whole_steps,
 )
+from dcsim.model.scenario import Scenario
+from dcsim.model.streams import Purpose
 
 
 def link_table(config: Config) -> np.ndarray:
@@ -32,12 +36,13 @@ def link_table(config: Config) -> np.ndarray:
 def window_ticks(config: Config) -> int:
     """Return how long sites can run without hearing from each other."""
     delays = link_table(config)["delay"]
-    return int(delays[delays > 0].min()) if config.holds else config.ticks
+    return int(delays[delays > 0].min(initial=config.ticks))
 
 
-def end_tick(config: Config) -> int:
-    """Return the tick by which the last offload has landed."""
-    return config.ticks + int(link_table(config)["delay"].max())
+def run_ticks(scenario: Scenario, purpose: Purpose) -> range:
+    """Return an episode's ticks, from its warm-up until the last offload has landed."""
+    timing = scenario.timing(purpose)
+    return range(timing.first, timing.ticks + int(link_table(scenario.config)["delay"].max()))
 
 
 def instant_rewards(service: Instant) -> list[float]:
@@ -45,34 +50,41 @@ def instant_rewards(service: Instant) -> list[float]:
     return [*full, service.partial_local_reward, service.partial_remote_reward]
 
 
-def site_table(config: Config, in_sight: range) -> np.ndarray:
+def site_table(scenario: Scenario, in_sight: range) -> np.ndarray:
     """Return [K] SITE. Only the sites in sight have columns of machines."""
+    config, fleet = scenario.config, scenario.fleet
     sites = np.zeros(config.site_count, SITE)
     columns = [count * (site in in_sight) for site, count in enumerate(config.machine_counts)]
     sites["end_machine"] = np.cumsum(columns)
     sites["first_machine"] = sites["end_machine"] - columns
-    sites["machine_cores"] = whole_steps(np.array(config.machine_cores))
-    sites["cores"] = sites["machine_cores"] * config.machine_counts
+    sites["cores"] = [whole_steps(machines.cores).sum() for machines in fleet]
+    sites["usable"] = [usable_cores(machines, config.background.limit).sum() for machines in fleet]
+    sites["machine_cores"] = sites["cores"] / config.machine_counts
     if config.energy:
         idle_w = np.multiply(cycle(config.energy.idle_w, len(sites)), config.machine_counts)
-        sites["idle_kw"], sites["core_kw"] = idle_w / 1000, core_kw(config)
+        sites["idle_kw"], sites["core_kw"] = idle_w / 1000, core_kw(config, fleet)
     return sites
 
 
-def outage_table(config: Config) -> np.ndarray:
+def outage_table(scenario: Scenario, purpose: Purpose) -> np.ndarray:
     """Return DOWNTIME records, which cover every tick that an outage touches."""
-    rows = []
+    config, rows = scenario.config, []
     for outage in config.outages:
         ends = [*sorted(map(config.site_number, outage.link or [outage.site or 0])), NONE]
-        end = config.to_ticks(outage.start_s + outage.duration_s)
-        rows.append((*ends[:2], outage.start_s // config.tick_s, end))
+        once_s = scenario.outage_start_s(outage)
+        start_s = outage.start_s if once_s is None else once_s - scenario.span_s(purpose)[0]
+        end = -(-(start_s + outage.duration_s) // config.tick_s)
+        rows.append((*ends[:2], start_s // config.tick_s, end, once_s is not None))
     return np.array(rows, DOWNTIME)
 
 
-def rule_record(config: Config, sites: range, start_s: int) -> Any:
-    rules = np.zeros(1, RULES)[0]
-    rules["ticks"], rules["end_tick"] = config.ticks, end_tick(config)
-    rules["tick_h"], rules["start_h"] = config.tick_s / 3600, start_s % DAY_S / 3600
+def rule_record(scenario: Scenario, sites: range, purpose: Purpose) -> Any:
+    config, rules = scenario.config, np.zeros(1, RULES)[0]
+    rules["first_tick"], rules["ticks"], rules["block"] = scenario.timing(purpose)
+    rules["end_tick"] = run_ticks(scenario, purpose).stop
+    rules["tick_h"] = config.tick_s / 3600
+    rules["start_h"] = scenario.span_s(purpose)[0] % DAY_S / 3600
+    rules["fails_over"], rules["pays_in_full"] = config.fails_over, purpose != Purpose.TEST
     rules["first_site"], rules["end_site"] = sites.start, sites.stop
     rules["report_every"] = config.to_ticks(config.links.report_every_s)
     rules["meters"] = config.energy is not None

@@ -7,7 +7,7 @@ import numpy as np
 
 from dcsim.model.compiled import inlined
 from dcsim.model.conditions import link_cut_at, tariff_at
-from dcsim.model.records import NONE, World
+from dcsim.model.records import NEVER, World
 
 
 def _job(name: str, dtype: type = np.float32) -> Any:
@@ -33,7 +33,7 @@ class Observation:
     # [n]
     site = _job("site", int)  # the origin
     index = _job("index", int)  # how many jobs the origin has had in this episode
-    tick = _job("tick", int)
+    tick = _job("tick", int)  # below 0 while the episode warms up
     hour = _job("hour")  # of the day, on the trace's clock
     cores = _job("cores")
     duration = _job("duration", int)  # ticks
@@ -55,7 +55,7 @@ class Observation:
     carbon = _site("carbon")  # its kilograms of CO2
     charge = _site("charge")  # what those two take off the reward
     total_cores = _site("total_cores")
-    machine_cores = _site("machine_cores")
+    machine_cores = _site("machine_cores")  # on average
 
     def __len__(self) -> int:
         return len(self.job_views)
@@ -118,8 +118,8 @@ def observe(world: World, row: int, site: int) -> int:
             view.room, view.free, view.held = report.room, report.free, report.held
             view.backlog, view.load = report.backlog, report.load
             sent, delay = number * rules.report_every, np.int64(world.links[peer, site].delay)
-            cut = link_cut_at(world, site, peer, sent, sent + delay)
-            if cut != NONE:  # a peer whose report is overdue counts as full
+            cut = link_cut_at(world, episode, site, peer, sent, sent + delay)
+            if cut != NEVER:  # a peer whose report is overdue counts as full
                 view.room = view.free = view.held = view.backlog = 0
                 view.load, sent = 1, (cut - delay - 1) // rules.report_every * rules.report_every
             view.age = clock.tick - sent

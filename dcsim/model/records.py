@@ -11,6 +11,7 @@ import numpy as np
 
 CORE_STEP = 1 / 256
 NONE = -1
+NEVER = 1 << 62  # as a tick
 
 OUTCOMES = ("local", "offloaded", "rejected", "no_room", "no_room_on_landing", "outage")
 LOCAL, OFFLOADED, REJECTED, NO_ROOM, NO_ROOM_ON_LANDING, OUTAGE = range(len(OUTCOMES))
@@ -27,7 +28,9 @@ def whole_steps(cores: np.ndarray) -> np.ndarray:
 
 
 RULES = record(
-    ticks="i8",  # in an episode
+    first_tick="i8",  # below 0 where an episode warms up
+    ticks="i8",  # that count, from tick 0
+    block="i8",  # the ticks that one row of meters covers; the last takes the rest
     end_tick="i8",  # by which the last offload has landed
     tick_h="f8",
     start_h="f8",  # the hour of the day at which the span starts
@@ -39,13 +42,27 @@ RULES = record(
     rewards=("f4", 4),  # for instant jobs: local, remote, partial local, partial remote
     holds="?",
     meters="?",  # whether energy is counted
+    fails_over="?",  # whether the services of a site that is down move to the others
+    pays_in_full="?",  # whether `earned` has every reward whole, or only what counts
     keeps_views="?",  # whether each job has its own row of views, or each episode
 )
 SITE = record(
-    first_machine="i8", end_machine="i8", machine_cores="f8", cores="f8", idle_kw="f8", core_kw="f8"
+    first_machine="i8",
+    end_machine="i8",
+    machine_cores="f8",  # on average
+    cores="f8",
+    usable="f8",  # cores within the machines' limit
+    idle_kw="f8",
+    core_kw="f8",
 )
 LINK = record(delay="i4", cost="f4")
-DOWNTIME = record(site="i8", peer="i8", start="i8", end="i8")  # a link's site is the lower one
+DOWNTIME = record(
+    site="i8",  # of a link, the lower one
+    peer="i8",
+    start="i8",
+    end="i8",
+    once="?",  # whether those two count from the span's start, or from each episode's
+)
 TARIFF = record(
     price="f8",  # per kWh
     carbon="f8",  # kilograms per kWh
@@ -71,7 +88,13 @@ JOB = record(
 REPORT = record(
     episode="i4", site="i4", tick="i4", room="f4", free="f4", held="f4", backlog="f4", load="f4"
 )
-CLOCK = record(start="i8", tick="i8", site="i8")  # site is NONE until the tick is opened
+CLOCK = record(
+    start="i8",  # where tick 0 lies in the span
+    tick="i8",
+    site="i8",  # NONE until the tick is opened
+    taken="f8",  # the share of the running sites' spare cores that others' services have now
+    moved="f8",  # the share of those services that this is enough for
+)
 LANE = record(  # one site in one episode
     first_job="i8",
     next_job="i8",
@@ -81,14 +104,18 @@ LANE = record(  # one site in one episode
     held="f8",
     backlog="f8",  # core-ticks that the running jobs have left
     background="f8",
-    overload="f8",  # cores above 100% now
-    overload_sum="f8",  # this and the next add up core-ticks over the episode
-    busy_sum="f8",
+    overload="f8",  # cores above the machines' limit now
+    down="?",
+    earned="f8",  # reward settled so far
+)
+METER = record(  # one site over one block of ticks
+    overload="f8",  # this and the next three add up core-ticks
+    busy="f8",
+    background="f8",
+    background_unserved="f8",
     kwh="f8",
     energy_cost="f8",
     co2_kg="f8",
-    down="?",
-    earned="f8",  # reward settled so far
 )
 QUEUE = record(first="i4", last="i4")
 TICK = record(background="f4", held="f4", overload="f4")
@@ -145,8 +172,10 @@ class World(NamedTuple):
     outages: np.ndarray  # DOWNTIME
     tariffs: np.ndarray  # [ticks of the span or 1, plus 1; K] TARIFF
     spare: np.ndarray  # [ticks of the span, M] cores that the background leaves
+    demand: np.ndarray  # [ticks of the span, K] cores that each site's services ask for
     clocks: np.ndarray  # [E] CLOCK
     lanes: np.ndarray  # [E, K] LANE
+    meters: np.ndarray  # [E, blocks, sites run] METER
     held: np.ndarray  # [E, M] cores
     room: np.ndarray  # [E, M] cores, negative in overload
     ending: np.ndarray  # [E, ring, M] cores to release
@@ -155,7 +184,7 @@ class World(NamedTuple):
     jobs: np.ndarray  # JOB: own jobs by episode, site and tick, then jobs from other worlds
     offloads: np.ndarray  # JOB, waiting to be sent to other worlds
     posted: np.ndarray  # REPORT, likewise
-    log: np.ndarray  # [E, sites run, ticks or 0] TICK
+    log: np.ndarray  # [E, sites run, ticks with the warm-up's or 0] TICK
     job_views: np.ndarray  # [E or jobs] JOB_VIEW
     site_views: np.ndarray  # [E or jobs, K] SITE_VIEW, the origin first
     cpu_views: np.ndarray  # [E or jobs, M or 0] percent, where jobs are instant

@@ -1,4 +1,4 @@
-"""Arrivals that replay a table of real jobs."""
+"""Episodes drawn from a table of real jobs, at random moments and scaled to a load."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,18 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from dcsim.errors import UserError
-from dcsim.model.arrivals import Episode, Extremes, Jobs, draw_priorities, offered_cores
+from dcsim.model.arrivals import Episode, Extremes, Jobs, draw_priorities, offered_cores, ticks_left
 from dcsim.model.config import Config, Replay
+from dcsim.model.recorded import PIECE_SHARE
 from dcsim.model.records import CORE_STEP, whole_steps
 from dcsim.model.streams import Purpose
+from trace_tools.durations import format_moment
 from trace_tools.job_table import JobTable
 
-LARGEST_SHARE = 0.25  # of the smallest machine, unless the config says otherwise
 THINNEST_PART = 0.001  # of the tasks; scaling fewer up to the load would replay nothing real
-
-
-def open_table(settings: Replay) -> JobTable:
-    return JobTable.open(settings.table)
 
 
 @dataclass(frozen=True)
@@ -42,33 +39,43 @@ class ReplayedArrivals:
     from a random first one, along the running count of jobs due.
     """
 
-    def __init__(self, config: Config, settings: Replay, table: JobTable, test_share: float):
+    def __init__(
+        self,
+        config: Config,
+        settings: Replay,
+        table: JobTable,
+        sizes: Sequence[Sequence[float]],
+        test_share: float,
+        longest: int,
+    ) -> None:
         self.config, self.settings, self.priority = config, settings, table.priority
         self.tick_h = config.tick_s / 3600
-        largest = settings.largest_cores or LARGEST_SHARE * min(config.machine_cores)
+        largest = settings.largest_cores or PIECE_SHARE * min(config.sites.cores or map(min, sizes))
         task_cores = table.cores * table.instances
         self.pieces = np.ceil(task_cores / largest)
         self.cores = np.maximum(whole_steps(task_cores / self.pieces), CORE_STEP)
         rounded = np.maximum(1, np.ceil(table.duration_s / config.tick_s))
-        self.duration = np.minimum(rounded, config.ticks)
+        self.duration = np.minimum(rounded, longest)
+        self.ticks_left = ticks_left(rounded, task_cores)
         self.work = self.pieces * self.cores * self.duration * self.tick_h
 
-        offered = offered_cores(config, settings.load or [1])
+        site_cores = list(map(sum, sizes))
+        offered = offered_cores(config, settings.load or [1], site_cores)
         if not offered.any():
-            raise UserError("arrivals.load is 0 at every site: there is nothing to replay")
+            raise UserError("arrivals.load or scale is 0 at every site: there is nothing to replay")
         self.origin_edges = np.cumsum(offered / offered.sum())[:-1]
         first_s, end_s = int(table.arrival_s[0]), int(table.arrival_s[-1]) + 1
         middle_s = end_s - round(test_share * (end_s - first_s))
+        self.growth = float(offered.sum() / sum(site_cores))  # of the table's own rate
         target = offered.sum() if settings.load else None
-        self.train = self._part(table, first_s, middle_s, target)
         self.test = self._part(table, middle_s, end_s, target)
+        self.train = self._part(table, first_s, middle_s, target) if test_share < 1 else self.test
 
         top = settings.high_priority if table.priority is None else table.priority.max()
         self.extremes = Extremes(largest + CORE_STEP, int(self.duration.max()), max(1, float(top)))
-        self.per_episode = max(
-            part.due[-1] * config.episode_s / part.period_s for part in (self.train, self.test)
-        )
-        training = slice(self.test.first_row)
+        per_s = max(part.due[-1] / part.period_s for part in (self.train, self.test))
+        self.per_tick = float(per_s * config.tick_s)
+        training = slice(self.test.first_row or None)
         self.mean_work = float(self.work[training].sum() / self.pieces[training].sum())
 
         recorded = task_cores * table.duration_s / 3600
@@ -86,19 +93,25 @@ class ReplayedArrivals:
         if (tasks := rows.stop - rows.start) <= len(table) * THINNEST_PART:
             raise UserError(
                 f"{self.settings.table} can't be split in time for training and testing: "
-                f"{start_s:,} s to {end_s:,} s holds only {tasks} of its {len(table):,} tasks. "
-                "It is too short, or a stray arrival time stretches it: remove such rows"
+                f"{format_moment(start_s)} to {format_moment(end_s)} holds only {tasks} of its "
+                f"{len(table):,} tasks. It is too short, or a stray arrival time stretches it: "
+                "remove such rows"
             )
         period_s = end_s - start_s
-        scale = 1.0 if cores is None else float(cores * period_s / 3600 / self.work[rows].sum())
+        work = float(self.work[rows].sum())
+        scale = self.growth if cores is None else float(cores * period_s / 3600 / work)
         due = np.concatenate([[0], np.cumsum(self.pieces[rows]) * scale])
         return Part(rows.start, period_s, table.arrival_s[rows] - start_s, due, scale)
 
-    def draw(self, episode: Episode, start_s: int, sites: Sequence[int]) -> list[Jobs]:
+    def draw(
+        self, episode: Episode, start_s: int, ticks: range, sites: Sequence[int]
+    ) -> list[Jobs]:
         config, rng = self.config, episode.stream(None)
         part = self.test if episode.purpose == Purpose.TEST else self.train
         offset_s = int(rng.integers(part.period_s))
-        first, end = part.due_by(offset_s), part.due_by(offset_s + config.episode_s)
+        first, end = (
+            part.due_by(offset_s + tick * config.tick_s) for tick in (ticks.start, ticks.stop)
+        )
         laps, points = np.divmod(np.arange(first + rng.random(), end), part.due[-1])
         tasks = np.searchsorted(part.due, points, side="right") - 1
         time_s = laps * part.period_s + part.arrival_s[tasks] - offset_s
@@ -106,7 +119,7 @@ class ReplayedArrivals:
         rows, count = part.first_row + tasks, len(tasks)
         drawn = draw_priorities(self.settings, rng, count)
         jobs = Jobs(
-            tick=np.clip(time_s // config.tick_s, 0, config.ticks - 1),
+            tick=np.clip(time_s // config.tick_s, ticks.start, ticks.stop - 1),
             cores=self.cores[rows],
             duration=self.duration[rows],
             priority=drawn if self.priority is None else self.priority[rows],

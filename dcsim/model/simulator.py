@@ -7,13 +7,13 @@ import numpy as np
 
 from dcsim.model import layout, records
 from dcsim.model.arrivals import Episode
+from dcsim.model.background import Background, Services
 from dcsim.model.batch import Batch
 from dcsim.model.compiled import compiled
 from dcsim.model.energy import tariff_table
 from dcsim.model.records import World
-from dcsim.model.scenario import Scenario, Span
+from dcsim.model.scenario import Scenario
 from dcsim.model.streams import Purpose
-from trace_tools.resample import resample
 
 
 def _ring(longest: int) -> int:
@@ -23,75 +23,61 @@ def _ring(longest: int) -> int:
 class Simulator:
     """Runs every site of a scenario or, given `site`, only that one, on its own machines' data."""
 
-    def __init__(self, scenario: Scenario, site: int | None = None) -> None:
+    def __init__(
+        self, scenario: Scenario, site: int | None = None, services: Services | None = None
+    ) -> None:
         self.scenario = scenario
         self.config = config = scenario.config
-        everyone = range(config.site_count)
+        everyone, fleet = range(config.site_count), scenario.fleet
         self.sites = everyone if site is None else range(site, site + 1)
-        self.arrivals = scenario.arrivals
-        self.filled_shares: dict[Span, float] = {}
-        self._site_table = layout.site_table(config, self.sites if config.holds else everyone)
+        self.arrivals, self.services = scenario.arrivals, services or Services(scenario)
+        self._site_table = layout.site_table(scenario, self.sites if config.holds else everyone)
         self._links = layout.link_table(config)
         self.window = layout.window_ticks(config)
-        self._rules = layout.rule_record(config, self.sites, scenario.train_s[0])
-        self._outages = layout.outage_table(config)
-        self._tariffs = cache(partial(tariff_table, config, scenario.signals))
-        self._spare: dict[Span, np.ndarray] = {}
+        self._rules = cache(partial(layout.rule_record, scenario, self.sites))
+        self._outages = cache(partial(layout.outage_table, scenario))
+        self._tariffs = cache(partial(tariff_table, config, fleet, scenario.signals))
+        self._backgrounds = cache(partial(self.services.background, fleet, self.sites))
 
-    def spare(self, purpose: Purpose) -> np.ndarray:
-        """Return the cores that the background leaves, [ticks of the span, own machines]."""
-        span_s = self.scenario.span_s(purpose)
-        if span_s not in self._spare:
-            self._spare[span_s] = self._load(span_s)
-        return self._spare[span_s]
-
-    def _load(self, span_s: Span) -> np.ndarray:
-        by_site = [self.scenario.machine_ids[site] for site in self.sites]
-        ids = list(dict.fromkeys(machine for site in by_site for machine in site))
-        grid = resample(self.scenario.open_series(), ids, *span_s, self.config.tick_s)
-        self.filled_shares[span_s] = grid.filled_share
-        columns = {machine: column for column, machine in enumerate(ids)}
-        spare = []
-        for site, machines in zip(self.sites, by_site, strict=True):
-            idle = 1 - grid.cpu_pct[:, [columns[machine] for machine in machines]] / 100
-            cores = records.whole_steps(idle * np.float32(self._site_table[site]["machine_cores"]))
-            # Rotating within the span keeps test moments out of every site's training.
-            spare.append(np.roll(cores, self.config.shift_ticks[site], axis=0))
-        return np.ascontiguousarray(np.hstack(spare), np.float32)
+    def background(self, purpose: Purpose) -> Background:
+        """Return the background of the sites that this runs."""
+        return self._backgrounds(self.scenario.span_s(purpose))
 
     def start(
         self,
         episodes: Sequence[Episode],
-        spare: np.ndarray | None = None,
+        background: Background | None = None,
         keep_views: bool = False,
         keep_log: bool = False,
     ) -> Batch:
-        """Draw the jobs of episodes that share a span. `spare` stands in for `self.spare`."""
+        """Draw the jobs of episodes that share a span. `background` stands in for its own."""
         purpose, count, hosted = episodes[0].purpose, len(episodes), len(self.sites)
-        spare = self.spare(purpose) if spare is None else spare
-        sites, machines = self.config.site_count, spare.shape[1]
-        if not len(spare) or machines != self._site_table["end_machine"][-1]:
+        spare, demand = background or self.background(purpose)
+        sites, machines = self.config.site_count, int(self._site_table["end_machine"][-1])
+        if not len(spare) or (spare.shape[1], demand.shape) != (machines, (len(spare), sites)):
             raise ValueError(f"a background of shape {spare.shape} does not fit these sites")
-        rules = self._rules.copy()
+        rules, timing = self._rules(purpose).copy(), self.scenario.timing(purpose)
         rules["keeps_views"] = keep_views
 
         clocks = np.zeros(count, records.CLOCK)
         lanes = np.zeros((count, sites), records.LANE)
         jobs = self._draw(episodes, clocks, lanes)
 
-        longest = min(self.arrivals.extremes.duration, rules["end_tick"])
-        lag = self._links["delay"].max() + self.window if rules["holds"] else 0
+        longest = min(self.arrivals.extremes.duration, rules["end_tick"] - timing.first)
+        lag = self._links["delay"].max() + self.window if rules["holds"] and sites > 1 else 0
         views, alone = len(jobs) if keep_views else count, hosted < sites
         world = World(
             rules=rules,
             counts=np.zeros(3, np.int64),
             sites=self._site_table,
             links=self._links,
-            outages=self._outages,
+            outages=self._outages(purpose),
             tariffs=self._tariffs(self.scenario.span_s(purpose)),
             spare=spare,
+            demand=demand,
             clocks=clocks,
             lanes=lanes,
+            meters=np.zeros((count, timing.blocks, hosted), records.METER),
             held=np.zeros((count, machines), np.float32),
             room=np.zeros((count, machines), np.float32),
             ending=np.zeros((count, _ring(longest), machines), np.float32),
@@ -102,7 +88,7 @@ class Simulator:
             jobs=jobs,
             offloads=np.zeros(len(jobs) * alone, records.JOB),
             posted=np.zeros(count * self.window * alone, records.REPORT),
-            log=np.zeros((count, hosted, self.config.ticks * keep_log), records.TICK),
+            log=np.zeros((count, hosted, len(timing.played) * keep_log), records.TICK),
             job_views=np.zeros(views, records.JOB_VIEW),
             site_views=np.zeros((views, sites), records.SITE_VIEW),
             cpu_views=np.zeros((views, 0 if rules["holds"] else machines), np.float32),
@@ -119,13 +105,14 @@ class Simulator:
         self, episodes: Sequence[Episode], clocks: np.ndarray, lanes: np.ndarray
     ) -> np.ndarray:
         """Return the jobs by episode and site. Set each clock's start and each lane's rows."""
-        first_s = self.scenario.span_s(episodes[0].purpose)[0]
+        purpose = episodes[0].purpose
+        first_s, ticks = self.scenario.span_s(purpose)[0], self.scenario.timing(purpose).played
         starts_s = [self.scenario.start_s(episode.purpose, episode.number) for episode in episodes]
         clocks["start"] = [(start_s - first_s) // self.config.tick_s for start_s in starts_s]
         lists = [
             jobs
             for episode, start_s in zip(episodes, starts_s, strict=True)
-            for jobs in self.arrivals.draw(episode, start_s, self.sites)
+            for jobs in self.arrivals.draw(episode, start_s, ticks, self.sites)
         ]
         sizes = np.array([len(jobs.tick) for jobs in lists]).reshape(len(episodes), -1)
         ends, hosted = np.cumsum(sizes).reshape(sizes.shape), slice(self.sites[0], self.sites.stop)

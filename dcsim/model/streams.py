@@ -13,6 +13,7 @@ class Purpose(IntEnum):
     REPLAY = 4
     SEARCH = 5
     DISCOVERY = 6
+    RECORD = 7  # what a job table does not say: sites and priorities
 
 
 def stream(seed: int, purpose: Purpose, site: int | None, episode: int) -> np.random.Generator:

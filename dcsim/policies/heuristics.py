@@ -47,7 +47,7 @@ def local(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> 
 
 
 def remote(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
-    return max(1, roomiest_peer(job, sites, 0.0, np.inf))
+    return max(1 % len(sites), roomiest_peer(job, sites, 0.0, np.inf))
 
 
 def random(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
@@ -67,6 +67,8 @@ def least_loaded(job: Any, sites: Array, cpu: Array, given: Array, networks: Arr
 
 
 def power_of_two(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
+    if len(sites) == 1:
+        return HOME
     first, gap = divmod(int(job.draw * len(sites) * (len(sites) - 1)), len(sites) - 1)
     second = (first + gap + 1) % len(sites)
     return first if sites[first].load <= sites[second].load else second

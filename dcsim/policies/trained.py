@@ -10,8 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from dcsim.errors import UserError
-from dcsim.model.config import Config
-from dcsim.model.scenario import Scenario
+from dcsim.model.scenario import Scenario, span_text
 from dcsim.policies.acting import Networks
 from trace_tools.durations import format_duration
 
@@ -36,13 +35,14 @@ def unflatten(arrays: dict[str, np.ndarray], prefix: str = "") -> dict[str, dict
     return networks
 
 
-def _fit(config: Config) -> dict[str, Any]:
+def _fit(scenario: Scenario) -> dict[str, Any]:
     """Return what gives a network's inputs and actions their meaning."""
+    config = scenario.config
     return {
         "service.kind": config.service.kind,
         "sites.count": config.site_count,
         "sites.machines": config.machine_counts,
-        "sites.cores": config.machine_cores,
+        "sites.cores": [machines.mean_cores for machines in scenario.fleet],
         "tick": format_duration(config.tick_s),
     }
 
@@ -52,13 +52,13 @@ def _machines(scenario: Scenario) -> set[str]:
 
 
 def _differences(about: dict[str, Any], scenario: Scenario) -> Iterator[str]:
-    for key, value in _fit(scenario.config).items():
+    for key, value in _fit(scenario).items():
         if about["fits"][key] != value:
             yield f"{key} was {about['fits'][key]} and is now {value}"
     (start_s, end_s), (first_s, last_s) = about["train_s"], scenario.test_s
     overlaps = start_s < last_s and first_s < end_s and _machines(scenario) & set(about["machines"])
     if overlaps and scenario.train_s != scenario.test_s:
-        yield f"it was trained on {start_s:,} s to {end_s:,} s, which this one would test it on"
+        yield f"it was trained on {span_text((start_s, end_s))}, which this one would test it on"
     same_table = scenario.table_digest and scenario.table_digest == about["table_digest"]
     if same_table and scenario.test_share > about["test_share"]:
         yield "it was trained on jobs of the table that this one would test it on"
@@ -68,7 +68,7 @@ def save_weights(path: Path, networks: Networks, scenario: Scenario | None) -> N
     """A gridworld's weights go with no scenario."""
     about: dict[str, Any] = {"format_version": FORMAT_VERSION}
     if scenario:
-        about |= {"fits": _fit(scenario.config), "train_s": scenario.train_s}
+        about |= {"fits": _fit(scenario), "train_s": scenario.train_s}
         about |= {"table_digest": scenario.table_digest, "test_share": scenario.test_share}
         about["machines"] = sorted(_machines(scenario))
     path.write_bytes(save(flatten(networks), metadata={"dcsim": json.dumps(about)}))

@@ -7,17 +7,18 @@ import numpy as np
 from dcsim.model import layout
 from dcsim.model.arrivals import Episode
 from dcsim.model.batch import Mail, by_site, joined, route
+from dcsim.model.fields import Span
 from dcsim.model.records import JOB
-from dcsim.model.scenario import Scenario, Span
+from dcsim.model.scenario import Scenario
 from dcsim.runtime.hub import Hub
 from dcsim.runtime.messages import Message
+from dcsim.runtime.site import shared_background
 
 
 class Exchange:
     def __init__(self, scenario: Scenario, hub: Hub) -> None:
         self.scenario, self.hub, self.ask, self.sites = scenario, hub, hub.ask, hub.sites
         self.window = layout.window_ticks(scenario.config)
-        self.end_tick = layout.end_tick(scenario.config)
         self._reported_span: Span | None = None
 
     def play(
@@ -32,16 +33,16 @@ class Exchange:
         `briefings` go with the first message: one for all the sites, or one for each.
         """
         values = {"episodes": [list(map(int, each)) for each in episodes], "round": round_}
-        spare = self._everyones_spare(episodes[0])
+        shared = self._everyones_background(episodes[0])
         briefings = list(briefings) * (self.sites // len(briefings))
-        self.ask([Message("begin", values, spare | briefing) for briefing in briefings])
+        self.ask([Message("begin", values, shared | briefing) for briefing in briefings])
 
         inboxes: list[dict[str, np.ndarray]] = [{}] * self.sites
-        for start in range(0, self.end_tick, self.window):
-            until = min(start + self.window, self.end_tick)
+        ticks = len(layout.run_ticks(self.scenario, episodes[0].purpose))
+        for done in range(0, ticks, self.window):
             replies = self.ask([Message("window", arrays=inbox) for inbox in inboxes])
             inboxes = [mail._asdict() for mail in route([Mail(**r.arrays) for r in replies])]
-            self.hub.show_progress(counted * until / self.end_tick)
+            self.hub.show_progress(counted * min(1, (done + self.window) / ticks))
         self.hub.episodes_done += counted
 
         replies = self.ask([Message("settle", arrays=inbox) for inbox in inboxes])
@@ -49,13 +50,14 @@ class Exchange:
         outcomes = by_site(settled, "origin", self.sites)
         return self.ask([Message("finish", arrays={"outcomes": jobs}) for jobs in outcomes])
 
-    def _everyones_spare(self, episode: Episode) -> dict[str, np.ndarray]:
+    def _everyones_background(self, episode: Episode) -> dict[str, np.ndarray]:
         span_s = self.scenario.span_s(episode.purpose)
-        if self.scenario.config.holds or span_s == self._reported_span:
+        names = [f"reports/{name}" for name in shared_background(self.scenario.config)]
+        if not names or span_s == self._reported_span:
             return {}
         self._reported_span = span_s
         replies = self.ask([Message("report", {"purpose": int(episode.purpose)})] * self.sites)
-        return {"reports/spare": np.hstack([reply.arrays["reports/spare"] for reply in replies])}
+        return {name: np.hstack([reply.arrays[name] for reply in replies]) for name in names}
 
 
 def merged_results(replies: Sequence[Message]) -> dict[str, np.ndarray]:

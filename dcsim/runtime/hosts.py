@@ -6,13 +6,18 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
 from dcsim.errors import EXPECTED, RunError, UserError
-from dcsim.model.config import Config, cycle
+from dcsim.model.choosing import Taken, take, take_for_site
+from dcsim.model.config import Config
+from dcsim.model.config_file import TypedConfig
+from dcsim.model.defaults import configure
 from dcsim.model.energy import read_rate
-from dcsim.model.scenario import Scenario, assemble, open_trace, resolve
+from dcsim.model.loading import assemble, stands_in
+from dcsim.model.scenario import Scenario, open_trace
 from dcsim.policies.catalogue import AGENTS, user_file
 from dcsim.policies.heuristics import HEURISTICS
 from dcsim.runtime.checkpoints import Checkpoints
@@ -22,16 +27,16 @@ from dcsim.runtime.inline import limited_threads
 from dcsim.runtime.keys import Keys
 from dcsim.runtime.messages import Message
 from dcsim.runtime.plan import Care, Plan
-from dcsim.runtime.protocol import PLAN
+from dcsim.runtime.protocol import PLAN, check_offer
 from dcsim.runtime.runtimes import Runtime
 from dcsim.runtime.session import Sites, serve
 from dcsim.runtime.site import SiteWorker
 from dcsim.runtime.transport import open_line
 from dcsim.runtime.watchdog import Watchdog
 from trace_tools.job_table import JobTable
-from trace_tools.selection import choose
 
 Tell = Callable[[str], None]
+Offer = dict[str, Any]  # what a site says of its trace: see protocol.OFFER
 
 
 def _endpoint(address: str) -> str:
@@ -69,9 +74,10 @@ def _blaming_the_peer(peer: str) -> Iterator[None]:
 
 @contextmanager
 def host_sites(
-    config: Config, address: str, keys: Keys, care: Care, tell: Tell
+    typed: TypedConfig, address: str, keys: Keys, care: Care, tell: Tell
 ) -> Iterator[tuple[Scenario, Runtime]]:
     """Wait for every site, and yield the scenario that they make up and its runtime."""
+    config = configure(typed, {})
     if len(keys.peers) < config.site_count:
         raise UserError(f"the keys are for {len(keys.peers)} sites, not {config.site_count}")
     expected = _config_hash(config)
@@ -89,6 +95,7 @@ def host_sites(
             mode="json", include={"trace_digest", "train_s", "test_s"}
         )
         shared["learning"] = plan.scenario.config.learning.model_dump(mode="json")  # --episodes
+        shared["offers"] = [o | {"machine_ids": [""] * len(o["machine_ids"])} for o in offers]
         message = Message("plan", plan.model_dump(include=set(PLAN)) | {"scenario": shared})
         with limited_threads(plan), _blaming_the_peer("a site"):
             sites.ask([message] * config.site_count)
@@ -102,43 +109,67 @@ def host_sites(
             tell(f"Waiting for {config.site_count} sites.")
             sites.gather(tell)
             offers = [sites.hellos[site]["offer"] for site in range(config.site_count)]
-            yield _agreed(config, offers), run
+            yield _agreed(typed, offers), run
 
 
-def _agreed(config: Config, offers: list[dict[str, Any]]) -> Scenario:
+def _agreed(typed: TypedConfig, offers: list[Offer], trace: Path | None = None) -> Scenario:
+    """Return the scenario that the sites' traces make up. Every host works it out alike."""
+    own, machines = any(o["own"] for o in offers), tuple(tuple(o["machine_ids"]) for o in offers)
     starts_s, ends_s = zip(*(offer["span_s"] for offer in offers), strict=True)
-    if max(starts_s) >= min(ends_s):
+    span_s = (min(starts_s), max(ends_s)) if own else (max(starts_s), min(ends_s))
+    if span_s[0] >= span_s[1]:
         raise UserError("the sites' traces have no whole day in common: set trace.start")
+    sizes = tuple(tuple(offer["cores"] or ()) for offer in offers)
+    if any(sizes) and list(map(len, sizes)) != list(map(len, machines)):
+        raise UserError("only some sites' traces have their machines' cores: import all alike")
+    hosts = zip(configure(typed, {}).site_names, map(len, machines), strict=True)
+    config = configure(typed, dict(hosts) if own else {})
+    if config.recorded_counts != list(map(len, machines)):
+        raise RunError("a site offered another number of machines than the config asks for")
     digest = hashlib.sha256("".join(offer["trace_digest"] for offer in offers).encode()).hexdigest()
-    machines = [offer["machine_ids"] for offer in offers]
-    scenario = assemble(config, None, digest, machines, (max(starts_s), min(ends_s)))
-    return scenario.model_copy(update={"hosted": True})
+    taken = Taken(machines, sizes if any(sizes) else None, span_s, own)
+    return assemble(typed, config, trace, digest, taken).model_copy(update={"hosted": True})
 
 
-def _own_part(config: Config, trace: Path | None, site: int) -> Scenario:
-    """Choose a site's machines and span. A trace that has every site's gives the local choice."""
-    series, wanted = open_trace(trace), cycle(config.sites.machines, config.site_count)[site]
-    if trace is None or len(series.machine_ids) >= sum(config.machine_counts):
+def _own_part(
+    typed: TypedConfig, config: Config, trace: Path | None, site: int
+) -> tuple[Offer, str]:
+    """Choose a site's machines and span, and name that choice.
+
+    A trace that has every site's machines gives the choice of a local run.
+    """
+    series, taken = open_trace(trace), None
+    stand_in, named = stands_in(typed, series), config.holds and config.sites.names and series.sites
+    if not named and (trace is None or len(series.machine_ids) >= sum(config.recorded_counts)):
         with suppress(*EXPECTED):
-            return resolve(config, trace)
-    busiest = config.trace.span == "busiest"
-    if busiest and config.trace.start_s is None:
-        raise UserError("no site can tell the busiest time of all sites: set trace.start")
-    count, ids = (wanted, ()) if isinstance(wanted, int) else (0, wanted)
-    length_s = config.episode_s if busiest else None
-    choice = choose(
-        series, machines=count, ids=ids, length_s=length_s, start_s=config.trace.start_s
-    )
-    own = ids or cycle(choice.machine_ids, count)
-    machines = [own if other == site else () for other in range(config.site_count)]
-    return assemble(config, trace, series.digest, machines, (choice.start_s, choice.end_s))
+            taken = take(config, series, stand_in)
+    taken = taken or take_for_site(config, series, site, stand_in)
+    offer = {
+        "config": _config_hash(config),
+        "span_s": list(taken.span_s),
+        "machine_ids": list(taken.machine_ids[site]),
+        "cores": taken.cores and list(taken.cores[site]),
+        "own": taken.own,
+        "trace_digest": series.digest,
+    }
+    return offer, assemble(
+        typed, config, trace, series.digest, taken._replace(cores=None)
+    ).fingerprint
 
 
+@dataclass
 class _Guest:
     """A site on its own host. It takes from the combiner no path, and so no code to run."""
 
-    def __init__(self, own: Scenario, site: int, policy: str | None, folder: Path) -> None:
-        self.own, self.site, self.policy, self.folder = own, site, policy, folder
+    typed: TypedConfig
+    trace: Path | None
+    site: int
+    offer: Offer
+    fingerprint: str
+    policy: str | None
+    folder: Path
+
+    def __post_init__(self) -> None:
         self.worker: SiteWorker | None = None
         self.threads = ExitStack()
 
@@ -158,15 +189,21 @@ class _Guest:
             if not self.policy or values["trains"]:
                 raise UserError(f"the combiner runs {policy}: give this site its copy with -p")
             policy = self.policy
-        scenario = self.own.model_dump(mode="json") | {k: shared[k] for k in ("train_s", "test_s")}
+        offers = shared.pop("offers")
+        for offer in offers:
+            check_offer(offer)
+        offers[self.site] = self.offer
+        scenario = _agreed(self.typed, offers, self.trace).model_dump(mode="json")
+        scenario |= {key: shared[key] for key in ("train_s", "test_s")}
+        scenario["trace_digest"] = self.offer["trace_digest"]
         scenario["config"]["learning"] = shared["learning"]
-        run = hashlib.sha256(f"{policy} {shared} {self.own.fingerprint}".encode()).hexdigest()
+        run = hashlib.sha256(f"{policy} {shared} {self.fingerprint}".encode()).hexdigest()
         checkpoints = str(self.folder / run[:12]) if values["trains"] else None
         return Plan(scenario=scenario, policy=policy, checkpoints=checkpoints, **values)
 
 
 def join_combiner(
-    config: Config,
+    typed: TypedConfig,
     trace: Path | None,
     address: str,
     keys: Keys,
@@ -175,16 +212,11 @@ def join_combiner(
     policy: str | None = None,
 ) -> None:
     """Play the site that the keys are for, and keep its checkpoints in `folder` until the end."""
-    site = keys.site or 0
+    config, site = configure(typed, {}), keys.site or 0
     if site >= config.site_count:
         raise UserError(f"this is the key of site {site}, and the config has {config.site_count}")
-    guest = _Guest(own := _own_part(config, trace, site), site, policy, folder)
-    offer = {
-        "config": _config_hash(config),
-        "span_s": [own.train_s[0], own.test_s[1]],
-        "machine_ids": list(own.machine_ids[site]),
-        "trace_digest": own.trace_digest,
-    }
+    offer, fingerprint = _own_part(typed, config, trace, site)
+    guest = _Guest(typed, trace, site, offer, fingerprint, policy, folder)
     with open_line(_endpoint(address), keys, listens=False) as line, guest.threads:
         handle = Watchdog(f"site {site}", care, _give_up).around_work(guest.handle)
         serve(line, {"site": site, "offer": offer}, handle, care, remote=True)

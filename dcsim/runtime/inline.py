@@ -4,6 +4,7 @@ import operator
 from contextlib import AbstractContextManager, nullcontext
 from time import perf_counter
 
+from dcsim.model.background import Services
 from dcsim.model.batch import Rule
 from dcsim.model.simulator import Simulator
 from dcsim.policies.catalogue import load_policy
@@ -24,11 +25,12 @@ def limited_threads(plan: AnyPlan) -> AbstractContextManager[None]:
     return one_thread()
 
 
-def run(plan: AnyPlan, emit: Emit) -> None:
+def run(plan: AnyPlan, emit: Emit, services: Services | None = None) -> None:
+    """`services` spares a caller who tries many fleets the reading of the trace for each."""
     if isinstance(plan, Plan) and not plan.trains:
         policy = load_policy(plan.policy, plan.scenario)
         if isinstance(policy, Rule):
-            return _run_in_one_world(plan, policy, emit)
+            return _run_in_one_world(plan, policy, emit, services)
     return run_workers(plan, emit)
 
 
@@ -39,14 +41,14 @@ def run_workers(plan: AnyPlan, emit: Emit) -> None:
         roles.conduct(plan, lambda messages: list(map(operator.call, sites, messages)), emit)
 
 
-def _run_in_one_world(plan: Plan, rule: Rule, emit: Emit) -> None:
+def _run_in_one_world(plan: Plan, rule: Rule, emit: Emit, services: Services | None) -> None:
     """A rule keeps nothing between jobs, so one world can run all sites with no mail to route."""
-    simulator = Simulator(plan.scenario)
+    simulator = Simulator(plan.scenario, services=services)
     for episodes in plan.test_batches(CACHE_SIZED_EPISODES):
         started = perf_counter()
         batch = simulator.start(episodes, keep_log=plan.keeps_log)
         batch.run(rule)
-        filled = [max(simulator.filled_shares.values())] * len(simulator.sites)
+        filled = simulator.services.filled_shares.tolist()
         arrays, busy_s = results(batch, plan), perf_counter() - started
         emit(Message("batch", {"filled_shares": filled, "simulating_s": busy_s}, arrays))
         emit(Message("progress", {"done": episodes[-1].number + 1, "total": plan.episodes}))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from dcsim.errors import UserError
 from dcsim.model.features import feature_count
+from dcsim.model.streams import Purpose
 from dcsim.runtime.plan import Plan
 
 BASE_BYTES, PROCESS_BYTES = 400e6, 30e6  # the libraries are shared through the fork server
@@ -13,11 +14,12 @@ BASE_BYTES, PROCESS_BYTES = 400e6, 30e6  # the libraries are shared through the 
 
 def needed_bytes(plan: Plan, processes: int) -> dict[str, float]:
     scenario, config = plan.scenario, plan.scenario.config
-    span_s = max(end_s - start_s for start_s, end_s in (scenario.train_s, scenario.test_s))
+    span_s = scenario.whole_s[1] - scenario.whole_s[0]
+    machines = max(sum(config.machine_counts), sum(config.recorded_counts))
     copies = 4 if config.holds else 4 + config.site_count  # instant jobs show all sites everything
     needs = {
         "processes": BASE_BYTES + processes * PROCESS_BYTES,
-        "the trace": 4 * copies * span_s / config.tick_s * sum(config.machine_counts),
+        "the trace": 4 * copies * span_s / config.tick_s * machines,
         "a batch of episodes": plan.batch_episodes() * plan.episode_bytes(),
     }
     if plan.trains:
@@ -27,7 +29,7 @@ def needed_bytes(plan: Plan, processes: int) -> dict[str, float]:
         central = plan.policy == "dqn"
         capacity = settings.buffer * (1 if central else config.site_count + 1)
         inputs = feature_count(config) if central or not config.holds else 8
-        stored = min(capacity, settings.episodes * scenario.arrivals.per_episode)
+        stored = min(capacity, settings.episodes * scenario.jobs_per_episode(Purpose.TRAIN))
         needs["replay buffers"] = 2 * stored * 4 * (2 * inputs + config.actions + 3)  # and a copy
     return needs
 

@@ -47,7 +47,7 @@ class Site:
         try:
             return encode(self.worker.handle(decode(data, "the combiner")))
         except Exception as error:
-            return encode(failure(f"site {self.site}", error))
+            return encode(failure(self.worker.plan.site_name(self.site), error))
 
     def saved(self) -> dict[str, bytes]:
         return _files(self.folder, self.site)
@@ -75,13 +75,14 @@ def run(plan: Plan, emit: Emit) -> None:
             calls = [a.handle.remote(encode(m)) for a, m in zip(actors, messages, strict=True)]
             replies = []
             for site, call in enumerate(calls):
+                name = plan.site_name(site)
                 try:
-                    replies.append(decode(ray.get(call, timeout=plan.care.stall_s), f"site {site}"))
+                    replies.append(decode(ray.get(call, timeout=plan.care.stall_s), name))
                     raise_failure(replies[-1])
                     if folder and messages[site].subject == "save":
                         _mirror(folder, site, ray.get(actors[site].saved.remote()))
                 except ray.exceptions.RayError as error:
-                    raise LostError(f"site {site} was lost on the Ray cluster: {error}") from None
+                    raise LostError(f"{name} was lost on the Ray cluster: {error}") from None
             return replies
 
         try:

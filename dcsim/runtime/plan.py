@@ -41,16 +41,22 @@ class Plan(BaseModel):
     def sites(self) -> int:
         return self.scenario.config.site_count
 
+    def site_name(self, site: int) -> str:
+        return self.scenario.config.site_names[site]
+
     def episode_bytes(self, learning: bool = False) -> float:
         """Estimate the memory that all sites together need for one episode of a batch."""
-        config, arrivals = self.scenario.config, self.scenario.arrivals
+        scenario, purpose = self.scenario, Purpose.TRAIN if learning else Purpose.TEST
+        config, ticks = scenario.config, len(layout.run_ticks(scenario, purpose))
         machines, sites = sum(config.machine_counts), config.site_count
-        endings = 2 * min(arrivals.extremes.duration, layout.end_tick(config)) * machines
+        endings = 2 * min(scenario.arrivals.extremes.duration, ticks) * machines
         job_bytes = 3 * JOB.itemsize
         if learning:  # what each job's site saw, twice over while the learner reads it
             job_bytes += 3 * (SITE_VIEW.itemsize * sites + 4 * machines * (not config.holds))
-        log_bytes = 100 * (self.keeps_log or learning) * config.ticks * sites
-        return arrivals.per_episode * job_bytes + 4 * endings + log_bytes
+        log_bytes = (
+            100 * (self.keeps_log or learning) * len(scenario.timing(purpose).played) * sites
+        )
+        return scenario.jobs_per_episode(purpose) * job_bytes + 4 * endings + log_bytes
 
     def batch_episodes(self, most: int = MAX_BATCH_EPISODES) -> int:
         """This follows from the config alone: a user's policy may notice the size of a batch."""
@@ -76,6 +82,9 @@ class GridPlan(BaseModel):
     @property
     def sites(self) -> int:
         return self.scenario.walkers if self.policy in ("ssd", "independent") else 1
+
+    def site_name(self, site: int) -> str:
+        return f"site {site}"
 
 
 AnyPlan = Plan | GridPlan

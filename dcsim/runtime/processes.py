@@ -31,7 +31,7 @@ def run(plan: AnyPlan, emit: Emit) -> None:
                 reader, writer = context.Pipe(duplex=False)
                 arguments = (plan.model_dump_json(), site, folder, writer)
                 child: BaseProcess = context.Process(
-                    target=_child, args=arguments, name=_name(site)
+                    target=_child, args=arguments, name=_name(plan, site)
                 )
                 with writer:
                     try:
@@ -48,8 +48,8 @@ def run(plan: AnyPlan, emit: Emit) -> None:
                 reader.close()
 
 
-def _name(site: int | None) -> str:
-    return "the combiner" if site is None else f"site {site}"
+def _name(plan: AnyPlan, site: int | None) -> str:
+    return "the combiner" if site is None else plan.site_name(site)
 
 
 def _supervise(running: dict[Connection, BaseProcess], emit: Emit) -> None:
@@ -79,7 +79,8 @@ def _fate(child: BaseProcess) -> str:
 
 def _child(plan_json: str, site: int | None, folder: str, pipe: Connection) -> None:
     follow_launcher(folder)
-    plan, name = parse_plan(plan_json), _name(site)
+    plan = parse_plan(plan_json)
+    name = _name(plan, site)
 
     def emit(message: Message) -> None:
         pipe.send_bytes(encode(message))

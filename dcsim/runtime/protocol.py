@@ -10,7 +10,7 @@ from dcsim.model.accounting import TALLY
 from dcsim.model.records import JOB, REPORT, TICK
 from dcsim.runtime.messages import Message
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
 Purpose = Annotated[int, msgspec.Meta(ge=0, le=2)]
@@ -21,16 +21,24 @@ Span = tuple[Count, Count]
 
 ANY = None  # the learners' arrays, whose sizes are checked by those who read them
 MAIL = {"offloads": (JOB, 1), "reports": (REPORT, 1)}
-SPARE = {"reports/spare": (np.dtype(np.float32), 2)}
+BACKGROUND = {"reports/spare": (np.dtype(np.float32), 2), "reports/demand": (np.dtype(float), 2)}
 OUTCOMES = {"outcomes": (JOB, 1)}
 RESULTS = {
     "results/tallies": (TALLY, 2),
+    "results/blocks": (TALLY, 2),
     "results/flows": (np.dtype(np.int64), 2),
     "results/log": (TICK, 3),
     "results/jobs": (JOB, 1),
     **dict.fromkeys(("weights", "transitions", "q_values"), ANY),
 }
-OFFER = {"config": str, "span_s": Span, "machine_ids": list[str], "trace_digest": str}
+OFFER = {
+    "config": str,
+    "span_s": Span,
+    "machine_ids": Annotated[list[str], msgspec.Meta(min_length=1)],
+    "cores": list[Annotated[float, msgspec.Meta(ge=1, le=4096)]] | None,
+    "own": bool,
+    "trace_digest": str,
+}
 PLAN = {"policy": str, "episodes": Count, "trains": bool, "keeps_log": bool}
 
 # Each subject's values, those with a default last, and its arrays' types and dimensions.
@@ -38,8 +46,8 @@ SUBJECTS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "hello": ({"protocol": int, "site": Count, "offer": (dict[str, Any], None)}, {}),
     "plan": (PLAN | {"scenario": dict[str, Any]}, {}),
     "report": ({"purpose": Purpose}, {}),
-    "spare": ({}, SPARE),
-    "begin": ({"episodes": Episodes, "round": Count | None}, SPARE | {"weights": ANY}),
+    "background": ({}, BACKGROUND),
+    "begin": ({"episodes": Episodes, "round": Count | None}, BACKGROUND | {"weights": ANY}),
     "window": ({}, MAIL),
     "mail": ({}, MAIL),
     "settle": ({}, MAIL),
@@ -76,13 +84,17 @@ _VALUES = {subject: _struct(subject, values) for subject, (values, _) in SUBJECT
 _VALUES["offer"] = _struct("offer", OFFER)
 
 
+def check_offer(offer: object) -> None:
+    msgspec.convert(offer, _VALUES["offer"])
+
+
 def check(message: Message, sender: str) -> None:
     try:
         if message.subject not in SUBJECTS:
             raise ValueError(f"unknown subject {message.subject[:40]!r}")
         msgspec.convert(message.values, _VALUES[message.subject])
         if "offer" in message.values:
-            msgspec.convert(message.values["offer"], _VALUES["offer"])
+            check_offer(message.values["offer"])
         allowed = SUBJECTS[message.subject][1]
         for name, array in message.arrays.items():
             expected = allowed.get(name, allowed.get(name.partition("/")[0], "nothing"))

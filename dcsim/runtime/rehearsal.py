@@ -1,6 +1,6 @@
 """The smallest run that calls all the compiled code."""
 
-from dcsim.model.scenario import load_scenario
+from dcsim.model.loading import load_scenario
 from dcsim.runtime.inline import run_workers
 from dcsim.runtime.plan import Plan
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from dcsim.model.arrivals import Episode
 from dcsim.model.batch import Batch, Mail, Policy
+from dcsim.model.config import Config
 from dcsim.model.simulator import Simulator
 from dcsim.model.streams import Purpose
 from dcsim.policies.catalogue import load_policy
@@ -18,9 +19,21 @@ def results(batch: Batch, plan: Plan) -> dict[str, np.ndarray]:
     """Return what a finished batch tells the user."""
     tallies, flows = batch.tally()
     arrays = {"results/tallies": tallies, "results/flows": flows}
-    if plan.keeps_log:
-        arrays |= {"results/log": batch.world.log, "results/jobs": batch.own_jobs}
+    if plan.scenario.record:
+        arrays["results/blocks"] = batch.tally_blocks()
+    if plan.keeps_log:  # without the warm-up
+        jobs = batch.own_jobs
+        arrays["results/log"] = batch.world.log[:, :, -batch.first_tick :]
+        arrays["results/jobs"] = jobs[jobs["tick"] >= 0] if batch.first_tick else jobs
     return arrays
+
+
+def shared_background(config: Config) -> list[str]:
+    """Return the parts of its background that a site reports ahead of time.
+
+    Instant jobs see every machine. Failover takes each site's total demand.
+    """
+    return ["demand"] if config.fails_over else [] if config.holds else ["spare"]
 
 
 class SiteWorker:
@@ -33,7 +46,7 @@ class SiteWorker:
         self.plan, self.site = plan, site
         self.simulator = Simulator(plan.scenario, site)
         self.stopwatch = Stopwatch()
-        self.everyones_spare: np.ndarray | None = None
+        self.everyones: dict[str, np.ndarray] = {}  # what all sites reported of their background
         self.round: int | None = None
         if plan.trains:
             from dcsim.runtime.lessons import SiteStudent  # torch, which heuristics do without
@@ -47,23 +60,27 @@ class SiteWorker:
             return HANDLERS[message.subject](self, message)
 
     def report_span(self, message: Message) -> Message:
-        """Where jobs are instant, everyone sees every machine: report the load ahead of time."""
-        spare = self.simulator.spare(Purpose(message.values["purpose"]))
-        return Message("spare", arrays={"reports/spare": spare})
+        spare, demand = self.simulator.background(Purpose(message.values["purpose"]))
+        own = {"spare": spare, "demand": demand[:, self.site : self.site + 1]}
+        shared = shared_background(self.simulator.config)
+        return Message("background", arrays={f"reports/{name}": own[name] for name in shared})
 
     def begin(self, message: Message) -> Message:
         episodes = [
             Episode(seed, Purpose(purpose), n) for seed, purpose, n in message.values["episodes"]
         ]
         self.round = message.values["round"]
-        self.everyones_spare = message.arrays.get("reports/spare", self.everyones_spare)
-        self.tick, learns = 0, self.round is not None
+        for name in shared_background(self.simulator.config):
+            if f"reports/{name}" in message.arrays:
+                self.everyones[name] = message.arrays[f"reports/{name}"]
+        learns = self.round is not None
         self.batch = self.simulator.start(
             episodes,
-            self.everyones_spare,
+            self.simulator.background(episodes[0].purpose)._replace(**self.everyones),
             keep_views=learns,
             keep_log=learns or self.plan.keeps_log,
         )
+        self.tick = self.batch.first_tick
         if self.plan.trains:
             self.student.networks |= unflatten(message.arrays, "weights/")
             self.policy = self.student.policy(self.round, self.batch)
@@ -82,7 +99,8 @@ class SiteWorker:
 
     def finish(self, message: Message) -> Message:
         self.batch.record_outcomes(message.arrays["outcomes"])
-        values: dict[str, object] = {"filled_share": max(self.simulator.filled_shares.values())}
+        filled_share = float(self.simulator.services.filled_shares[self.site])
+        values: dict[str, object] = {"filled_share": filled_share}
         if self.round is None:
             arrays = results(self.batch, self.plan)
         else:

@@ -1,7 +1,8 @@
 """An upper bound on any policy's reward, by linear programming with hindsight.
 
 It is loose: the program knows every job and the background ahead of time, pools each site's
-machines, divides jobs between sites, and may overload a site on purpose at the usual penalty.
+machines, divides jobs between sites, may overload a site on purpose at the usual penalty, and
+leaves the services of a site that is down out of the others' way.
 """
 
 import numpy as np
@@ -9,18 +10,20 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from dcsim.errors import RunError
+from dcsim.model.accounting import counted_shares
 from dcsim.model.arrivals import Episode
 from dcsim.model.records import NONE, World
 from dcsim.model.scenario import Scenario
 from dcsim.model.simulator import Simulator
+from dcsim.model.streams import Purpose
 
 MAX_VARIABLES = 60_000  # past this, an episode takes more than about ten seconds
 
 
 def variables(scenario: Scenario) -> int:
     """Return the expected size of one episode's program."""
-    config = scenario.config
-    return round(config.site_count * (scenario.arrivals.per_episode + 2 * config.ticks))
+    ticks = len(scenario.timing(Purpose.TEST).played)
+    return round(scenario.config.site_count * (scenario.jobs_per_episode(Purpose.TEST) + 2 * ticks))
 
 
 def _charged_by(world: World, ticks: np.ndarray, sites: np.ndarray) -> np.ndarray:
@@ -32,7 +35,8 @@ def _charged_by(world: World, ticks: np.ndarray, sites: np.ndarray) -> np.ndarra
 def _lost_to_outages(world: World, first: np.ndarray, last: np.ndarray) -> np.ndarray:
     """Return [jobs, K]: whether a job would be lost on its way to a site or while it runs there."""
     lost, origins, sent = np.zeros(first.shape, bool), world.jobs["origin"], world.jobs["tick"]
-    for site, peer, start, end in world.outages.tolist():
+    for site, peer, *ticks, once in world.outages.tolist():
+        start, end = np.subtract(ticks, world.clocks["start"][0] if once else 0)
         if peer == NONE:
             lost[:, site] |= (first[:, site] < end) & (start < last[:, site])
         for here, there in [(site, peer), (peer, site)] * (peer != NONE):
@@ -44,8 +48,10 @@ def hindsight_bound(simulator: Simulator, episode: Episode) -> float:
     """Bound the reward of one episode in which jobs hold capacity."""
     world = simulator.start([episode]).world
     rules, jobs, sites = world.rules, world.jobs, len(world.sites)
-    ticks = int(rules["ticks"])
-    moments = (world.clocks["start"][0] + np.arange(ticks)) % len(world.spare)
+    played = np.arange(rules["first_tick"], rules["ticks"])
+    ticks, counted = len(played), np.empty(len(jobs))
+    counted_shares(world, counted)
+    moments = (world.clocks["start"][0] + played) % len(world.spare)
     spare = np.add.reduceat(
         world.spare[moments].astype(float), world.sites["first_machine"], axis=1
     )
@@ -64,7 +70,7 @@ def hindsight_bound(simulator: Simulator, episode: Episode) -> float:
     cores, duration, begins = (
         jobs["cores"][job].astype(float),
         jobs["duration"][job],
-        first[job, site],
+        first[job, site] - played[0],
     )
 
     def at(tick: np.ndarray) -> sparse.csr_array:
@@ -76,9 +82,9 @@ def hindsight_bound(simulator: Simulator, episode: Episode) -> float:
     # itself, takes two entries for each share in place of one for each tick that it lasts.
     change = sparse.eye_array(ticks * sites) - sparse.eye_array(ticks * sites, k=-sites)
     once = sparse.csr_array((np.ones(len(job)), (job, np.arange(len(job)))), (len(jobs), len(job)))
-    penalties = np.repeat([0, rules["overload_penalty"]], ticks * sites)
+    penalties = np.repeat(np.outer([0, rules["overload_penalty"]], played >= 0), sites)
     solution = linprog(
-        np.concatenate([-rate[job, site] * cores * duration, penalties]),
+        np.concatenate([-rate[job, site] * cores * duration * counted[job], penalties]),
         A_ub=sparse.hstack([once, sparse.csr_array((len(jobs), len(penalties)))]),
         b_ub=np.ones(len(jobs)),
         A_eq=sparse.hstack([at(begins) - at(begins + duration), change, -change]),

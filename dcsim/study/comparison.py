@@ -11,14 +11,17 @@ from dcsim.model import accounting
 from dcsim.model.grid import Grid
 from dcsim.model.scenario import Scenario
 from dcsim.model.streams import Purpose
-from dcsim.policies.catalogue import AGENTS, load_policy
+from dcsim.policies.catalogue import AGENTS
 from dcsim.study import bound, grid_results, learning_cost
-from dcsim.study.contest import Entry, entrants, hold_contests
+from dcsim.study.assumptions import announce
+from dcsim.study.contest import Entry, entrants, hold_contests, judged
 from dcsim.study.evaluation import Progress, no_progress
 from dcsim.study.folder import draw_report, write_record
 from dcsim.study.grid_comparison import compare_on_grid
 from dcsim.study.parts import Part
+from dcsim.study.presentation import per_episode, shortage
 from dcsim.study.standings import standing, verdict
+from dcsim.study.statistics import Sampling
 from dcsim.study.study_files import keep_runs, write_study
 from dcsim.study.workshop import Workshop, open_study
 
@@ -50,15 +53,15 @@ def compare(
 
     The baseline is `reserve` if that is among them, and otherwise the first.
     """
-    if episodes is None:
-        episodes = scenario.evenly(EPISODES) if isinstance(scenario, Scenario) else EPISODES
-    policies = entrants("comparison", policies, episodes, seeds, out)
+    policies = entrants("comparison", policies, seeds, out)
     started, policies = perf_counter(), list(policies or _built_in(scenario))
     baseline = baseline or min(policies, key=lambda name: str(name).partition(":")[0] != "reserve")
     policies += [baseline] * (baseline not in policies)
-    for name in policies:
-        if isinstance(scenario, Scenario) and name not in AGENTS:
-            load_policy(name, scenario)  # refuse a bad one before the folder is touched
+    played, notes = scenario, []
+    if isinstance(scenario, Scenario):
+        played = judged(scenario, policies)
+        episodes, notes = played.episodes(episodes, EPISODES, least=2), announce(played)
+    episodes = episodes or EPISODES
 
     arguments = {"episodes": episodes, "seeds": seeds, "baseline": baseline}
     with open_study(
@@ -72,17 +75,18 @@ def compare(
         progress,
     ) as (workshop, folder):
         folders = (folder, Path(out) / "runs") if out and folder else None
-        if isinstance(scenario, Grid):
-            result = compare_on_grid(scenario, policies, baseline, seeds, workshop, folders)
+        if isinstance(played, Grid):
+            result = compare_on_grid(played, policies, baseline, seeds, workshop, folders)
         else:
-            result = _compare(scenario, policies, baseline, seeds, episodes, workshop, folders)
+            result = _compare(played, policies, baseline, seeds, episodes, workshop, folders)
+            result["notes"] = notes
         result |= {"parts_reused": workshop.reused, "seconds": perf_counter() - started}
         if folder:
             options = [word for name in policies for word in ("-p", name)]
             options += [
                 word for key, value in arguments.items() for word in (f"--{key}", str(value))
             ]
-            write_record(folder, "compare", scenario, options, result)
+            write_record(folder, "compare", played, options, result)
     if out:
         draw_report(out)
     return result
@@ -107,7 +111,7 @@ def _compare(
 ) -> dict[str, Any]:
     holds = scenario.config.holds
     names = list(dict.fromkeys([*policies, *(() if holds else ("local", "optimal"))]))
-    (entries,) = hold_contests(workshop, [scenario], names, seeds, episodes)
+    (entries,) = hold_contests(workshop, [scenario], names, seeds, [episodes])
     rows = [standing(scenario, entries[name], entries[baseline]) for name in policies]
     quality, curves = _add_learning_costs(scenario, entries, rows, seeds)
     if folders:
@@ -115,15 +119,20 @@ def _compare(
             folders[0],
             [entries[name] for name in dict.fromkeys(policies)],
             curves,
-            scenario.config.seed,
+            scenario.config,
         )
         keep_runs(folders[1], scenario.config.seed, entries)
+    earned, per = float(entries[baseline].rewards.mean()), per_episode(scenario.record)
+    short = shortage(rows[0]["background_unserved"], scenario.record)
     return {
-        "verdict": verdict(rows, baseline, float(entries[baseline].rewards.mean())),
+        "verdict": " ".join([*short, verdict(rows, baseline, earned, per)]),
         "policies": rows,
         "digest": accounting.digest(np.concatenate([entries[name].tallies for name in policies])),
         "baseline": baseline,
         "episodes": episodes,
+        "blocks": Sampling.of(scenario, episodes).blocks,
+        "record": scenario.record,
+        "site_names": scenario.config.site_names,
         **(_loose_bound(workshop, scenario, entries) if holds else _optimum(entries, rows)),
         "quality": quality,
         "filled_share": entries[baseline].evaluations[0].values["filled_share"],
@@ -142,21 +151,22 @@ def _loose_bound(
     workshop: Workshop, scenario: Scenario, entries: Mapping[str, Entry]
 ) -> dict[str, Any]:
     """Bound the first episodes, and carry their lead over the best policy to the mean of all."""
+    shorter = "span" if scenario.record else "episode"
     if (size := bound.variables(scenario)) > bound.MAX_VARIABLES:
         return {
             "bound": None,
             "bound_note": f"No bound: an episode's linear program would have {size:,} variables, "
-            f"and past {bound.MAX_VARIABLES:,} it takes long. A shorter episode gets one.",
+            f"and past {bound.MAX_VARIABLES:,} it takes long. A shorter {shorter} gets one.",
         }
     best = max((entry.rewards for entry in entries.values()), key=np.mean)
     count = min(max(BOUND_EPISODES, min(scenario.parts(Purpose.TEST), 4)), best.shape[1])
     solved = workshop.run([Part(task="bound", scenario=scenario, number=n) for n in range(count)])
     lead = np.mean([part.values["bound"] for part in solved]) - best[:, :count].mean()
-    value = float(best.mean() + lead)
+    value, source = float(best.mean() + lead), f", from {count} episodes," if count > 1 else ""
     return {
         "bound": value,
-        "bound_note": f"No policy can earn more than about {value:,.0f}. That bound, from {count} "
-        "episodes, is loose: it has hindsight, pools machines and divides jobs.",
+        "bound_note": f"No policy can earn more than about {value:,.0f}. That bound{source} "
+        "is loose: it has hindsight, pools machines and divides jobs.",
     }
 
 

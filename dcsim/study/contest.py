@@ -30,9 +30,23 @@ class Entry:
         return np.stack([evaluation.arrays["tallies"] for evaluation in self.evaluations])
 
     @property
+    def samples(self) -> np.ndarray:
+        """[seeds, samples, sites] TALLY"""
+        return np.stack([evaluation.arrays["samples"] for evaluation in self.evaluations])
+
+    @property
     def rewards(self) -> np.ndarray:
         """[seeds, episodes]"""
         return self.tallies["reward"].sum(axis=2)
+
+
+def judged(scenario: Scenario, names: Sequence[str]) -> Scenario:
+    """Refuse a bad policy, and return the scenario with the days on which these can be compared."""
+    tuned = [free_parameters(name, scenario) for name in names if name not in AGENTS]
+    to_fit = any(tuned) or any(name in AGENTS for name in names)
+    if to_fit:
+        scenario.check_training()
+    return scenario.judged(fitted=to_fit or any(map(is_trained_run, names)))
 
 
 def _fits(scenario: Scenario, name: str, seeds: int) -> list[Part]:
@@ -63,14 +77,12 @@ def _evaluation(scenario: Scenario, name: str, fit: Message | None, episodes: in
     )
 
 
-def entrants(
-    kind: str, policies: Sequence[str], episodes: int, seeds: int, out: str | Path | None
-) -> list[str]:
+def entrants(kind: str, policies: Sequence[str], seeds: int, out: str | Path | None) -> list[str]:
     """Return one policy or several as a list, or refuse a study that could not be held."""
     names = [policies] if isinstance(policies, str) else list(policies or ())
     keep_apart(out, names)
-    if episodes < 2 or seeds < 1:
-        raise UserError(f"a {kind} needs at least 2 episodes and 1 seed")
+    if seeds < 1:
+        raise UserError(f"a {kind} needs at least 1 seed")
     return names
 
 
@@ -79,16 +91,16 @@ def hold_contests(
     scenarios: Sequence[Scenario],
     names: Sequence[str],
     seeds: int,
-    episodes: int,
+    episodes: Sequence[int],
 ) -> list[dict[str, Entry]]:
-    """Return each scenario's entries by name."""
-    pairs = [(scenario, name) for scenario in scenarios for name in names]
-    to_fit = [_fits(scenario, name, seeds) for scenario, name in pairs]
+    """Return each scenario's entries by name. Each has its number of `episodes`."""
+    pairs = [(each, name) for each in zip(scenarios, episodes, strict=True) for name in names]
+    to_fit = [_fits(scenario, name, seeds) for (scenario, _), name in pairs]
     fits = _run_groups(workshop, to_fit, sum(max(1, len(group)) for group in to_fit))
     to_play = [
-        [_evaluation(scenario, name, fit, episodes) for fit in group]
-        or [_evaluation(scenario, name, None, episodes)]
-        for (scenario, name), group in zip(pairs, fits, strict=True)
+        [_evaluation(scenario, name, fit, count) for fit in group]
+        or [_evaluation(scenario, name, None, count)]
+        for ((scenario, count), name), group in zip(pairs, fits, strict=True)
     ]
     entries = map(Entry, [name for _, name in pairs], fits, _run_groups(workshop, to_play, 0))
     return [{name: next(entries) for name in names} for _ in scenarios]

@@ -15,11 +15,12 @@ import tomli_w
 
 from dcsim.errors import UserError
 from dcsim.model.grid import Grid
+from dcsim.model.migration import from_version_1
 from dcsim.model.scenario import Scenario
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD, CONFIG, UNFINISHED = "run.json", "config.toml", "unfinished.json"
-TABLES = ("episodes", "load", "learning", "ticks", "decisions", "sweep")
+TABLES = ("episodes", "blocks", "load", "learning", "ticks", "decisions", "sweep")
 RESULT_FILES = (RECORD, CONFIG, "weights.safetensors", *(f"{name}.parquet" for name in TABLES))
 PACKAGES = ("dcsim", "numpy", "numba", "scipy", "torch", "cmaes", "pyarrow", "pyzmq")
 
@@ -150,6 +151,8 @@ def read_record(folder: Path) -> dict[str, Any]:
     try:
         record = json.loads((folder / RECORD).read_text("utf-8"))
         newer = record["format_version"] > FORMAT_VERSION
+        if record["format_version"] == 1:
+            record["scenario"] = from_version_1(record["scenario"])
     except (OSError, ValueError, KeyError, TypeError):
         raise UserError(f"{folder} holds no finished run: it has no readable {RECORD}") from None
     if newer:

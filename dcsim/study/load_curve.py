@@ -1,4 +1,4 @@
-"""Each site's load over the held-out span, averaged over the episodes."""
+"""Each site's load over the days that count, averaged over the episodes."""
 
 import numpy as np
 
@@ -11,8 +11,8 @@ MOST_POINTS = 300
 class LoadCurve:
     def __init__(self, scenario: Scenario) -> None:
         self.scenario, config = scenario, scenario.config
-        parts = scenario.parts(Purpose.TEST)
-        self.edges = np.arange(0, config.ticks, -(-config.ticks * parts // MOST_POINTS))
+        parts, self.ticks = scenario.parts(Purpose.TEST), scenario.timing(Purpose.TEST).ticks
+        self.edges = np.arange(0, self.ticks, -(-self.ticks * parts // MOST_POINTS))
         self.sums = np.zeros((2, parts, config.site_count, len(self.edges)))
         self.episodes = np.zeros(parts, int)
 
@@ -29,8 +29,8 @@ class LoadCurve:
         config, played = self.scenario.config, np.flatnonzero(self.episodes)
         part, site, point = np.indices(self.sums[0, played].shape).reshape(3, -1)
         part = played[part]
-        cores = np.multiply(config.machine_counts, config.machine_cores)
-        whole = self.episodes[part] * np.diff(self.edges, append=config.ticks)[point] * cores[site]
+        cores = np.array([machines.total_cores for machines in self.scenario.fleet])
+        whole = self.episodes[part] * np.diff(self.edges, append=self.ticks)[point] * cores[site]
         offset_s = part * config.episode_s + self.edges[point] * config.tick_s
         return {
             "site": site,

@@ -20,7 +20,7 @@ from dcsim.runtime.messages import Message
 from dcsim.runtime.plan import Care, Plan
 from dcsim.study.bound import hindsight_bound
 from dcsim.study.evaluation import evaluate
-from dcsim.study.folder import restate_record
+from dcsim.study.folder import FORMAT_VERSION, restate_record
 from dcsim.study.training import train
 from dcsim.study.tuning import tune
 
@@ -49,7 +49,7 @@ class Part(BaseModel):
         content = (
             self.model_dump_json(exclude={"scenario"})
             + self.scenario.fingerprint
-            + version("dcsim")
+            + f"{version('dcsim')} {FORMAT_VERSION}"
         )
         return f"{self.task}-{hashlib.sha256(content.encode()).hexdigest()[:24]}"
 
@@ -85,10 +85,14 @@ def _tune(part: Part, folder: Path) -> Message:
 def _evaluate(part: Part, folder: Path) -> Message:
     (folder / WEIGHTS_FILE).write_bytes(part.weights)
     plan = Plan(scenario=part.centers, policy=part.policy or str(folder), episodes=part.episodes)
-    evaluation = evaluate(plan)
     shown = min(part.episodes, max(LOAD_EPISODES, part.centers.parts(Purpose.TEST)))
-    load = evaluate(plan.model_copy(update={"episodes": shown, "keeps_log": True})).load.columns()
-    arrays = {"tallies": evaluation.tallies, "flows": evaluation.flows}
+    logged = evaluate(plan.model_copy(update={"episodes": shown, "keeps_log": True}))
+    evaluation, load = logged if shown == part.episodes else evaluate(plan), logged.load.columns()
+    arrays = {
+        "tallies": evaluation.tallies,
+        "samples": evaluation.samples,
+        "flows": evaluation.flows,
+    }
     arrays |= {f"load/{name}": column for name, column in load.items()}
     return Message(part.task, {"filled_share": evaluation.filled_share}, arrays)
 

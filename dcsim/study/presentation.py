@@ -8,6 +8,7 @@ Result = Mapping[str, Any]
 Record = Mapping[str, str | float | None]
 
 ENERGY = {"kwh": "kWh", "energy_cost": "energy cost", "co2_kg": "kg CO2"}
+UNSERVED = {"background_unserved": "services unserved"}
 SHARES = {"gap_closed": "gap closed", "served_share": "served", "offloaded_share": "offloaded"}
 
 
@@ -36,21 +37,73 @@ def baseline_reward(result: Result) -> float:
     return next(row["reward"] for row in result["policies"] if row["name"] == result["baseline"])
 
 
+def per_episode(record: bool | None) -> str:
+    return "over the span" if record else "an episode"
+
+
+def shortage(unserved: float, record: bool | None, where: str = "") -> list[str]:
+    """Say that services found no room, if any did. That leads every answer."""
+    if not unserved:
+        return []
+    hours, mean = (
+        amount(unserved) if unserved >= 0.01 else "Under 0.01",
+        "" if record else " an episode",
+    )
+    return [f"{hours} core-hours of the services' demand go unserved{mean}{where}."]
+
+
+def played_shortage(played: Result) -> list[str]:
+    short = [site["name"] for site in played["sites"] if site.get("background_unserved")]
+    where = f", from {', '.join(short)}"
+    return shortage(played.get("background_unserved", 0), played.get("record"), where)
+
+
+def simulation_verdict(policy: str, played: Result, earnings: str = "") -> str:
+    """`earnings` goes before what the policy serves."""
+    return " ".join(
+        [
+            *played_shortage(played),
+            f"{policy} {earnings}serves {percent(played['served_share'])} of the work "
+            f"and offloads {played['offloaded_share']:.1%} of the jobs.",
+        ]
+    )
+
+
+def percent(share: float, digits: int = 1) -> str:
+    """Only all is 100%."""
+    return f"{min(share, 1 - 0.01 / 10**digits) if share < 1 else share:.{digits}%}"
+
+
+def interval_scope(result: Result, seeds: int) -> str:
+    """Say what a study's amounts are, and what their intervals cover."""
+    fitting = f" and {seeds} seeds of training and tuning" if seeds > 1 else ""
+    if result.get("record"):
+        return (
+            f"Totals of one replay of the record. Intervals are over its {result['blocks']}"
+            f"{fitting}: they say how far other such days would differ."
+        )
+    return (
+        f"Mean of the same {result['episodes']:,} episodes. "
+        f"Intervals cover arrivals{fitting or ' only'}, given the days."
+    )
+
+
 def site_table(result: Result) -> Table:
-    """Sum up one policy's held-out episodes, site by site."""
+    """Sum up one policy's episodes, site by site."""
     names = result["site_names"] or [f"site {site}" for site in range(len(result["sites"]))]
     sites = list(zip(names, result["sites"], strict=True))
     sites.append(("total", result))
     energy = {key: title for key, title in ENERGY.items() if key in result}
-    amounts = ("reward", "work_served", "link_cost", "overload", *energy)
+    short = UNSERVED if result.get("background_unserved") else {}
+    amounts = ("reward", "work_served", "link_cost", "overload", *short, *energy)
     shares = ("served_share", "utilisation")
-    header = ["reward", "work", "link cost", "overload", *energy.values()]
+    header = ["reward", "work", "link cost", "overload", *short.values(), *energy.values()]
     header += ["served", "utilisation", *result["jobs"]]
     rows = [
         [
             name,
             *(f"{totals[key]:,.1f}" for key in amounts),
-            *(f"{totals[key]:.1%}" for key in shares),
+            *(percent(totals[key]) for key in shares),
             *(f"{count:,}" for count in totals["jobs"].values()),
         ]
         for name, totals in sites
@@ -59,10 +112,11 @@ def site_table(result: Result) -> Table:
         {"site": name} | _picked(totals, *amounts, *shares) | totals["jobs"]
         for name, totals in sites
     ]
+    counting = f"Amounts are per episode; jobs are counted over all {result['episodes']:,}."
     caption = (
-        "Work served and overload are in core-hours. Amounts are per episode; "
-        f"jobs are counted over all {result['episodes']:,}."
+        "Work is in core-hours. The overload, on cores above a machine's limit, is not served. "
     )
+    caption += "All are totals over the span." if result.get("record") else counting
     return Table("results", ["", *header], rows, caption, records)
 
 
@@ -79,7 +133,9 @@ def losses(result: Result) -> list[str]:
 def filling(result: Result) -> list[str]:
     """Say how much of the trace was filled in, if any was."""
     share = result.get("filled_share")
-    return [f"{share:.1%} of the CPU values were carried over short gaps."] if share else []
+    return (
+        [f"{100 * share:.2g}% of the CPU values lay in gaps, and were filled in."] if share else []
+    )
 
 
 def throughput(result: Result) -> str:
@@ -101,10 +157,13 @@ def training_effort(result: Result) -> list[str]:
 
 def earnings(result: Result) -> str:
     """Say what a trained policy earns."""
-    earns = f"{result['agent']} earns {result['reward']:,.2f} an episode"
-    if "test" in result:
-        return f"{earns} over {result['test']['episodes']} held-out episodes."
-    return f"{earns}, {result['gap_closed']:.1%} of the way from a random policy to the optimum."
+    earns = f"{result['agent']} earns {result['reward']:,.2f}"
+    if test := result.get("test"):
+        episodes = f"an episode over {test['episodes']} held-out episodes"
+        earns += " over the test days." if test.get("record") else f" {episodes}."
+        return " ".join([*played_shortage(test), earns])
+    gap = f"{result['gap_closed']:.1%} of the way from a random policy to the optimum"
+    return f"{earns} an episode, {gap}."
 
 
 def comparison_tables(result: Result) -> list[Table]:
@@ -136,7 +195,7 @@ def _standings(result: Result) -> Table:
             amount(row["reward"]),
             " to ".join(map(amount, row["ci"])),
             "baseline" if row["name"] == baseline else difference + " ~" * (not row["detectable"]),
-            *(f"{row[key]:.1%}" for key in shares),
+            *(percent(row[key]) if key == "served_share" else f"{row[key]:.1%}" for key in shares),
             *(amount(row[key]) for key in energy),
         ]
 
@@ -149,11 +208,8 @@ def _standings(result: Result) -> Table:
     ]
     header = ["policy", "reward", "95% interval", f"against {baseline}", *shares.values()]
     seeds = max(row["seeds"] for row in rows)
-    covered = f"arrivals and {seeds} seeds of training and tuning" if seeds > 1 else "arrivals only"
-    scope = f"Returns are exact, and intervals cover {seeds} seeds."
-    if "episodes" in result:
-        scope = f"Mean of the same {result['episodes']} held-out episodes. "
-        scope += f"Intervals cover {covered}, given the test span."
+    exact = f"Returns are exact, and intervals cover {seeds} seeds."
+    scope = interval_scope(result, seeds) if "episodes" in result else exact
     caption = f"{scope} ~ is no detectable difference. {result['bound_note']}"
     return Table("results", [*header, *energy.values()], list(map(cells, rows)), caption, records)
 
@@ -162,10 +218,14 @@ def _days(result: Result) -> Table:
     days = [day["day"] for day in result["policies"][0]["by_day"]]
     others = [row for row in result["policies"] if row["name"] != result["baseline"]]
     rows = [
-        [row["name"], *(_difference(result, day["mean"], day["ci"]) for day in row["by_day"])]
-        for row in others
-        if len(days) > 1
+        [day, *(_difference(result, own["mean"], own["ci"]) for own in same_day)]
+        for day, *same_day in zip(days, *(row["by_day"] for row in others), strict=True)
+        if len(days) > 1 and others
     ]
+    header = ["day", *(row["name"] for row in others)]
+    if len(days) < len(others):  # whichever way is narrower
+        header, *rows = map(list, zip(["policy", *header[1:]], *rows, strict=True))
+        rows = rows if len(days) > 1 else []
     records = [
         {"policy": row["name"], "baseline": result["baseline"], "day": day["day"]}
         | _estimate("vs_baseline", day["mean"], day["ci"])
@@ -175,7 +235,7 @@ def _days(result: Result) -> Table:
     caption = (
         f"Against {result['baseline']}, day by day. Other days may differ as much as these do."
     )
-    return Table("days", ["policy", *days], rows, caption, records)
+    return Table("days", header, rows, caption, records)
 
 
 def _learners(result: Result) -> Table:

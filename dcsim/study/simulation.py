@@ -6,11 +6,13 @@ from typing import Any
 
 from dcsim.errors import UserError
 from dcsim.model.scenario import Scenario
-from dcsim.policies.catalogue import load_policy
+from dcsim.policies.catalogue import is_trained_run, load_policy
 from dcsim.runtime.plan import Care, Plan
 from dcsim.runtime.runtimes import Runtime, process_count
+from dcsim.study.assumptions import announce
 from dcsim.study.evaluation import Evaluation, Progress, evaluate, no_progress
 from dcsim.study.folder import draw_report, keep_apart, results_folder, write_record
+from dcsim.study.presentation import simulation_verdict
 
 EPISODES = 20
 
@@ -32,13 +34,12 @@ def simulate(
     `out` stores the metrics of each episode and tick and, with `decisions`, each job.
     """
     started = perf_counter()
-    episodes = scenario.evenly(EPISODES) if episodes is None else episodes
-    if episodes < 1:
-        raise UserError("episodes must be at least 1")
     if decisions and not out:
         raise UserError("decisions are stored in a folder: name one with -o")
     keep_apart(out, [policy])
     load_policy(policy, scenario)  # refuse a bad one before any process starts
+    scenario = scenario.judged(fitted=is_trained_run(policy))
+    episodes, notes = scenario.episodes(episodes, EPISODES), announce(scenario)
     plan = Plan(
         scenario=scenario,
         policy=policy,
@@ -54,7 +55,8 @@ def simulate(
             "seconds": seconds,
             "process_seconds": {"simulating": busy_s, "waiting": waiting_s},
         }
-        return {"policy": policy, **evaluation.summary(), **timings}
+        played = {"policy": policy, **evaluation.summary(), "notes": notes}
+        return {"verdict": simulation_verdict(policy, played)} | played | timings
 
     if not out:
         return summary(evaluate(plan, runtime, progress))

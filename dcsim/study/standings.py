@@ -6,27 +6,23 @@ from typing import Any
 import numpy as np
 
 from dcsim.model import accounting
-from dcsim.model.config import DAY_S
+from dcsim.model.fields import DAY_S
 from dcsim.model.scenario import Scenario, day_name
-from dcsim.model.streams import Purpose
 from dcsim.study.contest import Entry
 from dcsim.study.presentation import relative
-from dcsim.study.statistics import estimate
+from dcsim.study.statistics import Sampling, estimate
 
 Row = dict[str, Any]
-
-
-def episode_starts(scenario: Scenario, episodes: int) -> np.ndarray:
-    return np.array([scenario.start_s(Purpose.TEST, number) for number in range(episodes)])
 
 
 def standing(scenario: Scenario, entry: Entry, baseline: Entry) -> Row:
     """Sum up one policy, and its paired difference from the baseline."""
     rewards, seeds = entry.rewards, len(entry.evaluations)
-    starts, differences = episode_starts(scenario, rewards.shape[1]), rewards - baseline.rewards
-    reward, difference = estimate(rewards, starts), estimate(differences, starts)
+    sampling, samples = Sampling.of(scenario, rewards.shape[1]), entry.samples["reward"].sum(axis=2)
+    starts, differences = sampling.starts_s, samples - baseline.samples["reward"].sum(axis=2)
+    reward, difference = sampling.amount(samples), sampling.amount(differences)
     by_day = []
-    for day in np.unique(starts // DAY_S).tolist():
+    for day in () if scenario.record else np.unique(starts // DAY_S).tolist():
         those = starts // DAY_S == day
         if those.sum() > 1:
             daily = estimate(differences[:, those], starts[those])
@@ -49,11 +45,13 @@ def standing(scenario: Scenario, entry: Entry, baseline: Entry) -> Row:
     }
 
 
-def verdict(rows: Sequence[Row], baseline: str, baseline_reward: float) -> str:
+def verdict(
+    rows: Sequence[Row], baseline: str, baseline_reward: float, per: str = "an episode"
+) -> str:
     """Say in a sentence how the best of the other policies does against the baseline."""
     others = [row for row in rows if row["name"] != baseline]
     if not others:
-        return f"{baseline} earns {baseline_reward:,.2f} an episode."
+        return f"{baseline} earns {baseline_reward:,.2f} {per}."
     best = max(others, key=lambda row: (row["vs_baseline_ci"][0] > 0, row["reward"]))
     mean, low, high = relative([best["vs_baseline"], *best["vs_baseline_ci"]], baseline_reward)
     figures = f"{mean} (95% interval {low} to {high})"

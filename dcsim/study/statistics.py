@@ -1,9 +1,14 @@
 """Means with 95% intervals that cover arrivals and training seeds."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy.special import stdtrit
+
+from dcsim.model.scenario import Scenario
+from dcsim.model.streams import Purpose
+from trace_tools.durations import format_duration
 
 CONFIDENCE = 0.95
 
@@ -43,3 +48,38 @@ def estimate(values: np.ndarray, strata: np.ndarray) -> Estimate:
     freedom = variance**2 / sum(part**2 / degrees for part, degrees in parts)
     margin = float(stdtrit(freedom, (1 + CONFIDENCE) / 2)) * variance**0.5
     return Estimate(mean, mean - margin, mean + margin)
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """What a scenario's intervals are taken over: episodes, or the blocks of a record's one."""
+
+    starts_s: np.ndarray  # [samples] of the episode that each belongs to
+    shares: np.ndarray | None = None  # [samples] of the time, where they are blocks
+    blocks: str | None = None  # in words
+
+    @classmethod
+    def of(cls, scenario: Scenario, episodes: int) -> Self:
+        if not scenario.record:
+            return cls(np.array([scenario.start_s(Purpose.TEST, n) for n in range(episodes)]))
+        timing = scenario.timing(Purpose.TEST)
+        edges = np.append(np.arange(timing.blocks) * timing.block, timing.ticks)
+        length = format_duration(timing.block * scenario.config.tick_s)
+        starts_s = np.full(timing.blocks, scenario.test_s[0])
+        return cls(starts_s, np.diff(edges) / timing.ticks, f"{timing.blocks} blocks of {length}")
+
+    def amount(self, values: np.ndarray) -> Estimate:
+        """Estimate an episode's amount from `values` [seeds, samples]."""
+        if self.shares is not None:
+            totals = values.sum(axis=1, keepdims=True)
+            values = totals + len(self.shares) * (values - self.shares * totals)
+        return estimate(values, self.starts_s)
+
+    def ratio(self, parts: np.ndarray, wholes: np.ndarray) -> Estimate:
+        """Estimate a ratio of sums, through the samples' deviations from it. 0 of 0 is all."""
+        if not wholes.any():
+            return Estimate(1, 1, 1)
+        ratio = float(parts.sum() / wholes.sum())
+        around = estimate(((parts - ratio * wholes) / wholes.mean())[None], self.starts_s)
+        margin = around.high - around.mean
+        return Estimate(ratio, ratio - margin, ratio + margin)

@@ -6,23 +6,32 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from dcsim.model.config import Config
 from dcsim.study.contest import Entry
-from dcsim.study.tables import EPISODES, LEARNING, LOAD, Columns, as_table, episode_columns
+from dcsim.study.tables import (
+    EPISODES,
+    LEARNING,
+    LOAD,
+    Columns,
+    as_table,
+    episode_columns,
+    with_site_names,
+)
 
 
 def write_study(
-    folder: Path, entries: Sequence[Entry], curves: Sequence[Columns], first_seed: int
+    folder: Path, entries: Sequence[Entry], curves: Sequence[Columns], config: Config
 ) -> None:
     """Write a run's tables for each policy: every seed's episodes, and the first's load."""
     episodes, loads = [], []
     for entry in entries:
-        for seed, tallies in enumerate(entry.tallies, first_seed):
+        for seed, tallies in enumerate(entry.tallies, config.seed):
             episodes.append(_labelled(episode_columns(tallies), policy=entry.name, seed=seed))
         arrays = entry.evaluations[0].arrays
         load = {key[5:]: column for key, column in arrays.items() if key.startswith("load/")}
         loads.append(_labelled(load, policy=entry.name))
     for name, pieces in {EPISODES: episodes, LOAD: loads, LEARNING: curves}.items():
-        write_pieces(folder / name, pieces)
+        write_pieces(folder / name, [with_site_names(piece, config.site_names) for piece in pieces])
 
 
 def write_pieces(path: Path, pieces: Sequence[Columns]) -> None:

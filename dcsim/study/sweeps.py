@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from time import perf_counter
@@ -10,15 +11,17 @@ from typing import Any
 import numpy as np
 
 from dcsim.errors import UserError
-from dcsim.model.config_file import override, parse_value
-from dcsim.model.scenario import Scenario, resolve
-from dcsim.policies.catalogue import AGENTS, load_policy
+from dcsim.model.config_file import parse_value
+from dcsim.model.loading import resolve
+from dcsim.model.scenario import Scenario
 from dcsim.study import tables
+from dcsim.study.assumptions import announce
 from dcsim.study.break_even import break_evens, magnitude
-from dcsim.study.contest import entrants, hold_contests
+from dcsim.study.contest import entrants, hold_contests, judged
 from dcsim.study.evaluation import Progress, no_progress
 from dcsim.study.folder import draw_report, write_record
 from dcsim.study.standings import standing
+from dcsim.study.statistics import Sampling
 from dcsim.study.workshop import open_study
 from trace_tools.durations import format_duration
 
@@ -37,7 +40,7 @@ def parse_vary(text: str) -> tuple[str, list[Any]]:
 
 
 def _expanded(item: Any) -> list[Any]:
-    if not isinstance(item, str) or ":" not in item:
+    if not isinstance(item, str) or ":" not in item or re.match(r"\d{4}-\d\d-", item):
         return [item]
     ends = [parse_value(part) for part in item.split(":")]
     sizes = [size for size in map(magnitude, ends) if size is not None]
@@ -74,9 +77,7 @@ def sweep(
 
     Policies are tuned or trained anew at each. The baseline is the first policy by default.
     """
-    if episodes is None:
-        episodes = scenario.evenly(EPISODES)
-    policies = entrants("sweep", policies, episodes, seeds, out)
+    policies = entrants("sweep", policies, seeds, out)
     vary = {
         k: [getattr(v, "tolist", lambda v=v: v)() for v in values] for k, values in vary.items()
     }
@@ -85,21 +86,25 @@ def sweep(
     started, policies = perf_counter(), list(policies or POLICIES)
     names = list(dict.fromkeys([*policies, baseline := baseline or policies[0]]))
     points = [dict(zip(vary, values, strict=True)) for values in itertools.product(*vary.values())]
-    scenarios = [resolve(override(scenario.config, point), scenario.trace) for point in points]
-    for each, name in itertools.product(scenarios, set(names) - set(AGENTS)):
-        load_policy(name, each)  # refuse a bad one before the folder is touched
+    scenarios = [judged(resolve(scenario.typed.changed(p), scenario.trace), names) for p in points]
+    played = judged(scenario, names)
+    counted = [each.episodes(episodes, EPISODES, least=2) for each in scenarios]
+    notes = announce(played)
 
-    counts = {"episodes": episodes, "seeds": seeds, "baseline": baseline}
+    counts: dict[str, Any] = {"episodes": episodes, "seeds": seeds, "baseline": baseline}
     arguments = counts | {"vary": vary, "policies": names}
     with open_study("sweep", scenario, arguments, out, force, workers, engine, progress) as study:
         workshop, folder = study
-        contests = hold_contests(workshop, scenarios, names, seeds, episodes)
+        contests = hold_contests(workshop, scenarios, names, seeds, counted)
         rows = [
-            {"point": point} | standing(each, entries[name], entries[baseline])
+            {"point": point, "machines": sum(each.config.machine_counts)}
+            | standing(each, entries[name], entries[baseline])
             for point, each, entries in zip(points, scenarios, contests, strict=True)
             for name in names
         ]
         result = counts | {"vary": vary, "points": rows, "break_even": break_evens(rows, baseline)}
+        result |= {"episodes": counted[0], "record": scenarios[0].record, "notes": notes}
+        result |= {"blocks": Sampling.of(scenarios[0], counted[0]).blocks}
         result |= {"parts_reused": workshop.reused, "seconds": perf_counter() - started}
         if folder:
             tables.write_table(folder / tables.SWEEP, _tidy(rows))
@@ -108,8 +113,8 @@ def sweep(
             write_record(
                 folder,
                 "sweep",
-                scenario,
-                options + [f"--{k}={v}" for k, v in counts.items()],
+                played,
+                options + [f"--{k}={v}" for k, v in counts.items() if v is not None],
                 result,
             )
     if out:
@@ -131,4 +136,5 @@ def _tidy(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         columns[name] = [row[name] for row in rows]
         columns[f"{name}_low"], columns[f"{name}_high"] = np.transpose([r[interval] for r in rows])
     measures = [name for name, value in rows[0].items() if isinstance(value, float | bool)]
+    measures.append("machines")
     return columns | {name: [row.get(name) for row in rows] for name in measures}

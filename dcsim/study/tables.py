@@ -1,6 +1,6 @@
 """Metrics as Parquet."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from dcsim.study.folder import FORMAT_VERSION
 
 Columns = Mapping[str, Any]
 
-SWEEP = "sweep.parquet"
+SWEEP, BLOCKS = "sweep.parquet", "blocks.parquet"
 EPISODES, LEARNING, LOAD = "episodes.parquet", "learning.parquet", "load.parquet"
 
 
@@ -27,12 +27,25 @@ def write_table(path: Path, columns: Columns) -> None:
     pq.write_table(as_table(columns), path)
 
 
+def with_site_names(columns: Columns, names: Sequence[str]) -> Columns:
+    """Add a column of names beside each that holds sites by number."""
+    named = {}
+    for key, column in columns.items():
+        named[key] = column
+        if key in ("site", "destination"):
+            named[f"{key}_name"] = pa.array(names).take(pa.array(column))
+    return named
+
+
 def write_evaluation(folder: Path, evaluation: Evaluation) -> None:
-    write_table(folder / EPISODES, episode_columns(evaluation.tallies))
-    write_table(folder / LOAD, evaluation.load.columns())
+    tables = {EPISODES: episode_columns(evaluation.tallies), LOAD: evaluation.load.columns()}
+    if evaluation.blocks is not None:
+        tables[BLOCKS] = episode_columns(evaluation.blocks, "block")
+    for name, columns in tables.items():
+        write_table(folder / name, with_site_names(columns, evaluation.scenario.config.site_names))
 
 
-def episode_columns(tallies: np.ndarray) -> dict[str, np.ndarray]:
+def episode_columns(tallies: np.ndarray, key: str = "episode") -> dict[str, np.ndarray]:
     """Return a row for each episode and site."""
     episode, site = np.indices(tallies.shape).reshape(2, -1)
     rows = tallies.ravel()
@@ -42,4 +55,4 @@ def episode_columns(tallies: np.ndarray) -> dict[str, np.ndarray]:
         for j, outcome in enumerate(OUTCOMES)
         for i, priority in enumerate(PRIORITIES)
     }
-    return {"episode": episode, "site": site} | amounts | jobs
+    return {key: episode, "site": site} | amounts | jobs

@@ -9,12 +9,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dcsim.model.config import Config
+from dcsim.model.recorded import RecordedArrivals
 from dcsim.model.records import LOCAL, NONE, OFFLOADED, OUTCOMES, REJECTED, TICK
 from dcsim.model.scenario import Scenario
 from dcsim.model.streams import Purpose
 from dcsim.runtime.hub import Emit
 from dcsim.runtime.messages import Message
-from dcsim.study.tables import as_table
+from dcsim.study.tables import as_table, with_site_names
 
 
 @contextmanager
@@ -24,7 +25,7 @@ def recorder(folder: Path, scenario: Scenario, decisions: bool) -> Iterator[Emit
     first = 0
 
     def write(name: str, columns: dict[str, np.ndarray]) -> None:
-        table = as_table(columns)
+        table = as_table(with_site_names(columns, scenario.config.site_names))
         if name not in writers:
             writers[name] = stack.enter_context(pq.ParquetWriter(folder / name, table.schema))
         writers[name].write_table(table)
@@ -37,7 +38,7 @@ def recorder(folder: Path, scenario: Scenario, decisions: bool) -> Iterator[Emit
         starts_s = [scenario.start_s(Purpose.TEST, first + i) for i in range(len(log))]
         write("ticks.parquet", tick_columns(scenario.config, first, starts_s, log, jobs))
         if decisions:
-            write("decisions.parquet", decision_columns(first, jobs))
+            write("decisions.parquet", decision_columns(scenario, first, starts_s, jobs))
         first += len(log)
 
     with ExitStack() as stack:
@@ -70,12 +71,15 @@ def tick_columns(
     }
 
 
-def decision_columns(first_episode: int, jobs: np.ndarray) -> dict[str, np.ndarray]:
+def decision_columns(
+    scenario: Scenario, first_episode: int, starts_s: list[int], jobs: np.ndarray
+) -> dict[str, np.ndarray]:
     """Return a row for each job."""
     jobs = jobs.take(np.lexsort((jobs["tick"], jobs["episode"])))
     return {
         "episode": first_episode + jobs["episode"],
         "tick": jobs["tick"],
+        **_arrivals(scenario, starts_s, jobs),
         "site": jobs["origin"],
         "cores": jobs["cores"],
         "duration_ticks": jobs["duration"],
@@ -86,3 +90,15 @@ def decision_columns(first_episode: int, jobs: np.ndarray) -> dict[str, np.ndarr
         "served_share": jobs["served"],
         "reward": jobs["reward"],
     }
+
+
+def _arrivals(scenario: Scenario, starts_s: list[int], jobs: np.ndarray) -> dict[str, np.ndarray]:
+    """Return when each job arrived and, in a record, its row in the job table."""
+    arrivals, tick_s = scenario.arrivals, np.int64(scenario.config.tick_s)
+    if not isinstance(arrivals, RecordedArrivals):
+        return {"arrival_s": np.take(starts_s, jobs["episode"]) + jobs["tick"] * tick_s}
+    tasks, played = np.empty(len(jobs), int), scenario.timing(Purpose.TEST).played
+    for site in range(scenario.config.site_count):
+        own = jobs["origin"] == site
+        tasks[own] = arrivals.tasks(Purpose.TEST, starts_s[0], played, site)[jobs["index"][own]]
+    return {"job": arrivals.rows[tasks], "arrival_s": arrivals.arrival_s[tasks]}

@@ -19,6 +19,7 @@ from dcsim.runtime.messages import Message
 from dcsim.runtime.plan import AnyPlan, Care, GridPlan, Plan
 from dcsim.runtime.runtimes import Runtime, check_fit, process_count, run
 from dcsim.study import grid_results, tables
+from dcsim.study.assumptions import assumptions
 from dcsim.study.course import Course, note_for, with_restarts
 from dcsim.study.evaluation import Evaluation, Progress, evaluate, no_progress
 from dcsim.study.folder import draw_report, write_record
@@ -73,12 +74,13 @@ def _plan(scenario: Scenario | Grid, agent: str, checkpoints: str, care: Care) -
     shared: dict[str, Any] = {"policy": agent, "checkpoints": checkpoints, "care": care}
     if isinstance(scenario, Grid):
         return GridPlan(scenario=scenario, **shared)
-    if not scenario.arrivals.per_episode:
+    scenario.judged(fitted=True).check_training()
+    if not scenario.arrivals.per_tick:
         raise UserError("no job arrives in this scenario: raise arrivals.load")
     trains = agent != SEARCH
     return Plan(
         scenario=scenario,
-        episodes=scenario.evenly(TEST_EPISODES),
+        episodes=scenario.episodes(None, TEST_EPISODES),
         trains=trains,
         keeps_log=True,
         **shared,
@@ -96,6 +98,7 @@ def _on_data_centers(
         evaluation = _search(plan, course, folder, progress)
     tables.write_evaluation(folder, evaluation)
     test = evaluation.summary()
+    test["notes"] = assumptions(plan.scenario)
     return {"digest": course.digest(test.pop("digest")), "reward": test["reward"], "test": test}
 
 

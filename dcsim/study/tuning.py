@@ -17,6 +17,7 @@ def tune(scenario: Scenario, policy: str, *, progress: Progress = no_progress) -
             f"{policy} has no parameter left to tune. `reserve` has some, and a class of your own "
             'declares its own as ranges = {"name": (low, high)}'
         )
+    scenario.judged(fitted=True).check_training()
     history = []
     for generation in search(
         scenario, parameters, lambda values: load_policy(with_parameters(policy, values), scenario)

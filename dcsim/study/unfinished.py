@@ -1,15 +1,17 @@
 """The note that a run leaves in its folder until it is done, from which it can be resumed."""
 
+import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from dcsim.errors import UserError
 from dcsim.model.grid import Grid
+from dcsim.model.migration import from_version_1
 from dcsim.model.scenario import Scenario
 from dcsim.study.folder import UNFINISHED, exclusive, results_folder
 from trace_tools.atomic import atomic_output
@@ -18,7 +20,7 @@ CHECKPOINTS = ".checkpoints"
 
 
 class Unfinished(BaseModel):
-    format_version: Literal[1] = 1
+    format_version: Literal[2] = 2
     kind: str
     scenario: Scenario | Grid
     arguments: dict[str, Any]  # of the kind's function
@@ -27,10 +29,13 @@ class Unfinished(BaseModel):
 
 def read_unfinished(out: Path) -> Unfinished | None:
     try:
-        return Unfinished.model_validate_json((out / UNFINISHED).read_bytes())
+        stored = json.loads((out / UNFINISHED).read_bytes())
+        if stored["format_version"] == 1:
+            stored |= {"format_version": 2, "scenario": from_version_1(stored["scenario"])}
+        return Unfinished.model_validate(stored)
     except FileNotFoundError:
         return None
-    except ValidationError:
+    except (ValueError, KeyError, TypeError):
         raise UserError(f"{out / UNFINISHED} is damaged, or from a newer dcsim") from None
 
 

@@ -34,7 +34,7 @@ def simulated(
 
 def in_simpy(episodes: int, length: str) -> tuple[float, float]:
     scenario = dcsim.load_scenario("regions", overrides={"episode": length})
-    config, spare = scenario.config, Simulator(scenario).spare(Purpose.TEST)
+    config, spare = scenario.config, Simulator(scenario).background(Purpose.TEST).spare
     edges, best = np.cumsum(config.machine_counts)[:-1], 0.0
     days = [
         [site.tolist() for site in np.split(np.roll(spare, -1440 * day, axis=0), edges, axis=1)]

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from dcsim.model.config_file import load_any
+from dcsim.model.config_file import read_any
 from dcsim.model.grid import Grid
-from dcsim.model.scenario import resolve
+from dcsim.model.loading import resolve
 from dcsim.runtime.inline import run_workers
 from dcsim.runtime.messages import Message
 from dcsim.runtime.plan import AnyPlan, GridPlan, Plan
@@ -38,7 +38,7 @@ class ConvergedError(Exception):
 
 
 def _plan(run: Run) -> tuple[AnyPlan, tuple[float, float], float]:
-    config = load_any(run.preset, run.changes | {"seed": run.seed})
+    config = read_any(run.preset, run.changes | {"seed": run.seed})
     if isinstance(config, Grid):
         plan = GridPlan(scenario=config, policy=run.agent)
         return plan, grid_results.yardstick(config), grid_results.OPTIMAL

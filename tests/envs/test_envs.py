@@ -8,7 +8,7 @@ import dcsim
 from dcsim.envs.aec import DataCenterAECEnv
 
 IDS = ["dcsim:Thesis-v0", "dcsim:Regions-v0"]
-SHORT = {"episode": "30m"}
+SHORT = {"warmup": "0s", "episode": "30m"}
 
 
 @pytest.mark.filterwarnings("error")

@@ -17,9 +17,10 @@ class Job:
 
 
 class Reference:
-    def __init__(self, config, spare):
-        """`spare[site][tick][machine]` is the cores that the background leaves."""
+    def __init__(self, config, spare, played):
+        """`spare[site][n][machine]` is the cores that the background leaves at `played[n]`."""
         self.config, self.spare, self.sites = config, spare, range(config.site_count)
+        self.played = played
         self.running = [[[] for _ in range(count)] for count in config.machine_counts]
         self.reports = [{} for _ in self.sites]
         self.reward = 0
@@ -32,7 +33,7 @@ class Reference:
         return max(1, -(-seconds // self.config.tick_s))
 
     def room(self, site, tick):
-        spare = self.spare[site][tick]
+        spare = self.spare[site][tick - self.played.start]
         return [
             spare[machine] - sum(cores for cores, end in jobs if end > tick)
             for machine, jobs in enumerate(self.running[site])
@@ -53,7 +54,10 @@ class Reference:
         return best if fits_there and not fits_here else job.site
 
     def place(self, job, tick):
-        hours, remote = job.duration * self.config.tick_s / 3600, job.destination != job.site
+        life = range(job.tick, job.tick + job.duration)
+        if self.played.start:  # it warmed up
+            life = [tick for tick in life if 0 <= tick < self.config.ticks]
+        hours, remote = len(life) * self.config.tick_s / 3600, job.destination != job.site
         if remote:
             cost = self.link(self.config.links.cost, job.site, job.destination)
             self.reward -= cost * job.cores * hours
@@ -72,7 +76,7 @@ class Reference:
         """Decide on jobs given by site and tick, under `random` or `overflow`."""
         config, flying = self.config, []
         every = -(-config.links.report_every_s // config.tick_s)
-        for tick in range(len(self.spare[0])):
+        for tick in self.played:
             for lands, job in flying:
                 if lands == tick:
                     self.place(job, tick)
@@ -86,6 +90,6 @@ class Reference:
             for site in self.sites if tick < config.ticks else ():
                 room = self.room(site, tick)
                 overload = sum(max(0, -cores) for cores in room) * config.tick_s / 3600
-                self.reward -= config.service.overload_penalty * overload
+                self.reward -= config.service.overload_penalty * overload if tick >= 0 else 0
                 if tick % every == 0:
                     self.reports[site][tick] = max(0, *room)

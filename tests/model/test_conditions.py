@@ -55,7 +55,7 @@ def test_cheapest_and_greenest_get_what_they_say():
 def test_a_price_file_as_people_save_it(tmp_path, header, row, column):
     prices = day_of_prices(tmp_path / "p.csv", header, row) + column
     made = scenario("regions", **HOURLY, energy=POWER | {"price": prices})
-    table = tariff_table(made.config, made.signals, made.test_s)
+    table = tariff_table(made.config, made.fleet, made.signals, made.test_s)
     assert table["price"][:-1, 1].tolist() == [*range(1, 25)] * 2
 
 
@@ -138,12 +138,12 @@ def test_sites_named_by_numbers_and_a_machine_with_a_hole(tmp_path):
     trace = str(tmp_path / "ours.parquet")
     main(["trace", "import", str(tmp_path / "export.csv"), "-o", trace], standalone_mode=False)
     ours = scenario("regions", trace)
-    assert (ours.machine_ids, ours.left_out) == ((("a",), ("c", "d")), ("b",))
+    assert ours.machine_ids == (("a", "b"), ("c", "d"))
     assert ours.config.site_number(1) == 0
 
 
 def test_a_tariff_in_times_of_day(tmp_path):
     (tmp_path / "p.csv").write_text("time,price\n07:00,0.3\n22:00,0.1\n")
     made = scenario("regions", **HOURLY, energy=POWER | {"price": str(tmp_path / "p.csv")})
-    prices = tariff_table(made.config, made.signals, made.test_s)["price"][:-1, 0]
+    prices = tariff_table(made.config, made.fleet, made.signals, made.test_s)["price"][:-1, 0]
     assert prices.tolist() == ([0.1] * 7 + [0.3] * 15 + [0.1] * 2) * 2

@@ -1,13 +1,14 @@
 import pytest
 
 from dcsim.errors import UserError
-from dcsim.model.config_file import (
-    load_any,
-    load_config,
-    parse_overrides,
-    preset_names,
-    preset_text,
-)
+from dcsim.model.config_file import parse_overrides, preset_names, preset_text, read_any
+from dcsim.model.defaults import configure
+from dcsim.model.grid import Grid
+
+
+def load_config(source, overrides=None):
+    typed = read_any(source, overrides)
+    return typed if isinstance(typed, Grid) else configure(typed, {})
 
 
 @pytest.mark.parametrize(
@@ -54,7 +55,7 @@ def test_overrides_need_no_quotes():
 def test_a_preset_saved_on_windows_reads_the_same(preset, tmp_path):
     text = preset_text(preset).replace("[learning]", "[Learning]")
     (tmp_path / "mine.toml").write_text(text, "utf-8-sig", newline="\r\n")
-    assert load_any(tmp_path / "mine.toml") == load_any(preset)
+    assert load_config(tmp_path / "mine.toml") == load_config(preset)
 
 
 def test_a_file_can_build_on_a_preset(tmp_path):

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from dcsim.envs.single import DataCenterEnv
 from dcsim.model import accounting
+from dcsim.model.loading import load_scenario
 from dcsim.model.records import OUTAGE, OUTCOMES
-from dcsim.model.scenario import load_scenario
 from dcsim.model.simulator import Simulator
 from dcsim.policies.catalogue import load_policy
 from dcsim.policies.heuristics import HEURISTICS
@@ -20,7 +20,7 @@ from dcsim.study.bound import hindsight_bound
 from dcsim.study.evaluation import Evaluation
 from dcsim.study.simulation import simulate
 from tests.model.reference import Job, Reference
-from tests.worlds import held_out
+from tests.worlds import held_out, leaving
 
 policies = st.sampled_from([name for name in HEURISTICS if name != "optimal"])
 
@@ -52,6 +52,10 @@ def configs(draw, conditions=True):
         "trace": {"span": "busiest", "start": f"{draw(st.integers(0, 100))}h"},
         "sites.machines": draw(each(st.integers(1, 3))),
         "sites.cores": draw(each(st.sampled_from([48, 64, 96]))),
+        "sites.add": draw(each(st.sampled_from([0, 0, 2]))),
+        "background.scale": draw(each(st.sampled_from([1, 1, 0.5, 2]))),
+        "background.limit": draw(st.sampled_from([1, 0.8])),
+        "background.failover": draw(st.sampled_from(["spread", "none"])),
         "sites.shift": draw(each(minutes(200))),
         "arrivals": stream or {"load": draw(each(st.sampled_from([0.3, 0.7, 1.5])))},
         "arrivals.duration": draw(st.sampled_from(["5m", "20m", "1h", "6h"])),
@@ -73,7 +77,9 @@ def played(changes, policy):
 
 def spare_by_site(batch):
     world = batch.world
-    spare = world.spare[np.arange(batch.end_tick) % len(world.spare)].astype(float)
+    spare = world.spare[np.arange(batch.first_tick, batch.end_tick) % len(world.spare)].astype(
+        float
+    )
     return np.split(spare, world.sites["end_machine"][:-1], axis=1)
 
 
@@ -81,18 +87,19 @@ def spare_by_site(batch):
 def test_every_job_is_accounted_for_and_holds_only_room_that_was_there(changes, policy):
     _, batch = played(changes, policy)
     world, counted = batch.world, accounting.totals(batch.tally()[0])["jobs"]
-    assert counted["arrived"] == len(batch.own_jobs)
+    assert counted["arrived"] == np.sum(batch.own_jobs["tick"] >= 0)
     assert counted["arrived"] == counted["local"] + counted["offloaded"] + counted["lost"]
 
     spare = spare_by_site(batch)
     held = [np.zeros_like(site) for site in spare]
     placed = batch.own_jobs[batch.own_jobs["machine"] >= 0]
-    finished = placed["outcome"] != OUTAGE
+    finished = (placed["outcome"] != OUTAGE) & (placed["tick"] >= 0)
     assert finished.sum() == counted["local"] + counted["offloaded"]
     starts = placed["tick"] + world.links["delay"][placed["origin"], placed["destination"]]
-    down = np.zeros((len(spare), 1000), bool)
-    for site, _, start, end in world.outages[world.outages["peer"] < 0].tolist():
-        down[site, start:end] = True
+    starts, warmup = starts - batch.first_tick, -batch.first_tick
+    down = np.zeros((len(spare), 3000), bool)
+    for site, _, start, end, _ in world.outages[world.outages["peer"] < 0].tolist():
+        down[site, warmup + start : warmup + end] = True
     for job, start in zip(placed, starts, strict=True):
         hit = np.flatnonzero(down[job["destination"], start : start + job["duration"]])
         assert (job["outcome"] == OUTAGE) == (len(hit) > 0)
@@ -115,12 +122,27 @@ def test_a_plain_reference_agrees(changes, policy):
     scenario, batch = played(changes, policy)
     fields = ["origin", "tick", "cores", "duration", "priority", "draw"]
     jobs = [Job(*row) for row in batch.own_jobs[fields].tolist()]
-    reference = Reference(scenario.config, spare_by_site(batch))
+    reference = Reference(
+        scenario.config, spare_by_site(batch), range(batch.first_tick, batch.end_tick)
+    )
     reference.run(jobs, policy)
     assert [(j.destination, j.machine, OUTCOMES.index(j.outcome)) for j in jobs] == batch.own_jobs[
         ["destination", "machine", "outcome"]
     ].tolist()
     assert batch.tally()[0]["reward"].sum() == pytest.approx(reference.reward, rel=1e-5, abs=1e-3)
+
+
+@settings(max_examples=60)
+@given(configs())
+def test_the_services_demand_is_either_on_a_machine_or_counted_as_unserved(changes):
+    scenario, batch = played(changes, "local")
+    plain = changes | {"sites.add": 0, "background": {"scale": 1, "limit": 1}, "outages": []}
+    recorded = played(plain, "local")[1].world.log["background"][0, :, -scenario.config.ticks :]
+    demand = recorded.sum(axis=1) @ changes["background.scale"] / 12
+    running = batch.world.log["background"][0, :, -scenario.config.ticks :].sum() / 12
+    totals = accounting.totals(batch.tally()[0])
+    assert totals["background"] == pytest.approx(demand, rel=1e-5)
+    assert running + totals["background_unserved"] == pytest.approx(demand, rel=2e-4)
 
 
 @settings(max_examples=40)
@@ -138,13 +160,16 @@ def test_sites_on_their_own_give_the_result_of_one_world(changes, policy):
     apart = Evaluation(scenario)
     plan = Plan(scenario=scenario, policy=policy, episodes=3)
     run_workers(plan, lambda message: message.subject == "batch" and apart.add(message))
-    assert apart.summary()["digest"] == simulate(scenario, policy, episodes=3)["digest"]
+    together = simulate(scenario, policy, episodes=3)
+    for key in ("digest", "background_unserved", "kwh"):
+        assert apart.summary()[key] == together[key]
 
 
 @settings(max_examples=40)
 @given(configs(), policies)
 def test_gymnasium_scores_what_simulate_scores(changes, policy):
-    changes["arrivals.duration"] = "20m"  # the environment skips an episode with no job
+    if changes["arrivals.duration"] == "6h":  # the environment skips an episode with no job
+        changes["arrivals.duration"] = "1h"
     env = DataCenterEnv("regions", split="test", overrides=changes)
     rule, total = load_policy(policy, env.scenario), 0
     for seed in (0, None):
@@ -171,7 +196,7 @@ def test_local_loses_jobs_as_erlang_b_says(load, durations):
     arrivals = {"load": load, "cores": 30, "duration": "100m", "durations": durations}
     changes = {"episode": "50d", "sites.machines": [5, 5], "sites.cores": 100, "arrivals": arrivals}
     scenario = load_scenario("regions", overrides=changes)
-    batch = Simulator(scenario).start(held_out(10), spare=np.full((72_000, 10), 65, np.float32))
+    batch = Simulator(scenario).start(held_out(10), leaving(scenario, np.full((72_000, 10), 65)))
     batch.run(load_policy("local", scenario))
     jobs = batch.own_jobs[batch.own_jobs["tick"] > 1000]
     assert (jobs["machine"] < 0).mean() == pytest.approx(erlang_b(10, load * 500 / 30), rel=0.05)

@@ -7,7 +7,7 @@ from dcsim.model.arrivals import Episode
 from dcsim.model.simulator import Simulator
 from dcsim.model.streams import Purpose
 from dcsim.policies.catalogue import load_policy
-from tests.worlds import Actions, by_hand, held_out, scenario
+from tests.worlds import Actions, by_hand, held_out, leaving, scenario
 
 
 def small(**changes):
@@ -91,7 +91,7 @@ def test_where_each_heuristic_sends_a_job(policy, job, destination):
 )
 def test_how_the_spreading_heuristics_share_out_jobs(policy, shares):
     three = small(sites__count=3, episode="300d", arrivals__cores=0.5, arrivals__load=0.005)
-    batch = Simulator(three).start(held_out(1), np.array([[10, 90, 50]], np.float32))
+    batch = Simulator(three).start(held_out(1), leaving(three, [[10, 90, 50]]))
     batch.run(load_policy(policy, three))
     assert np.bincount(batch.own_jobs["destination"]) / batch.own_count == pytest.approx(
         shares, abs=0.01
@@ -115,7 +115,7 @@ def test_a_shift_rotates_a_series_within_each_span():
     same = scenario("regions", sites__machines=[["m_1"], ["m_1"]], sites__shift=["0h", "6h"])
     assert same.train_s[1] <= same.test_s[0]
     for purpose in (Purpose.TRAIN, Purpose.TEST):
-        spare = Simulator(same).spare(purpose)
+        spare = Simulator(same).background(purpose).spare
         assert np.array_equal(np.roll(spare[:, 0], 360), spare[:, 1])
 
 
@@ -143,6 +143,6 @@ def test_the_preset_fits_the_real_excerpt_and_its_capacity_binds_at_the_peak(ali
 
 def test_a_few_episodes_are_spread_over_a_long_span_and_a_default_covers_it_evenly():
     hourly = scenario("regions", episode="1h")
-    parts = [hourly.part(Purpose.TEST, number) for number in range(hourly.evenly(20))]
+    parts = [hourly.part(Purpose.TEST, number) for number in range(hourly.episodes(None, 20))]
     assert sorted(parts) == list(range(48))
     assert {part // 12 for part in parts[:6]} == {0, 1, 2, 3}

@@ -6,6 +6,7 @@ from dcsim.errors import UserError
 from dcsim.model.arrivals import Episode
 from dcsim.model.simulator import Simulator
 from dcsim.model.streams import Purpose
+from dcsim.study.assumptions import assumptions
 from tests.worlds import BRIEF_SEARCH, scenario
 from trace_tools.job_table import JobTable
 
@@ -44,7 +45,7 @@ def test_tasks_are_split_and_rounded_and_the_run_says_how_much(tmp_path):
             "test_scale": 1,
         }
     )
-    assert "97.2% was split" in recorded.notes()[-1]
+    assert "97.2% was split" in assumptions(recorded)[-1]
 
 
 @pytest.mark.parametrize(("purpose", "sizes"), [(Purpose.TRAIN, {2, 20}), (Purpose.TEST, {7})])
@@ -76,6 +77,6 @@ def test_a_stored_run_keeps_its_settings_and_is_not_tested_on_its_training_jobs(
     brief = {"episode": "6h", "arrivals__load": "as-recorded", "search": BRIEF_SEARCH}
     recorded = replay(tmp_path, **brief)
     dcsim.train(recorded, "search", tmp_path / "run", report=False)
-    assert dcsim.load_scenario(tmp_path / "run" / "config.toml") == recorded
+    assert dcsim.load_scenario(tmp_path / "run" / "config.toml").fingerprint == recorded.fingerprint
     with pytest.raises(UserError, match="jobs of the table"):
         dcsim.load_policy(str(tmp_path / "run"), replay(tmp_path, trace__span="busiest", **brief))

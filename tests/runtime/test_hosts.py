@@ -9,14 +9,15 @@ import pytest
 import zmq
 
 import dcsim as api
-from dcsim.model.config_file import load_config
+from dcsim.model.config_file import read_config
+from dcsim.model.loading import resolve
 from dcsim.runtime import session, transport
 from dcsim.runtime.hosts import host_sites, join_combiner
 from dcsim.runtime.messages import Message, encode
 from dcsim.runtime.plan import Care
 from tests.launching import Launch, free_address, rounds_saved, wait_for
 
-CONFIG = load_config("regions", {"sites.count": 2, "episode": "1h"})
+CONFIG = read_config("regions", {"sites.count": 2, "episode": "1h"})
 
 
 def test_hosts_with_their_own_traces_survive_a_lost_site_with_the_local_digest(dcsim, tmp_path):
@@ -111,7 +112,7 @@ def hosting(tmp_path):
         yield hosting
         for site in {0, 1} - hosting.sites.keys():
             hosting.admit(site)
-        local = api.simulate(api.load_scenario("regions", None, CONFIG.model_dump()), "overflow")
+        local = api.simulate(resolve(CONFIG), "overflow")
         assert hosting.result.result(60)["digest"] == local["digest"]
 
 
@@ -139,7 +140,7 @@ def test_a_client_with_no_key_is_never_heard(hosting):
 def test_the_handshake_says_why_it_refuses(hosting):
     first, second = hosting.site_keys
     with pytest.raises(api.RunError, match="its config differs"):
-        hosting.join(first, CONFIG.model_copy(update={"seed": 1})).result(30)
+        hosting.join(first, CONFIG.changed({"seed": 1})).result(30)
     with pytest.raises(api.RunError, match="its key is not that of"):
         hosting.join(first.model_copy(update={"site": 1})).result(30)
     with (

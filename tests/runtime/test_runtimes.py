@@ -41,9 +41,9 @@ def test_the_digest_tells_seeds_and_policies_apart():
 def test_a_site_loads_only_its_own_machines(monkeypatch):
     thesis, loaded, load = scenario("thesis"), [], Series.load
     monkeypatch.setattr(Series, "load", lambda self, ids: loaded.extend(ids) or load(self, ids))
-    spare = Simulator(thesis, site=1).spare(Purpose.TEST)
+    spare = Simulator(thesis, site=1).background(Purpose.TEST).spare
     assert tuple(loaded) == thesis.machine_ids[1]
-    assert np.array_equal(spare, Simulator(thesis).spare(Purpose.TEST)[:, 5:])
+    assert np.array_equal(spare, Simulator(thesis).background(Purpose.TEST).spare[:, 5:])
 
 
 @pytest.mark.parametrize("sites", [4, 16])

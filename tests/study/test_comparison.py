@@ -6,7 +6,15 @@ from dcsim.model.simulator import Simulator
 from dcsim.model.streams import Purpose
 from dcsim.study import bound
 from dcsim.study.statistics import estimate
-from tests.worlds import BRIEF_LEARNING, BRIEF_SEARCH, Scripted, held_out, scenario, write_series
+from tests.worlds import (
+    BRIEF_LEARNING,
+    BRIEF_SEARCH,
+    Scripted,
+    held_out,
+    leaving,
+    scenario,
+    write_series,
+)
 
 BRIEF = {"episode": "2h", "learning": BRIEF_LEARNING, "search": BRIEF_SEARCH}
 
@@ -97,6 +105,6 @@ def test_the_bound_of_a_worked_example():
     changes = {"tick": "1h", "episode": "3h", "links__cost": 0.25, "service__overload_penalty": 9}
     simulator = Simulator(scenario("regions", sites__machines=[2, 1], **changes))
     simulator.arrivals = Scripted([(0, 0, 40, 2, 3), (0, 0, 40, 2, 1)])
-    simulator.spare = lambda purpose: np.array([[25, 25, 20]], np.float32)
+    simulator.background = lambda purpose: leaving(simulator.scenario, [[25, 25, 20]])
     # At home, pooled: the first job and a quarter of the second. Half of the second goes away.
     assert bound.hindsight_bound(simulator, held_out(1)[0]) == pytest.approx(240 + 20 + 40 * 0.75)

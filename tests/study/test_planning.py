@@ -1,13 +1,15 @@
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import dcsim as api
 from dcsim.study.break_even import break_evens
-from dcsim.study.sizing import shared_out
+from dcsim.study.fleet_search import grown, smallest
 from dcsim.study.sweeps import parse_vary
 from tests.model.test_properties import erlang_b
-from tests.worlds import scenario, write_series
+from tests.worlds import scenario
 
 
 @pytest.mark.parametrize(
@@ -59,12 +61,11 @@ def test_with_a_prohibitive_link_cost_tuned_reserve_offloads_nothing():
 
 
 @pytest.fixture(scope="module")
-def flat(tmp_path_factory):
+def flat():
     """Two sites, at each of which 10 erlangs of equal jobs meet machines with room for two."""
-    trace = write_series(tmp_path_factory.mktemp("flat") / "flat.parquet", np.full((2, 576), 35.0))
     arrivals = {"load": 0.6, "cores": 30, "duration": "100m", "durations": "fixed", "high_share": 0}
-    sites = {"machines": [5, 5], "cores": 100}
-    return scenario("regions", trace, episode="20d", sites=sites, arrivals=arrivals)
+    sites, background = {"machines": [5, 5], "cores": 100}, {"source": "none", "limit": 0.65}
+    return scenario("regions", episode="20d", sites=sites, arrivals=arrivals, background=background)
 
 
 def test_capacity_agrees_with_erlang_b(flat):
@@ -87,6 +88,67 @@ def test_a_target_that_cannot_be_met_is_said_to_be(dcsim):
 
 
 def test_no_site_loses_a_machine_as_the_total_grows():
-    counts = np.array([shared_out(total, [4, 3, 3, 2]) for total in range(4, 49)])
+    counts = np.array([grown((1, 1, 1, 1), extra, [4, 3, 3, 2]) for extra in range(49)])
     assert (np.diff(counts, axis=0) >= 0).all()
-    assert counts[[8, 44]].tolist() == [[4, 3, 3, 2], [16, 12, 12, 8]]
+    assert counts[[12, 48]].tolist() == [[5, 4, 4, 3], [17, 13, 13, 9]]
+
+
+@pytest.mark.parametrize("erlangs", [(2, 30, 9), (40, 1, 1), (12, 12, 25)])
+def test_the_search_finds_the_fleet_that_brute_force_finds(erlangs):
+    floors = (5, 1, 20)
+
+    def short(fleet):
+        lost = sum(e * erlang_b(n - f, e) for n, f, e in zip(fleet, floors, erlangs, strict=True))
+        return max(0, lost / sum(erlangs) - 0.01)
+
+    ranges = [range(f + e, f + 2 * e + 6) for f, e in zip(floors, erlangs, strict=True)]
+    best = min(sum(fleet) for fleet in itertools.product(*ranges) if not short(fleet))
+    found = smallest(floors, [1, 1, 1], 1000, short)
+    assert (sum(found), short(found)) == (best, 0)
+
+
+def test_long_jobs_meet_in_short_episodes_the_loss_of_the_steady_state():
+    arrivals = {"load": 1.5, "cores": 50, "duration": "2d"}
+    sites = {"machines": [4, 4], "cores": 100}
+    changes = {"tick": "1h", "sites": sites, "arrivals": arrivals, "background__source": "none"}
+    warm = api.simulate(scenario("regions", **changes), "local", episodes=3000)
+    assert warm["served_share"] == pytest.approx(1 - erlang_b(8, 12), rel=0.02)
+    assert warm["work_arrived"] == pytest.approx(1.5 * 800 * 24, rel=0.02)
+    assert warm["work_served"] == pytest.approx(warm["utilisation"] * 800 * 24)
+    assert "warms up for 9.79 days" in " ".join(warm["notes"])
+    cold = api.simulate(scenario("regions", **changes, warmup="0s"), "local", episodes=300)
+    assert cold["served_share"] > 0.95
+
+
+def test_a_sweep_shows_demand_where_it_differs(dcsim):
+    command = "sweep", "regions", "--set=episode=2h", "-plocal", "--episodes=4", "--vary"
+    grows = dcsim(*command, "sites.machines=2,4").stdout
+    assert "jobs' demand" in grows
+    assert "services' demand" in grows
+    assert "Demand is the same" in " ".join(dcsim(*command, "sites.add=0,4").stdout.split())
+
+
+@pytest.mark.parametrize(
+    ("key", "values", "changed"),
+    [
+        ("sites.add", [0, 3], "machines"),
+        ("arrivals.scale", [1, 2], "work_arrived"),
+        ("background.scale", [1, 2], "background"),
+    ],
+)
+def test_each_key_changes_one_thing(key, values, changed):
+    before, after = api.sweep(scenario("regions"), {key: values}, ["local"], episodes=8)["points"]
+    for name in ("machines", "work_arrived", "background"):
+        expected = pytest.approx(2 * before[name], rel=0.02) if name == changed else before[name]
+        assert after[name] == expected
+
+
+def test_capacity_judges_every_day_of_a_preset_and_says_how_to_play_its_fleet(dcsim):
+    command = "regions", "--set=tick=10m", "-poverflow"
+    result = dcsim.json("capacity", *command, "--target=served=90%", "--episodes=8")
+    assert "day 1 to day 8" in " ".join(result["notes"])
+    row, options = result["policies"][1], " ".join(result["simulate_options"]).split()
+    again = dcsim.json(
+        "simulate", *command, f"--set=sites.add={row['add']}", *options, "--runtime=inline"
+    )
+    assert again["served_share"] == pytest.approx(row["achieved"])

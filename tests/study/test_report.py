@@ -91,7 +91,7 @@ def test_the_stated_quality_and_the_stage_switch_are_marked(study):
 
 
 def test_offloads_run_from_row_to_column_without_the_jobs_that_stay():
-    axes = sites.flow_chart({"a": np.array([[900.0, 12], [0, 800]])}).figure.axes[0]
+    axes = sites.flow_chart({"a": np.array([[900.0, 12], [0, 800]])}, ["x", "y"]).figure.axes[0]
     assert {t.get_position(): t.get_text() for t in axes.texts} == {(1, 0): "12", (0, 1): "0"}
 
 
@@ -99,7 +99,10 @@ def test_offloads_run_from_row_to_column_without_the_jobs_that_stay():
 def test_jobs_are_drawn_on_top_of_their_own_sites_background(count):
     site, time_s = np.indices((count, 3)).reshape(2, -1)
     load = pd.DataFrame({"site": site, "time_s": time_s, "background_share": site / 100})
-    plots = sites.load_chart({"a": load.assign(held_share=time_s / 10)}).figure.axes
+    plots = sites.load_chart(
+        {"a": load.assign(held_share=time_s / 10)},
+        [f"site {n}" for n in range(load["site"].nunique())],
+    ).figure.axes
     drawn = plots[1].lines[-1].get_ydata() if count == 2 else plots[1].images[0].get_array()[1]
     assert drawn.tolist() == pytest.approx([0.01, 0.11, 0.21])
 

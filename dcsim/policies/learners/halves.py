@@ -33,7 +33,8 @@ class Experience:
         rules, log = batch.world.rules, batch.world.log
         jobs = batch.own_jobs[: np.searchsorted(batch.own_jobs["episode"], episodes)]
         continues = np.diff(jobs["episode"], append=-1) == 0
-        so_far = log["overload"][:, 0].cumsum(axis=1, dtype=float)[jobs["episode"], jobs["tick"]]
+        rows = jobs["episode"], jobs["tick"] - batch.first_tick
+        so_far = log["overload"][:, 0].cumsum(axis=1, dtype=float)[rows]
         overload = np.diff(so_far, append=0) * continues * rules["tick_h"]
         obs = batch.observation(np.arange(len(jobs)))
         return cls(jobs, obs, continues, overload * rules["overload_penalty"])

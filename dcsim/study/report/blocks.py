@@ -16,17 +16,12 @@ class Chart:
 
 
 @dataclass(frozen=True)
-class Facts:
-    pairs: Sequence[tuple[str, str]]
-
-
-@dataclass(frozen=True)
 class Listing:
     text: str
     folded_under: str | None = None
 
 
-Block = str | Table | Chart | Facts | Listing  # a string is a paragraph
+Block = str | Table | Chart | Listing  # a string is a paragraph
 
 
 @dataclass(frozen=True)

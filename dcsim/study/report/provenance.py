@@ -3,43 +3,23 @@
 import shlex
 from pathlib import Path
 
-from dcsim.model.scenario import days_text
+from dcsim.study.assumptions import stored_assumptions
 from dcsim.study.folder import CONFIG
 from dcsim.study.presentation import Result, filling
-from dcsim.study.report.blocks import Facts, Listing, Section
+from dcsim.study.report.blocks import Listing, Section
 from dcsim.study.report.stored import StoredRun
 from dcsim.study.tables import EPISODES
 
 
-def setting(run: StoredRun, played: Result) -> Section:
-    """`played` is the part of the result that describes the held-out episodes."""
+def assumed(run: StoredRun, played: Result) -> Section:
+    """`played` is the part of the result that describes the episodes that count."""
     scenario, written = run.scenario, run.record["scenario"]["config"]
-    machines = [machine for site in scenario.machine_ids for machine in site]
-    sites = f"{len(scenario.machine_ids)}, with {len(machines):,} machines in all."
-    if len(set(machines)) < len(machines):
-        sites += f" {len(set(machines)):,} machines of the trace stand in for them."
-    if scenario.train_s == scenario.test_s:
-        start_s, end_s = scenario.test_s
-        held_out = f"Only the arrivals. Training and testing share {start_s:,} s to {end_s:,} s."
-    else:
-        held_out = (
-            f"Training on {days_text(scenario.train_s)}, testing on {days_text(scenario.test_s)}."
-        )
-    source = Path(scenario.trace).name if scenario.trace else "The built-in synthetic trace"
-    source = "Each site's own, on its own host" if scenario.hosted else source
-    facts = [
-        ("Trace", " ".join([f"{source}.", *filling(played)])),
-        ("Sites", sites),
-        ("Episode", f"{written['episode']}, in ticks of {written['tick']}."),
-        ("Held out", held_out),
-    ]
-    if altered := played["replay"]:
-        replay = (
-            "Of its work, {split_share:.1%} was split, {rounded_up_share:.1%} added by rounding "
-            "and {cut_share:.1%} cut off. Its rate was scaled by {test_scale:.3g} for testing."
-        )
-        facts.append(("Job table", replay.format(**altered)))
-    return Section("Setting", [Facts(facts)])
+    notes = played.get("notes") or stored_assumptions(scenario, played.get("replay"))
+    if scenario.trace:
+        notes = [note.replace(scenario.trace, Path(scenario.trace).name) for note in notes]
+    episode = "" if scenario.record else f"An episode lasts {written['episode']}. "
+    ticks = " ".join([f"{episode}Time moves in ticks of {written['tick']}.", *filling(played)])
+    return Section("What was assumed", [*notes, ticks])
 
 
 def reproduction(run: StoredRun) -> Section:

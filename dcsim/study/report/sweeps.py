@@ -3,21 +3,24 @@
 import numpy as np
 
 from dcsim.study.break_even import curves, magnitude
-from dcsim.study.planning_tables import sweep_table, sweep_verdict
+from dcsim.study.planning_tables import sweep_shortage, sweep_table, sweep_verdict
 from dcsim.study.presentation import Result
 from dcsim.study.report.blocks import Chart, Report, Section
 from dcsim.study.report.canvas import INK, label, number, panels, share
+from dcsim.study.report.provenance import assumed
 from dcsim.study.report.stored import StoredRun
 
 MOST_PANELS, MOST_TICKS = 8, 12
 
 
 def sweep_report(run: StoredRun) -> Report:
-    first, *rest = sweep_verdict(run.result) or ["Policies over the values of the sweep."]
+    first, *rest = [*sweep_shortage(run.result), *sweep_verdict(run.result)] or [
+        "Policies over the values of the sweep."
+    ]
     sections = [
+        assumed(run, run.result),
         Section("Curves", [*rest, _chart(run.result)]),
         Section("Results", [sweep_table(run.result)]),
-        Section("Setting", run.scenario.notes()),
     ]
     return Report("Sweep", first, sections)
 

@@ -1,0 +1,69 @@
+"""The kinds of value that a config holds, and the base of its tables."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
+
+from trace_tools.durations import (
+    format_duration,
+    format_moment,
+    is_dated,
+    parse_duration,
+    parse_moment,
+)
+
+DAY_S = 86_400
+
+T = TypeVar("T")
+
+
+def listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def word(value: Any) -> Any:
+    return value.strip().lower().replace("_", "-") if isinstance(value, str) else value
+
+
+def _written_moment(time_s: int) -> str:
+    return format_moment(time_s) if is_dated(time_s) else format_duration(time_s)
+
+
+Span = tuple[int, int]  # start and end in seconds, on the trace's clock
+Duration = Annotated[
+    int, BeforeValidator(lambda value: parse_duration(str(value))), PlainSerializer(format_duration)
+]
+Moment = Annotated[
+    int, BeforeValidator(lambda value: parse_moment(str(value))), PlainSerializer(_written_moment)
+]
+Length = Annotated[Duration, Field(gt=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Amount = Annotated[float, Field(ge=0, le=1e9)]
+Cores = Annotated[float, Field(ge=0, le=4096)]
+Word = Annotated[T, BeforeValidator(word)]
+PerSite = Annotated[tuple[T, ...], BeforeValidator(listed), Field(min_length=1)]
+PerPair = PerSite[PerSite[T]]
+Rate = Annotated[float | str, Field(union_mode="left_to_right")]
+Load = PerSite[Annotated[float, Field(ge=0, le=100)]]
+Scale = PerSite[Annotated[float, Field(ge=0, le=1000)]]
+
+
+def cycle(values: Sequence[T], count: int) -> list[T]:
+    """Give each of `count` sites its value, repeating a shorter list."""
+    return [values[site % len(values)] for site in range(count)]
+
+
+def name_key(name: object) -> str:
+    """Spell a site's name so that it matches however it was typed."""
+    return str(name).strip().lower().replace("-", "_")
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        alias_generator=lambda name: name.removesuffix("_s"),
+        serialize_by_alias=True,
+    )

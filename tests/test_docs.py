@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"(?:Save this as `(\S+)`:\n\n)?```(sh|python|text)\n(.*?)```", re.DOTALL)
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"(?:Save this as `(\S+)`:\n\n)?```(sh|python|text|toml)\n(.*?)```", re.DOTALL)
 
 
 def run_commands(dcsim, block):

@@ -122,12 +122,15 @@ def site_table(result: Result) -> Table:
 
 def losses(result: Result) -> list[str]:
     """Say why jobs were lost, if any were."""
+    ranked = any(jobs["high"] for jobs in result["lost"].values())
+    counts = "{low:,} low and {high:,} high" if ranked else "{low:,}"
     causes = [
-        f"{cause.replace('_', ' ')} {jobs['low']:,} low and {jobs['high']:,} high"
+        f"{cause.replace('_', ' ')} {counts.format(**jobs)}"
         for cause, jobs in result["lost"].items()
         if any(jobs.values())
     ]
-    return [f"Lost, by cause and priority: {'; '.join(causes)}."] if causes else []
+    by = "cause and priority" if ranked else "cause"
+    return [f"Lost, by {by}: {'; '.join(causes)}."] if causes else []
 
 
 def filling(result: Result) -> list[str]:

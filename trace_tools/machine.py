@@ -1,5 +1,6 @@
 """One machine's CPU series, and the summary by which machines are chosen."""
 
+import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,11 @@ import numpy as np
 # Series files store profiles, so a change to either of these needs a new format version.
 MAX_GAP_S = 1_800
 COVERAGE_BIN_S = 300
+
+
+def site_key(name: object) -> str:
+    """Spell a site's name so that it matches however it was typed."""
+    return unicodedata.normalize("NFKC", str(name)).strip().casefold().replace("-", "_")
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import numpy as np
 from trace_tools.durations import format_duration, format_moment, format_span
 from trace_tools.errors import TraceError
 from trace_tools.holes import fill_from_site, holes_within
+from trace_tools.lifetimes import lifetimes
 from trace_tools.machine import MAX_GAP_S, Machine, usable_spans
 from trace_tools.series import Series
 
@@ -32,6 +33,7 @@ def resample(
 
     A tick takes the mean of the bins that overlap it, and with none the last bin before it.
     A long hole is refused or, with `fill_holes`, filled from the others: they are one site's.
+    One that joins or retires then has no load outside its lifetime.
     """
     if tick_s <= 0 or end_s <= start_s:
         raise TraceError(f"there are no ticks of {tick_s} s from {format_span(start_s, end_s)}")
@@ -54,19 +56,25 @@ def resample(
                 f"{format_span(start_s, end_s)}: choose another span"
             )
         fill_from_site(cpu_pct, edges_s, holes)
+        for column, (first_s, last_s) in enumerate(
+            map(lifetimes(series, machine_ids).__getitem__, machine_ids)
+        ):
+            absent = (edges_s[1:] <= first_s) | (edges_s[:-1] >= last_s)
+            cpu_pct[absent, column], filled = 0, filled - int(absent.sum())
     return Grid(cpu_pct, filled / max(cpu_pct.size, 1))
 
 
 def long_holes(
     series: Series, machine_ids: Sequence[str], start_s: int, end_s: int
 ) -> dict[str, int]:
-    """Return the seconds of the span that lie in long holes, for each machine that has any."""
+    """Return the seconds that `resample` fills in long holes, for one site's machines with any."""
     series.check_ids(machine_ids)
-    return {
-        machine_id: sum(end - start for start, end in holes)
-        for machine_id in machine_ids
-        if (holes := holes_within(series.stretches(machine_id), start_s, end_s))
-    }
+    holes_s = {}
+    for machine, (first_s, last_s) in lifetimes(series, machine_ids).items():
+        holes = holes_within(series.stretches(machine), start_s, end_s)
+        if seconds := sum(max(0, min(end, last_s) - max(start, first_s)) for start, end in holes):
+            holes_s[machine] = seconds
+    return holes_s
 
 
 def tick_means(machine: Machine, step_s: int, edges_s: np.ndarray) -> tuple[np.ndarray, int]:

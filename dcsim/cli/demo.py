@@ -7,8 +7,9 @@ from pathlib import Path
 import click
 
 from dcsim.cli import summaries
-from dcsim.cli.options import FOLDER, usable_cores
+from dcsim.cli.options import FOLDER
 from dcsim.cli.output import force_option, note, progress_bar
+from dcsim.limits import usable_cores
 
 SHORTER_SEARCH = {"search.generations": 12}
 POLICIES = ["local", "least-loaded", "overflow", "reserve", "search", "trained-ssd"]

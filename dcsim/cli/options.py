@@ -1,7 +1,6 @@
 """The options that the commands share."""
 
 import functools
-import os
 import shlex
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -40,10 +39,6 @@ runtime_option = click.option(
     show_default=True,
     help="One process a site, all in this one, or on Ray. The result is the same.",
 )
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def given(**options: Any) -> dict[str, Any]:

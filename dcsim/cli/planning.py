@@ -13,9 +13,9 @@ from dcsim.cli.options import (
     given,
     resumable,
     takes_scenario,
-    usable_cores,
 )
 from dcsim.cli.output import force_option, json_option, print_json, progress_bar
+from dcsim.limits import usable_cores
 
 if TYPE_CHECKING:
     from dcsim.model.scenario import Scenario

@@ -56,7 +56,7 @@ def _print_study(shortage: Sequence[str], tables: Sequence[Table], verdict: Sequ
 def print_comparison(result: Result) -> None:
     _note_filling(result)
     unserved = result["policies"][0].get("background_unserved", 0)
-    shortage = presentation.shortage(unserved, result.get("record"))
+    shortage = presentation.shortage(unserved, result.get("span_episodes"))
     _print_study(shortage, presentation.comparison_tables(result), [result["verdict"]])
 
 

@@ -39,7 +39,9 @@ class Stepper:
     ) -> None:
         if split not in SPLITS:
             raise UserError(f"split is {split!r}: use 'train' or 'test'")
-        self.scenario = load_scenario(config, trace, overrides)
+        scenario = load_scenario(config, trace, overrides)
+        whole = scenario.config.trace.evaluate == "whole"
+        self.scenario = scenario.judged(fitted=False) if whole else scenario
         self.simulator = Simulator(self.scenario)
         self.upcoming = Episode(self.scenario.config.seed, SPLITS[split], 0)
         self.batch = self.simulator.start([self.upcoming] * count)

@@ -41,17 +41,23 @@ class Services:
         return cycle(self.scenario.config.background.scale, site + 1)[site]
 
     def _recorded(self, site: int, span_s: Span) -> np.ndarray:
-        """Return the cores in use, [ticks, recorded machines]."""
+        """Return the cores in use, [ticks, recorded machines and then the retired ones]."""
         if (site, span_s) not in self._used:
-            cores = whole_steps(self.scenario.fleet[site].recorded_cores).astype(np.float32)
+            cores = whole_steps(self._sizes(site)).astype(np.float32)
             used = cores - whole_steps((1 - self._cpu_pct(site, span_s) / 100) * cores)
             # Rotating within the span keeps test moments out of every site's training.
             self._used[site, span_s] = np.roll(used, self.scenario.config.shift_ticks[site], axis=0)
         return self._used[site, span_s]
 
+    def _sizes(self, site: int) -> np.ndarray:
+        recorded = self.scenario.fleet[site].recorded_cores
+        gone = self.scenario.hosts(site)[len(recorded) :]
+        sizes = self.scenario.open_series().cores if gone else {}
+        return np.append(recorded, [sizes.get(machine, recorded[0]) for machine in gone])
+
     def _cpu_pct(self, site: int, span_s: Span) -> np.ndarray:
         scenario, tick_s = self.scenario, self.scenario.config.tick_s
-        times_s, machines = np.arange(*span_s, tick_s), scenario.machine_ids[site]
+        times_s, machines = np.arange(*span_s, tick_s), scenario.hosts(site)
         if scenario.config.background.source == "none":
             return np.zeros((len(times_s), len(machines)), np.float32)
         columns = {machine: column for column, machine in enumerate(dict.fromkeys(machines))}
@@ -75,7 +81,8 @@ def _spread(
     load. What has lost its machine, or does not fit on it, goes where there is room, in proportion.
     """
     usable = usable_cores(machines, limit).astype(np.float32)
-    if scale == 1 and limit == 1 and np.array_equal(machines.cores, machines.recorded_cores):
+    as_recorded = np.array_equal(machines.cores, machines.recorded_cores)
+    if scale == 1 and limit == 1 and as_recorded and used.shape[1] == len(usable):
         return usable - used
     load = used.take(machines.models, axis=1)
     load *= (scale * machines.cores / machines.recorded_cores[machines.models]).astype(np.float32)

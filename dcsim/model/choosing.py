@@ -4,16 +4,17 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from dcsim.errors import UserError
 from dcsim.model.config import Config
-from dcsim.model.fields import Span, cycle, name_key
+from dcsim.model.fields import Span, cycle
 from dcsim.model.scenario import Sizes, span_text
+from trace_tools.lifetimes import STRAY_SHARE, extent_s, retired
+from trace_tools.machine import site_key
+from trace_tools.resample import long_holes
 from trace_tools.selection import choose
 from trace_tools.series import Series
 
-STRAY_SHARE = 0.1  # a span starts once more of a site's hosts than this have begun, and ends alike
+MOST_FILLED = 0.5  # of a fleet's time
 
 
 class Taken(NamedTuple):
@@ -21,6 +22,7 @@ class Taken(NamedTuple):
     cores: Sizes | None
     span_s: Span
     own: bool  # whether these are whole sites of the trace, and no sample of its machines
+    retired: tuple[tuple[str, ...], ...] = ()  # by site, where any has: their load stays
 
 
 def hosts_by_site(series: Series) -> dict[str, list[str]]:
@@ -31,12 +33,10 @@ def hosts_by_site(series: Series) -> dict[str, list[str]]:
     return hosts
 
 
-def extent_s(series: Series, machine_ids: Sequence[str], stray_share: float = 0) -> Span:
-    """Return from when to when these machines have samples."""
-    stretches = list(map(series.stretches, machine_ids))
-    starts_s, ends_s = np.sort([(own[0][0], own[-1][1]) for own in stretches], axis=0).T
-    strays = int(stray_share * len(stretches))
-    return int(starts_s[strays]), int(ends_s[-1 - strays])
+def current(series: Series, hosts: Sequence[str]) -> list[str]:
+    """Return the machines that a site has at the end of the trace."""
+    gone = set(retired(series, hosts))
+    return [machine for machine in hosts if machine not in gone]
 
 
 def own_hosts(config: Config, series: Series, site: int) -> list[str]:
@@ -44,10 +44,10 @@ def own_hosts(config: Config, series: Series, site: int) -> list[str]:
     if not config.sites.names or not isinstance(cycle(config.sites.machines, site + 1)[site], int):
         return []
     if not series.sites:  # then it can be one site, whole
-        whole = config.recorded_counts == [len(series.machine_ids)]
+        whole = config.recorded_counts == [len(current(series, series.machine_ids))]
         return list(series.machine_ids) if whole else []
-    name = name_key(config.sites.names[site])
-    return [machine for machine, its in series.sites.items() if name_key(its) == name]
+    name = site_key(config.sites.names[site])
+    return [machine for machine, its in series.sites.items() if site_key(its) == name]
 
 
 def take(config: Config, series: Series, stand_in: bool) -> Taken:
@@ -64,17 +64,18 @@ def take(config: Config, series: Series, stand_in: bool) -> Taken:
     if any(hosts):
         series.check_ids(named)
         machines = [
-            cycle(own, site) if isinstance(site, int) else site
+            cycle(current(series, own), site) if isinstance(site, int) else site
             for own, site in zip(hosts, sites, strict=True)
         ]
         busiest = config.trace.span == "busiest"
-        span_s = _sample(config, series, None, named)[1] if busiest else _fleet_s(series, machines)
-        return _taken(series, machines, span_s, own=True)
+        everyone = [own or site for own, site in zip(hosts, machines, strict=True)]
+        span_s = _sample(config, series, None, named)[1] if busiest else _fleet_s(series, everyone)
+        return _taken(series, machines, span_s, everyone if config.holds else machines)
     count = sum(site for site in sites if isinstance(site, int))
     chosen, span_s = _sample(config, series, count, named, stand_in)
     pool = itertools.cycle(chosen[len(named) :] or named)
     machines = [list(itertools.islice(pool, s)) if isinstance(s, int) else s for s in sites]
-    return _taken(series, machines, span_s, own=False)
+    return _taken(series, machines, span_s)
 
 
 def take_for_site(config: Config, series: Series, site: int, stand_in: bool) -> Taken:
@@ -84,19 +85,35 @@ def take_for_site(config: Config, series: Series, site: int, stand_in: bool) -> 
     if busiest and config.trace.start_s is None:
         raise UserError("no site can tell the busiest time of all sites: set trace.start")
     count, ids = (wanted, ()) if isinstance(wanted, int) else (0, wanted)
-    own = bool(hosts) and config.holds
-    if own:
+
+    def alone(own: Sequence[str]) -> list[Sequence[str]]:
+        return [own if other == site else () for other in range(config.site_count)]
+
+    if hosts and config.holds:
         span_s = _sample(config, series, None, ())[1] if busiest else _fleet_s(series, [hosts])
-    else:
-        chosen, span_s = _sample(config, series, count, ids, stand_in)
-        hosts = list(ids or cycle(chosen, count))
-    machines = [hosts if other == site else () for other in range(config.site_count)]
-    return _taken(series, machines, span_s, own)
+        return _taken(series, alone(current(series, hosts)), span_s, alone(hosts))
+    chosen, span_s = _sample(config, series, count, ids, stand_in)
+    return _taken(series, alone(ids or cycle(chosen, count)), span_s)
 
 
-def _taken(series: Series, machines: Sequence[Sequence[str]], span_s: Span, own: bool) -> Taken:
+def _taken(
+    series: Series,
+    machines: Sequence[Sequence[str]],
+    span_s: Span,
+    everyone: Sequence[Sequence[str]] = (),
+) -> Taken:
+    """`everyone` has the sites of a fleet, with the machines that have retired."""
+    holes_s = sum(sum(long_holes(series, site, *span_s).values()) for site in everyone)
+    if holes_s > MOST_FILLED * sum(map(len, machines)) * (span_s[1] - span_s[0]):
+        raise UserError(
+            f"most of the trace, {span_text(span_s)}, lies in gaps of over 30 minutes, and would "
+            "be made up: import it with a --step as long as its samples are apart, or cut it to "
+            "the days that it has with `dcsim trace select`"
+        )
     cores = series.cores and tuple(tuple(series.cores[m] for m in site) for site in machines)
-    return Taken(tuple(map(tuple, machines)), cores or None, span_s, own)
+    gone = tuple(tuple(sorted(set(a) - set(b))) for a, b in zip(everyone, machines, strict=False))
+    ids = tuple(map(tuple, machines))
+    return Taken(ids, cores or None, span_s, bool(everyone), gone if any(gone) else ())
 
 
 def _fleet_s(series: Series, machines: Sequence[Sequence[str]]) -> Span:

@@ -23,10 +23,10 @@ from dcsim.model.fields import (
     Word,
     cycle,
     listed,
-    name_key,
     word,
 )
 from trace_tools.durations import format_duration
+from trace_tools.machine import site_key
 
 MAX_SITES = 64
 MAX_MACHINES = 100_000
@@ -80,7 +80,7 @@ class Sites(Table):
     @field_validator("names")
     @classmethod
     def _distinct(cls, value: tuple[str, ...] | None) -> tuple[str, ...] | None:
-        if value and len(set(map(name_key, value))) < len(value):
+        if value and len(set(map(site_key, value))) < len(value):
             raise ValueError("a name is given twice")
         return value
 
@@ -288,8 +288,8 @@ class Config(Table):
 
     def site_number(self, site: int | str) -> int:
         names = self.sites.names or ()
-        numbers = {name_key(name): number for number, name in enumerate(names)}
-        number = numbers.get(name_key(site), site)
+        numbers = {site_key(name): number for number, name in enumerate(names)}
+        number = numbers.get(site_key(site), site)
         if not isinstance(number, int) or not 0 <= number < self.site_count:
             known = ", ".join(names) or f"0 to {self.site_count - 1}"
             raise ValueError(f"an outage names the site {site!r}, and the sites are {known}")

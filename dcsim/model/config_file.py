@@ -17,7 +17,8 @@ from dcsim.model.config import Config
 from dcsim.model.grid import Grid
 
 MAX_CONFIG_BYTES = 10_000_000
-UNQUOTED = re.compile(r"[^\[\]{},=\s]+(?: +[^\[\]{},=\s]+)*(?=\s*[\],}])")
+_WORD = r"""[^\[\]{},=\s"']+"""
+UNQUOTED = re.compile(rf"""("(?:[^"\\]|\\.)*"|'[^']*')|{_WORD}(?: +{_WORD})*(?=\s*[\],}}])""")
 
 Tree = dict[str, Any]
 Root = TypeVar("Root", Config, Grid)
@@ -44,9 +45,9 @@ class TypedConfig(BaseModel):
         return table if isinstance(table, dict) else {}
 
     def sets(self, table: str, key: str) -> bool:
-        """Say whether the user gave this key."""
-        tables = (layer.get(table) for layer in self.layers)
-        return any(isinstance(each, dict) and key in each for each in tables)
+        """Say whether the user gave this key, and not for another kind of that table."""
+        kind, tables = self.table(table).get("kind"), (layer.get(table) for layer in self.layers)
+        return any(isinstance(t, dict) and key in t and t.get("kind", kind) == kind for t in tables)
 
     def changed(self, overrides: Mapping[str, Any]) -> Self:
         return self.model_copy(update={"layers": (*self.layers, *_layers(overrides))})
@@ -97,8 +98,8 @@ def parse_overrides(assignments: Sequence[str]) -> dict[str, Any]:
 
 def parse_value(text: str) -> Any:
     """Parse a TOML value in which words and durations need no quotes."""
-    if text.startswith(("[", "{")) and not re.search("[\"']", text):
-        text = UNQUOTED.sub(lambda word: _as_toml(word[0]), text)
+    if text.startswith(("[", "{")):
+        text = UNQUOTED.sub(lambda word: word[1] or _as_toml(word[0]), text)
     try:
         return _plain(tomllib.loads(f"value = {text}")["value"])
     except tomllib.TOMLDecodeError:

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from dcsim.errors import UserError
 from dcsim.model.config import Config
 from dcsim.model.config_file import Tree, TypedConfig, merge, override, validate
-from dcsim.model.fields import cycle, listed, name_key, word
+from dcsim.model.fields import cycle, listed, word
+from trace_tools.machine import site_key
 
 if TYPE_CHECKING:
     from trace_tools.job_table import JobTable
@@ -48,16 +49,27 @@ def configure(typed: TypedConfig, hosts: Mapping[str, int]) -> Config:
     record = is_record(typed, table)
     if len(hosts) < 2 and typed.table("arrivals").get("kind") == "switching":
         hosts = {}
-    sizes = {name_key(name): count for name, count in hosts.items()}
+    sizes = {site_key(name): count for name, count in hosts.items()}
     defaults = _trace_sites(hosts, sizes, sites) if hosts else {}
     if record and table and not defaults:
         defaults = _table_sites([name for name in table.site_names if name], sites)
+        defaults |= _trace_sites(hosts, sizes, defaults | sites) if hosts and defaults else {}
 
+    by_name = [
+        key for key in ("price", "carbon") if isinstance(typed.table("energy").get(key), dict)
+    ]
     tree, names = typed.preset, listed((defaults | sites).get("names") or [])
     for layer in typed.layers:
         tree = merge(tree, _in_site_order(layer, tree, names))
     if isinstance(tree.get("sites", {}), dict):
         tree = tree | {"sites": defaults | tree.get("sites", {})}
+    if isinstance(energy := tree.get("energy"), dict):
+        rates = {
+            key: _by_column(key, energy[key], names)
+            for key in ("price", "carbon")
+            if key in energy and key not in by_name
+        }
+        tree = tree | {"energy": energy | rates}
     if record:  # a preset's rate and priorities are made up
         own = {"load": "as-recorded", "high_share": 0}
         own = {key: value for key, value in own.items() if not typed.sets("arrivals", key)}
@@ -72,12 +84,12 @@ def _trace_sites(hosts: Mapping[str, int], sizes: Mapping[str, int], sites: Tree
     by_id = any(isinstance(site, list) for site in machines)
     if not sites.get("names") and (sites.get("count") or by_id or len(machines) != len(names)):
         return {}
-    counts = [sizes.get(name_key(name), 1) for name in names]
+    counts = [sizes.get(site_key(name), 1) for name in names]
     return {"names": names, "machines": counts} | ({} if by_id else {"shift": "0s"})
 
 
 def _table_sites(names: Sequence[str], sites: Tree) -> Tree:
-    names = list({name_key(name): name for name in names}.values())
+    names = list({site_key(name): name for name in names}.values())
     if not names or sites.get("names"):
         return {}
     return {"names": names} | ({} if "machines" in sites else {"count": len(names)})
@@ -89,7 +101,7 @@ def _with_all_hosts(config: Config, sizes: Mapping[str, int]) -> Config:
         return config
     wanted = zip(config.site_names, cycle(config.sites.machines, config.site_count), strict=True)
     machines = [
-        sizes.get(name_key(n), site) if isinstance(site, int) else site for n, site in wanted
+        sizes.get(site_key(n), site) if isinstance(site, int) else site for n, site in wanted
     ]
     recorded = [site if isinstance(site, int) else len(site) for site in machines]
     if recorded == config.recorded_counts:
@@ -111,10 +123,25 @@ def _in_site_order(layer: Tree, earlier: Tree, names: Sequence[Any]) -> Tree:
 
 
 def _by_site(path: str, by_name: Tree, old: Sequence[Any], names: Sequence[Any]) -> list[Any]:
-    values = dict(zip(map(name_key, names), cycle(old or [None], len(names)), strict=True))
+    values = dict(zip(map(site_key, names), cycle(old or [None], len(names)), strict=True))
     known = ", ".join(map(str, names)) or "not named here, so give a list"
     for name in by_name.keys() - values.keys():
         raise UserError(f"{path} names the site {name!r}, and the sites are {known}")
     if None in (values := values | by_name).values():
         raise UserError(f"{path} needs a value for each of the sites {known}")
     return list(values.values())
+
+
+def _by_column(key: str, rates: Any, names: Sequence[Any]) -> Any:
+    """A series in a column that is named after a site goes to that site, wherever it is listed."""
+    sites = list(map(site_key, names))
+    columns = [site_key(str(rate).rpartition(":")[2]) for rate in listed(rates)]
+    if sites and set(sites) <= set(columns):
+        return [listed(rates)[columns.index(site)] for site in sites]
+    for name, site, column in zip(names, sites, cycle(columns or [""], len(sites)), strict=True):
+        if column in sites and column != site and len(columns) > 1:
+            raise UserError(
+                f"energy.{key} would give {name} the column of another site: name each site, as in "
+                f'{key} = {{{name} = "file.csv:column"}}'
+            )
+    return rates

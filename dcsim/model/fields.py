@@ -54,11 +54,6 @@ def cycle(values: Sequence[T], count: int) -> list[T]:
     return [values[site % len(values)] for site in range(count)]
 
 
-def name_key(name: object) -> str:
-    """Spell a site's name so that it matches however it was typed."""
-    return str(name).strip().lower().replace("-", "_")
-
-
 class Table(BaseModel):
     model_config = ConfigDict(
         frozen=True,

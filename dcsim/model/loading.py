@@ -6,15 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from dcsim.errors import UserError
-from dcsim.model.choosing import Taken, bounded, extent_s, hosts_by_site, take
+from dcsim.model.choosing import Taken, bounded, current, hosts_by_site, take
 from dcsim.model.config import MAX_JOBS, MAX_TICKS, Config, Replay
 from dcsim.model.config_file import TypedConfig, override, read_config
 from dcsim.model.defaults import configure, is_record, job_table
 from dcsim.model.energy import read_signals
-from dcsim.model.fields import DAY_S, Span, name_key
+from dcsim.model.fields import DAY_S, Span
 from dcsim.model.scenario import Scenario, open_trace, span_text
 from dcsim.model.streams import Purpose
 from trace_tools.durations import format_duration, format_moment, is_dated
+from trace_tools.lifetimes import extent_s
+from trace_tools.machine import site_key
 from trace_tools.series import Series
 
 DEFAULT_CORES = 96
@@ -53,8 +55,14 @@ def _host_counts(typed: TypedConfig, series: Series) -> dict[str, int]:
     if table and is_record(typed, table) and not series.sites and _has_dates(series):
         names = [name for name in table.site_names if name] or ["fleet"]
         if len(names) == 1:
-            return {names[0]: len(series.machine_ids)}
-    return {name: len(hosts) for name, hosts in hosts_by_site(series).items()}
+            return {names[0]: len(current(series, series.machine_ids))}
+        if not typed.sets("sites", "machines"):
+            raise UserError(
+                f"the jobs are at {len(names)} sites, and the trace does not say where its "
+                "machines are: import it with a site column, or the jobs with --columns site=@none "
+                "to make one site of it all, or list each site's machines in sites.machines"
+            )
+    return {name: len(current(series, hosts)) for name, hosts in hosts_by_site(series).items()}
 
 
 def assemble(
@@ -94,6 +102,7 @@ def assemble(
         signals=read_signals(config, span_s),
         recorded_cores=cores,
         own_fleet=taken.own,
+        retired_ids=taken.retired,
         record=record,
         stand_in_s=stand_in_s,
         history_s=history_s,
@@ -136,8 +145,8 @@ def _record_span(config: Config, taken: Taken, jobs_s: Span) -> tuple[Span, Span
 
 def _check_sites(typed: TypedConfig, config: Config, names: tuple[str, ...]) -> None:
     """Only a user who picks sites by name means to leave the others' jobs out."""
-    known, names = set(map(name_key, config.site_names)), tuple(filter(None, names))
-    unknown = [name for name in names if name_key(name) not in known]
+    known, names = set(map(site_key, config.site_names)), tuple(filter(None, names))
+    unknown = [name for name in names if site_key(name) not in known]
     if unknown and (not typed.sets("sites", "names") or len(unknown) == len(names)):
         raise UserError(
             f"the job table has jobs at {', '.join(unknown[:5])}, and the sites are "

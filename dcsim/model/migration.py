@@ -9,6 +9,7 @@ from trace_tools.durations import format_duration, parse_moment
 ADDED = {
     "recorded_cores": None,
     "own_fleet": False,
+    "retired_ids": [],
     "record": False,
     "stand_in_s": None,
     "history_s": 0,

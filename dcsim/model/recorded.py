@@ -9,11 +9,12 @@ import numpy as np
 from dcsim.errors import UserError
 from dcsim.model.arrivals import Episode, Extremes, Jobs, draw_priorities, ticks_left
 from dcsim.model.config import MAX_TICKS, Config, Replay
-from dcsim.model.fields import DAY_S, Span, name_key
+from dcsim.model.fields import DAY_S, Span, cycle
 from dcsim.model.records import CORE_STEP, NONE, whole_steps
 from dcsim.model.streams import Purpose, stream
 from trace_tools.durations import is_dated
 from trace_tools.job_table import JobTable
+from trace_tools.machine import site_key
 
 PIECE_SHARE = 0.25  # of the smallest machine: one with background never has room for a whole one
 UNNAMED = -2  # as a task's site
@@ -115,16 +116,25 @@ class RecordedArrivals:
         training = slice(int(np.searchsorted(self.arrival_s, training_end_s)) or None)
         self.mean_work = float(np.average(work[training], weights=(instances * pieces)[training]))
 
+        at_home = np.multiply(
+            cycle(config.sites.cores or list(map(max, sizes)), len(sizes)), config.background.limit
+        )
+        at_home += CORE_STEP if config.background.source == "none" else 0
         recorded = cores * instances * table.duration_s[rows] / 3600
         whole = max(float(recorded.sum()), 1e-9)
         self.alterations = {
             "split_share": float(recorded[pieces > 1].sum()) / whole,
             "rounded_up_share": float(work @ (instances * pieces)) / whole - 1,
+            "too_large": int(np.count_nonzero(self.cores >= np.take(at_home, self.site))),
             "tasks": len(self.rows),
             "outside_span": int(np.count_nonzero(~within)),
             "at_other_sites": int(np.count_nonzero(within & (named == NONE))),
             "without_site": int(np.count_nonzero(within & (named == UNNAMED))),
         }
+
+    def arrive_within(self, span_s: Span) -> bool:
+        first, end = np.searchsorted(self.arrival_s, span_s)
+        return bool(first < end)
 
     def tasks(self, purpose: Purpose, start_s: int, ticks: range, site: int) -> np.ndarray:
         """Return the task, as a position in `rows`, of each of a site's jobs in an episode."""
@@ -155,8 +165,8 @@ def _named_sites(config: Config, table: JobTable) -> np.ndarray:
     """Return each task's site: UNNAMED if it has none, and NONE if the scenario lacks it."""
     if table.site is None:
         return np.full(len(table), UNNAMED if config.site_count > 1 else 0)
-    numbers = {"": UNNAMED} | {name_key(name): n for n, name in enumerate(config.site_names)}
-    return np.take([numbers.get(name_key(name), NONE) for name in table.site_names], table.site)
+    numbers = {"": UNNAMED} | {site_key(name): n for n, name in enumerate(config.site_names)}
+    return np.take([numbers.get(site_key(name), NONE) for name in table.site_names], table.site)
 
 
 def _scaled(jobs: np.ndarray, scale: np.ndarray, site: np.ndarray, work: np.ndarray) -> np.ndarray:

@@ -82,7 +82,7 @@ class ReplayedArrivals:
         whole = max(float(recorded.sum()), 1e-9)
         self.alterations = {
             "split_share": float(recorded[self.pieces > 1].sum()) / whole,
-            "rounded_up_share": float(task_cores @ rounded) * self.tick_h / whole - 1,
+            "rounded_up_share": max(0.0, float(task_cores @ rounded) * self.tick_h / whole - 1),
             "cut_share": float(task_cores @ (rounded - self.duration)) * self.tick_h / whole,
             "train_scale": self.train.scale,
             "test_scale": self.test.scale,

@@ -64,6 +64,7 @@ class Scenario(BaseModel):
     hosted: bool = False  # whether each site has its own trace on its own host
     recorded_cores: Sizes | None = None  # where the trace has them
     own_fleet: bool = False  # whether the trace's sites stand as they are, with their holes filled
+    retired_ids: tuple[tuple[str, ...], ...] = ()  # by site: hosts of which only the load is left
     record: bool = False  # whether the job table is replayed once, on its own clock
     stand_in_s: Span | None = None  # the part of an undated trace that repeats under a record
     history_s: int = 0  # how long before the span a record's first job of any effect arrives
@@ -89,6 +90,10 @@ class Scenario(BaseModel):
         counts = self.config.recorded_counts
         sizes = zip(counts, cycle(self.config.sites.cores or [0], len(counts)), strict=True)
         return self.recorded_cores or tuple((cores,) * count for count, cores in sizes)
+
+    def hosts(self, site: int) -> tuple[str, ...]:
+        """Return every machine whose series is part of a site's background."""
+        return self.machine_ids[site] + (self.retired_ids[site] if self.retired_ids else ())
 
     @property
     def whole_s(self) -> Span:
@@ -125,6 +130,7 @@ class Scenario(BaseModel):
             )
         own = (self.own_fleet and self.config.holds) or self.record
         if fitted or wanted == "test" or (wanted == "auto" and not (own or sizing)):
+            self._check_jobs(self.test_s, "test days")
             return self
         return self.model_copy(update={"train_s": (self.train_s[0],) * 2, "test_s": self.whole_s})
 
@@ -134,6 +140,14 @@ class Scenario(BaseModel):
                 f"the trace has only {span_text(self.test_s)}, which leaves no day to train on "
                 "beside one to test on: use a longer trace, or hold out only arrivals with "
                 "--set trace.span=busiest"
+            )
+        self._check_jobs(self.train_s, "training days")
+
+    def _check_jobs(self, span_s: Span, days: str) -> None:
+        if self.record and not self.arrivals.arrive_within(span_s):  # type: ignore[attr-defined]
+            raise UserError(
+                f"the job table has no job on the {days}, {span_text(span_s)}: set trace.start and "
+                "trace.end to the days that it covers"
             )
 
     def is_replay(self, purpose: Purpose) -> bool:
@@ -191,7 +205,23 @@ class Scenario(BaseModel):
         if asked is not None and asked < least:
             raise UserError(f"episodes must be at least {least}")
         parts = self.parts(Purpose.TEST)
-        return asked or (-(-default // parts) * parts if parts <= 20 * default else default)
+        even, once = -(-(asked or default) // parts) * parts, self._has_dated_outage
+        if once and asked not in (None, even):
+            raise UserError(
+                f"{asked} episodes could miss the outage or count it too often: play a multiple of "
+                f"{parts}, which cover the span"
+            )
+        return asked or (even if once or parts <= 20 * default else default)
+
+    @property
+    def _has_dated_outage(self) -> bool:
+        return any(is_dated(outage.start_s) for outage in self.config.outages)
+
+    def span_episodes(self, episodes: int) -> int | None:
+        """Return how many episodes make up the span, where a user would want its total."""
+        parts = self.parts(Purpose.TEST)
+        wanted = self.record or self.own_fleet or self._has_dated_outage
+        return parts if wanted and not episodes % parts else None
 
     def outage_start_s(self, outage: Outage) -> int | None:
         """Return when an outage that happens once begins, and None if every episode has it."""

@@ -133,8 +133,8 @@ def _agreed(typed: TypedConfig, offers: list[Offer], trace: Path | None = None) 
 
 def _own_part(
     typed: TypedConfig, config: Config, trace: Path | None, site: int
-) -> tuple[Offer, str]:
-    """Choose a site's machines and span, and name that choice.
+) -> tuple[Offer, Scenario]:
+    """Choose a site's machines and span, and say what the combiner has to know of them.
 
     A trace that has every site's machines gives the choice of a local run.
     """
@@ -152,9 +152,7 @@ def _own_part(
         "own": taken.own,
         "trace_digest": series.digest,
     }
-    return offer, assemble(
-        typed, config, trace, series.digest, taken._replace(cores=None)
-    ).fingerprint
+    return offer, assemble(typed, config, trace, series.digest, taken._replace(cores=None))
 
 
 @dataclass
@@ -165,7 +163,7 @@ class _Guest:
     trace: Path | None
     site: int
     offer: Offer
-    fingerprint: str
+    own: Scenario  # as far as this site knows it alone
     policy: str | None
     folder: Path
 
@@ -195,9 +193,9 @@ class _Guest:
         offers[self.site] = self.offer
         scenario = _agreed(self.typed, offers, self.trace).model_dump(mode="json")
         scenario |= {key: shared[key] for key in ("train_s", "test_s")}
-        scenario["trace_digest"] = self.offer["trace_digest"]
+        scenario |= self.own.model_dump(include={"trace_digest", "retired_ids"})
         scenario["config"]["learning"] = shared["learning"]
-        run = hashlib.sha256(f"{policy} {shared} {self.fingerprint}".encode()).hexdigest()
+        run = hashlib.sha256(f"{policy} {shared} {self.own.fingerprint}".encode()).hexdigest()
         checkpoints = str(self.folder / run[:12]) if values["trains"] else None
         return Plan(scenario=scenario, policy=policy, checkpoints=checkpoints, **values)
 
@@ -215,8 +213,8 @@ def join_combiner(
     config, site = configure(typed, {}), keys.site or 0
     if site >= config.site_count:
         raise UserError(f"this is the key of site {site}, and the config has {config.site_count}")
-    offer, fingerprint = _own_part(typed, config, trace, site)
-    guest = _Guest(typed, trace, site, offer, fingerprint, policy, folder)
+    offer, own = _own_part(typed, config, trace, site)
+    guest = _Guest(typed, trace, site, offer, own, policy, folder)
     with open_line(_endpoint(address), keys, listens=False) as line, guest.threads:
         handle = Watchdog(f"site {site}", care, _give_up).around_work(guest.handle)
         serve(line, {"site": site, "offer": offer}, handle, care, remote=True)

@@ -1,10 +1,7 @@
 """Refusing a run that could not fit in memory, before anything is started."""
 
-import os
-from contextlib import suppress
-from pathlib import Path
-
 from dcsim.errors import UserError
+from dcsim.limits import available_bytes
 from dcsim.model.features import feature_count
 from dcsim.model.streams import Purpose
 from dcsim.runtime.plan import Plan
@@ -32,13 +29,6 @@ def needed_bytes(plan: Plan, processes: int) -> dict[str, float]:
         stored = min(capacity, settings.episodes * scenario.jobs_per_episode(Purpose.TRAIN))
         needs["replay buffers"] = 2 * stored * 4 * (2 * inputs + config.actions + 3)  # and a copy
     return needs
-
-
-def available_bytes() -> float:
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    with suppress(OSError, ValueError):  # a container's limit
-        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return min(limits)
 
 
 def check_memory(plan: Plan, processes: int) -> None:

@@ -65,10 +65,10 @@ def run(plan: Plan, emit: Emit) -> None:
             actor.remote(
                 plan.model_dump_json(),
                 site,
-                pack(plan.scenario, "" if plan.trains else plan.policy, machines),
+                pack(plan.scenario, "" if plan.trains else plan.policy, plan.scenario.hosts(site)),
                 _files(folder, site) if folder else {},
             )
-            for site, machines in enumerate(plan.scenario.machine_ids)
+            for site in range(plan.sites)
         ]
 
         def ask(messages: list[Message]) -> list[Message]:

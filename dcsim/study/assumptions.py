@@ -2,13 +2,15 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dcsim.model.choosing import extent_s
 from dcsim.model.config import Replay
+from dcsim.model.fields import DAY_S, cycle
 from dcsim.model.scenario import Scenario, span_text
 from dcsim.model.streams import Purpose
-from trace_tools.durations import format_duration, format_moment, is_dated
+from trace_tools.durations import format_duration, format_moment
+from trace_tools.lifetimes import ALWAYS, extent_s, lifetimes
 from trace_tools.resample import long_holes
 
 if TYPE_CHECKING:
@@ -26,7 +28,9 @@ def assumptions(scenario: Scenario) -> list[str]:
         [*_services(scenario), *_holes(scenario)],
         [*_time(scenario), *_unused_time(scenario)],
     )
-    return _paragraphs(machines, services, time, _jobs(scenario), _outages(scenario))
+    return _paragraphs(
+        machines, services, time, _jobs(scenario), _energy(scenario), _outages(scenario)
+    )
 
 
 def stored_assumptions(scenario: Scenario, altered: Mapping[str, float] | None) -> list[str]:
@@ -39,9 +43,14 @@ def _paragraphs(*topics: Iterable[str]) -> list[str]:
     return list(filter(None, map(" ".join, topics)))
 
 
-def announce(scenario: Scenario) -> list[str]:
+def announce(scenario: Scenario, episodes: int | None = None, *heading: str) -> list[str]:
     """Log the assumptions, which the command line shows, and return them."""
-    for text in (texts := assumptions(scenario)):
+    texts, parts = [*heading, *assumptions(scenario)], scenario.parts(Purpose.TEST)
+    if episodes and episodes < parts and scenario.counts_whole:
+        texts.append(
+            f"The span is {parts:,} episodes long, and {episodes:,} cover only part of it."
+        )
+    for text in texts:
         log.info("%s", text)
     return texts
 
@@ -85,7 +94,11 @@ def _machines(scenario: Scenario) -> Iterator[str]:
 
 
 def _ids(scenario: Scenario) -> list[str]:
-    return list(dict.fromkeys(machine for site in scenario.machine_ids for machine in site))
+    return list(
+        dict.fromkeys(
+            machine for site in scenario.machine_ids + scenario.retired_ids for machine in site
+        )
+    )
 
 
 def _unused_machines(scenario: Scenario) -> Iterator[str]:
@@ -111,14 +124,28 @@ def _services(scenario: Scenario) -> Iterator[str]:
 
 
 def _holes(scenario: Scenario) -> Iterator[str]:
-    if scenario.own_fleet and not scenario.hosted and scenario.config.background.source == "trace":
-        holes = long_holes(scenario.open_series(), _ids(scenario), *scenario.whole_s)
-        if holes:
-            yield (
-                f"Gaps of over 30 minutes, {sum(holes.values()) / 3600:,.1f} machine-hours on "
-                f"{_counted(len(holes), 'machine')} ({_some(list(holes))}), are filled from the "
-                "site's other machines, at each one's own usual level."
-            )
+    config = scenario.config
+    if not scenario.own_fleet or scenario.hosted or config.background.source == "none":
+        return
+    series, holes, joined = scenario.open_series(), dict[str, int](), list[str]()
+    for hosts in map(scenario.hosts, range(config.site_count)):
+        holes |= long_holes(series, hosts, *scenario.whole_s)
+        joined += [m for m, life in lifetimes(series, hosts).items() if life[0] != ALWAYS[0]]
+    if (gone := sum(scenario.retired_ids, ())) or joined:
+        yield "The fleet is that of the trace's last day, under the load that was recorded."
+        yield from [f"Retired earlier: {_some(gone)}."] if gone else ()
+        yield from [f"Joined later: {_some(joined)}."] if joined else ()
+    if holes:
+        yield (
+            f"Gaps of over 30 minutes, {sum(holes.values()) / 3600:,.1f} machine-hours on "
+            f"{_counted(len(holes), 'machine')} ({_some(list(holes))}), are filled from the site's "
+            "other machines or, where all are silent, from its other days."
+        )
+    if config.tick_s > series.step_s:
+        tick = format_duration(config.tick_s)
+        yield f"The load is averaged over ticks of {tick}, which lowers its peaks."
+    if any(config.shift_ticks):
+        yield "sites.shift moves each site's load in time, and not its jobs or prices."
 
 
 def _time(scenario: Scenario) -> Iterator[str]:
@@ -142,12 +169,12 @@ def _unused_time(scenario: Scenario) -> Iterator[str]:
     if scenario.own_fleet and not scenario.hosted and scenario.train_s != scenario.test_s:
         all_s = extent_s(scenario.open_series(), _ids(scenario))
         if all_s[0] < scenario.whole_s[0] or all_s[1] > scenario.whole_s[1]:
-            yield f"The rest of the trace, which covers {span_text(all_s)}, is left out."
+            yield f"The trace covers {span_text(all_s)}; the rest of it is left out."
 
 
 def _about(seconds: int) -> str:
-    if seconds >= 2 * 86_400:
-        return f"{seconds / 86_400:.3g} days"
+    if seconds >= 2 * DAY_S:
+        return f"{seconds / DAY_S:.3g} days"
     return f"{seconds / 3600:.3g} hours" if seconds >= 7200 else format_duration(seconds)
 
 
@@ -175,6 +202,11 @@ def _record(scenario: Scenario, settings: Replay) -> Iterator[str]:
     if share := altered["split_share"]:
         why = "are above arrivals.largest_cores" if settings.largest_cores else "fit no machine"
         yield f"Jobs that {why} are split: {share:.1%} of the work."
+    if count := altered["too_large"]:
+        yield (
+            f"{count:,} ask for all of their site's largest machine or more, and so don't fit "
+            "there: arrivals.largest_cores splits them."
+        )
     if count := altered["without_site"]:
         yield f"With no site in the table, {count:,} draw one in proportion to the sites' cores."
     if count := altered["outside_span"]:
@@ -214,9 +246,11 @@ def _alterations(scenario: Scenario, altered: Mapping[str, float]) -> Iterator[s
 
 
 def _drawn(scenario: Scenario, settings: Replay) -> Iterator[str]:
+    from dcsim.model.recorded import has_dates
+
     yield from _alterations(scenario, scenario.arrivals.alterations)
     table = _table(settings)
-    if table.site_names or is_dated(int(table.arrival_s[-1])):
+    if table.site_names or has_dates(table):
         key = "arrivals.record" if settings.record is False else "arrivals.load"
         yield f"Its own times and sites are not kept: remove {key} to replay it as recorded."
 
@@ -225,6 +259,15 @@ def _table(settings: Replay) -> "JobTable":
     from dcsim.model.recorded import open_table
 
     return open_table(settings.table)
+
+
+def _energy(scenario: Scenario) -> Iterator[str]:
+    config = scenario.config
+    for key in ("price", "carbon") if config.energy and config.sites.names else ():
+        if len(rates := getattr(config.energy, key)) > 1:
+            given = zip(config.site_names, cycle(rates, config.site_count), strict=True)
+            each = [f"{name} {Path(r).name if isinstance(r, str) else r}" for name, r in given]
+            yield f"{key.title()}: {_some(each)}."
 
 
 def _outages(scenario: Scenario) -> Iterator[str]:

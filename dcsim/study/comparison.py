@@ -60,7 +60,8 @@ def compare(
     played, notes = scenario, []
     if isinstance(scenario, Scenario):
         played = judged(scenario, policies)
-        episodes, notes = played.episodes(episodes, EPISODES, least=2), announce(played)
+        episodes = played.episodes(episodes, EPISODES, least=2)
+        notes = announce(played, episodes)
     episodes = episodes or EPISODES
 
     arguments = {"episodes": episodes, "seeds": seeds, "baseline": baseline}
@@ -123,7 +124,7 @@ def _compare(
         )
         keep_runs(folders[1], scenario.config.seed, entries)
     earned, per = float(entries[baseline].rewards.mean()), per_episode(scenario.record)
-    short = shortage(rows[0]["background_unserved"], scenario.record)
+    short = shortage(rows[0]["background_unserved"], scenario.span_episodes(episodes))
     return {
         "verdict": " ".join([*short, verdict(rows, baseline, earned, per)]),
         "policies": rows,
@@ -132,6 +133,7 @@ def _compare(
         "episodes": episodes,
         "blocks": Sampling.of(scenario, episodes).blocks,
         "record": scenario.record,
+        "span_episodes": scenario.span_episodes(episodes),
         "site_names": scenario.config.site_names,
         **(_loose_bound(workshop, scenario, entries) if holds else _optimum(entries, rows)),
         "quality": quality,

@@ -73,7 +73,9 @@ def _on_ray(parts: Sequence[Part]) -> Finished:
         luggage = None
         if isinstance(scenario, Scenario):
             if (key := (scenario.machine_ids, scenario.table_digest, policy)) not in packed:
-                packed[key] = ray.put(pack(scenario, policy, sum(scenario.machine_ids, ())))
+                packed[key] = ray.put(
+                    pack(scenario, policy, sum(scenario.machine_ids + scenario.retired_ids, ()))
+                )
             luggage = packed[key]
         calls[work.remote(part.model_dump_json(), luggage)] = index
     try:

@@ -74,6 +74,7 @@ class Evaluation:
             "flows": (self.flows / len(tallies)).tolist(),
             "filled_share": self.filled_share,
             "record": self.scenario.record,
+            "span_episodes": self.scenario.span_episodes(len(tallies)),
             "replay": self.scenario.arrivals.alterations or None,
         }
 

@@ -16,6 +16,12 @@ from dcsim.study.presentation import (
     shortage,
 )
 
+CAUSES = {
+    "services": "some of the services find no room",
+    "outage": "too many jobs are lost to the outage",
+    "no_room": "too many jobs fit on no machine",
+    "overload": "too much work runs above the machines' limit",
+}
 DEMAND = {"work_arrived": "jobs' demand", "background": "services' demand"}
 
 
@@ -67,7 +73,7 @@ def sweep_table(result: Result) -> Table:
 def sweep_shortage(result: Result) -> list[str]:
     worst = max(result["points"], key=lambda row: row.get("background_unserved", 0))
     where = ", ".join(f"{key} = {value}" for key, value in worst["point"].items())
-    return shortage(worst.get("background_unserved", 0), result.get("record"), f" at {where}")
+    return shortage(worst.get("background_unserved", 0), worst.get("span_episodes"), f" at {where}")
 
 
 def sweep_verdict(result: Result) -> list[str]:
@@ -106,7 +112,8 @@ def capacity_table(result: Result) -> Table:
     today = [f"{count:,}" for count in result["configured_by_site"]]
     rows.append(["(today)", f"{result['configured']:,}", "", "", *(today if apart else [""]), ""])
     caption += "Demand stays the same, and each site keeps its mix of machines. "
-    caption += "No site can lose one more." if apart else "Sites grow in proportion to their jobs."
+    searched = "No site can lose one more." if apart else "Sites grow in proportion to their jobs."
+    caption += searched if any(row["machines"] for row in result["policies"]) else ""
     return Table("capacity", header, rows, caption)
 
 
@@ -129,7 +136,7 @@ def capacity_advice(result: Result) -> list[str]:
 
 def capacity_shortage(result: Result) -> list[str]:
     today = f" on today's {result['configured']:,} machines"
-    return shortage(result["background_unserved"], bool(result["blocks"]), today)
+    return shortage(result["background_unserved"], result["span_episodes"], today)
 
 
 def capacity_verdict(result: Result) -> str:
@@ -150,7 +157,7 @@ def _best_policy(result: Result) -> str:
             if sign < 0
             else f"with {result['searched']} times the machines"
         )
-        return f"The target can't be met {reach}."
+        return f"The target can't be met {reach}: {CAUSES[local['cause']]}."
     best = min(able or [local], key=lambda row: sign * row[key])
     if not local[key]:
         return f"{best['name']} meets the target, which local can't."

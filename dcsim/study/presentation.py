@@ -41,13 +41,13 @@ def per_episode(record: bool | None) -> str:
     return "over the span" if record else "an episode"
 
 
-def shortage(unserved: float, record: bool | None, where: str = "") -> list[str]:
+def shortage(unserved: float, span_episodes: int | None, where: str = "") -> list[str]:
     """Say that services found no room, if any did. That leads every answer."""
-    if not unserved:
+    if not (total := unserved * (span_episodes or 1)):
         return []
     hours, mean = (
-        amount(unserved) if unserved >= 0.01 else "Under 0.01",
-        "" if record else " an episode",
+        amount(total) if total >= 0.01 else "Under 0.01",
+        "" if span_episodes else " an episode",
     )
     return [f"{hours} core-hours of the services' demand go unserved{mean}{where}."]
 
@@ -55,7 +55,7 @@ def shortage(unserved: float, record: bool | None, where: str = "") -> list[str]
 def played_shortage(played: Result) -> list[str]:
     short = [site["name"] for site in played["sites"] if site.get("background_unserved")]
     where = f", from {', '.join(short)}"
-    return shortage(played.get("background_unserved", 0), played.get("record"), where)
+    return shortage(played.get("background_unserved", 0), played.get("span_episodes"), where)
 
 
 def simulation_verdict(policy: str, played: Result, earnings: str = "") -> str:

@@ -39,7 +39,8 @@ def simulate(
     keep_apart(out, [policy])
     load_policy(policy, scenario)  # refuse a bad one before any process starts
     scenario = scenario.judged(fitted=is_trained_run(policy))
-    episodes, notes = scenario.episodes(episodes, EPISODES), announce(scenario)
+    episodes = scenario.episodes(episodes, EPISODES)
+    notes = announce(scenario, episodes)
     plan = Plan(
         scenario=scenario,
         policy=policy,

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from dcsim.errors import UserError
+from dcsim.model import accounting
 from dcsim.model.background import Services, usable_cores
 from dcsim.model.config import MAX_MACHINES, Switching
 from dcsim.model.fleet import site_machines
@@ -62,6 +63,7 @@ class Trial:
     work: list[float]  # core-hours that arrive at each site in an episode
     unserved: float  # core-hours of the services, likewise
     overload_share: float  # of the work
+    cause: str  # of most of what was not served
 
     def shortfall(self, target: float, end: str = "mean") -> float:
         """Return 0 if the target is met, judging by the mean or by an end of its interval."""
@@ -114,14 +116,14 @@ class Trials:
         # Work on cores above a machine's limit is not served, and so neither is that share of jobs.
         overload = samples["overload"].sum(axis=1)
         served = placed - overload * placed.sum() / (samples["work_served"].sum() or 1)
-        work, unserved = tallies["work_arrived"].mean(axis=0), tallies["background_unserved"].sum()
-        share = self.sampling.ratio(served, arrived)
-        return Trial(
-            share,
-            work.tolist(),
-            float(unserved) / len(tallies),
-            float(overload.sum() / (tallies["work_arrived"].sum() or 1)),
-        )
+        totals = accounting.totals(tallies)
+        work, share = tallies["work_arrived"].mean(axis=0), self.sampling.ratio(served, arrived)
+        overload_share = totals["overload"] / (totals["work_arrived"] or 1)
+        lost, outage = totals["jobs"]["lost"], sum(totals["lost"]["outage"].values())
+        causes = {"outage": outage, "no_room": lost - outage}
+        causes["overload"] = overload_share * totals["jobs"]["arrived"]
+        cause = "services" if totals["background_unserved"] else max(causes, key=causes.__getitem__)
+        return Trial(share, work.tolist(), totals["background_unserved"], overload_share, cause)
 
 
 def capacity(
@@ -148,7 +150,7 @@ def capacity(
     fitted = any(map(is_trained_run, names))
     as_simulated, scenario = scenario.judged(fitted), scenario.judged(fitted, sizing=True)
     episodes = scenario.episodes(episodes, _default_episodes(scenario), least=2)
-    notes, trials = announce(scenario), Trials(scenario, measure, episodes)
+    notes, trials = announce(scenario, episodes), Trials(scenario, measure, episodes)
 
     rows: list[dict[str, Any]] = []
     for name in names:
@@ -172,6 +174,7 @@ def capacity(
         "each_site_searched": len(trials.today) <= fleet_search.MOST_SITES_APART,
         "policies": rows,
         "episodes": episodes,
+        "span_episodes": scenario.span_episodes(episodes),
         "blocks": trials.sampling.blocks,
         "simulate_options": options,
         "filled_share": float(np.average(trials.services.filled_shares, weights=trials.today)),
@@ -197,11 +200,9 @@ def _fewest_machines(trials: Trials, policy: str, share: float) -> dict[str, Any
         )
     if found is None:
         unknown = dict.fromkeys(("machines", "by_site", "cores_by_site", "add"))
-        return unknown | {
-            "ci": [None, None],
-            "achieved": today.share.mean,
-            "overload_share": today.overload_share,
-        }
+        largest = fleet_search.grown(floors, max(0, most - sum(floors)), weights)
+        last = today if _always_unserved(scenario, today) else trials.run(policy, largest)
+        return unknown | {"ci": [None, None], "achieved": last.share.mean, "cause": last.cause}
 
     above = np.subtract(found, floors).tolist()
 
@@ -225,6 +226,7 @@ def _fewest_machines(trials: Trials, policy: str, share: float) -> dict[str, Any
         "add": list(variant.config.sites.add),
         "achieved": trials.run(policy, found).share.mean,
         "overload_share": trials.run(policy, found).overload_share,
+        "cause": trials.run(policy, found).cause,
     }
 
 
@@ -251,4 +253,5 @@ def _highest_load(trials: Trials, policy: str, share: float) -> dict[str, Any]:
         "load_factor": found and found / LOAD_STEPS,
         "ci": [step and step / LOAD_STEPS for step in (low, high)],
         "achieved": at(found or LOAD_STEPS).share.mean,
+        "cause": at(found or LOAD_STEPS).cause,
     }

@@ -89,7 +89,9 @@ def sweep(
     scenarios = [judged(resolve(scenario.typed.changed(p), scenario.trace), names) for p in points]
     played = judged(scenario, names)
     counted = [each.episodes(episodes, EPISODES, least=2) for each in scenarios]
-    notes = announce(played)
+    notes = announce(
+        scenarios[0], counted[0], f"At {', '.join(f'{k} = {v}' for k, v in points[0].items())}:"
+    )
 
     counts: dict[str, Any] = {"episodes": episodes, "seeds": seeds, "baseline": baseline}
     arguments = counts | {"vary": vary, "policies": names}
@@ -97,9 +99,15 @@ def sweep(
         workshop, folder = study
         contests = hold_contests(workshop, scenarios, names, seeds, counted)
         rows = [
-            {"point": point, "machines": sum(each.config.machine_counts)}
+            {
+                "point": point,
+                "machines": sum(each.config.machine_counts),
+                "span_episodes": each.span_episodes(count),
+            }
             | standing(each, entries[name], entries[baseline])
-            for point, each, entries in zip(points, scenarios, contests, strict=True)
+            for point, each, count, entries in zip(
+                points, scenarios, counted, contests, strict=True
+            )
             for name in names
         ]
         result = counts | {"vary": vary, "points": rows, "break_even": break_evens(rows, baseline)}

@@ -46,6 +46,8 @@ def test_a_mistake_is_named(assignment, message):
 
 
 def test_overrides_need_no_quotes():
+    mixed = parse_overrides(["""outages=[{site="a, b]",start=2026-03-06 17:00,duration=4h}]"""])
+    assert mixed["outages"] == [{"site": "a, b]", "start": "2026-03-06 17:00", "duration": "4h"}]
     changes = parse_overrides(["sites.shift=[0s, 10m]", "sites.machines=[2,[a,b]]", "tick=1m"])
     config = load_config("thesis", changes)
     assert (config.shift_ticks, config.sites.machines) == ([0, 10], (2, ("a", "b")))

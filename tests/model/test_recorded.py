@@ -7,6 +7,7 @@ import pytest
 
 import dcsim
 from dcsim.model.arrivals import Episode
+from dcsim.model.config_file import preset_text
 from dcsim.model.simulator import Simulator
 from dcsim.model.streams import Purpose
 from tests.company import TIMES
@@ -160,3 +161,18 @@ def test_exports_without_sites_are_one_site_with_every_host(company, tmp_path):
     assert made.config.machine_counts == [30]
     result = dcsim.compare(made, seeds=1)
     assert {row["offloaded_share"] for row in result["policies"]} == {0}
+
+
+def test_no_preset_lends_a_record_its_load_or_its_machines(company, tmp_path):
+    (tmp_path / "init.toml").write_text(preset_text("regions"))
+    changes = {"arrivals.table": company.folder / "jobs.parquet", "sites.count": 3}
+    made = dcsim.load_scenario(tmp_path / "init.toml", company.trace, changes)
+    assert (made.record, made.config.arrivals.high_share) == (True, 0)
+    assert made.config.machine_counts == [6, 16, 8]
+    with pytest.raises(dcsim.UserError, match="does not say where its machines are"):
+        company.but(tmp_path, usage=company.usage.drop(columns="site")).scenario()
+
+
+def test_test_days_without_a_job_are_refused(company, tmp_path):
+    with pytest.raises(dcsim.UserError, match="no job on the test days"):
+        dcsim.compare(company.but(tmp_path, jobs=company.jobs[:300]).scenario(), ["reserve"])

@@ -145,7 +145,7 @@ def test_the_handshake_says_why_it_refuses(hosting):
         hosting.join(first.model_copy(update={"site": 1})).result(30)
     with (
         transport.open_line(f"tcp://{hosting.address}", second, listens=False) as line,
-        pytest.raises(api.RunError, match="speaks protocol 99 and the combiner 1"),
+        pytest.raises(api.RunError, match="speaks protocol 99 and the combiner 2"),
     ):
         session.serve(line, {"site": 1, "protocol": 99}, None, Care(), remote=True)
     hosting.admit(0)
@@ -160,3 +160,20 @@ def test_a_key_that_others_can_read_is_refused(dcsim, tmp_path):
     command = "site", "thesis", "--connect", free_address(), "--key"
     assert "chmod 600" in dcsim.error(*command, tmp_path / "site-0.key")
     assert "wrong file" in dcsim.error(*command, tmp_path / "combiner.key")
+
+
+def test_sites_with_their_own_exports_replay_a_record_as_one_host_would(company, tmp_path):
+    outage = [{"site": "dallas", "start": "2024-05-07 18:00", "duration": "4h"}]
+    changes = {"outages": outage, "sites.add.poznan": -1}
+    typed, address = read_config(company.config, changes), free_address()
+    hub, *keys = transport.new_keys(3)
+    with ThreadPoolExecutor(3) as pool:
+        for key, (name, usage) in zip(keys, company.usage.groupby("site"), strict=True):
+            (folder := tmp_path / name).mkdir()
+            own = company.but(folder, usage=usage).trace
+            pool.submit(join_combiner, typed, own, address, key, Care(), folder)
+        with host_sites(typed, address, hub, Care(), print) as (scenario, runtime):
+            hosted = api.simulate(scenario, "overflow", runtime=runtime)
+    local = api.simulate(company.scenario(**changes), "overflow")
+    assert hosted["digest"] == local["digest"]
+    assert hosted["background_unserved"] == local["background_unserved"] > 0

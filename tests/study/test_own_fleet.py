@@ -194,3 +194,57 @@ def test_a_value_by_name_leaves_the_other_sites_as_they_were(company):
     lower = company.scenario(energy={"idle_w": {"Dallas": 50}, "peak_w": {"dallas": 350}})
     before, after = (api.simulate(made, "local")["kwh"] for made in (company.scenario(), lower))
     assert before - after == pytest.approx(16 * 0.05 * 144)
+
+
+def test_samples_too_far_apart_are_not_filled_into_a_flat_line(company, tmp_path):
+    sparse = company.but(tmp_path, usage=company.usage[company.usage.time.dt.minute == 0])
+    with pytest.raises(api.UserError, match="--step"):
+        sparse.scenario()
+
+
+def test_replaced_hosts_count_once_and_their_load_stays(dcsim, company, tmp_path):
+    usage = company.usage
+    renamed = (usage.site == "poznan") & (usage.time >= "2024-05-09")
+    ours = company.but(
+        tmp_path, usage=usage.assign(host=usage.host.mask(renamed, usage.host + "b"))
+    )
+    before, after = (
+        dcsim.json("simulate", *each.arguments, "--set", OUTAGE, "-plocal")
+        for each in (company, ours)
+    )
+    assert ours.scenario().config.machine_counts == HOSTS.tolist()
+    for key in ("background", "background_unserved", "filled_share"):
+        assert after[key] == pytest.approx(before[key])
+    assert "Retired earlier: poznan-0," in " ".join(after["notes"])
+
+
+def test_a_dated_outage_counts_in_full_where_jobs_are_made_up(dcsim, company):
+    command = (
+        "simulate",
+        "regions",
+        "--set=tick=15m",
+        "--trace",
+        company.trace,
+        "--set",
+        OUTAGE,
+        "-plocal",
+    )
+    recorded = dcsim.json("simulate", *company.arguments, "--set", OUTAGE, "-plocal")
+    assert dcsim.json(*command)["verdict"].split(". ")[0] == recorded["verdict"].split(". ")[0]
+    assert "a multiple of 6" in dcsim.error(*command, "--episodes=2")
+
+
+def test_a_sites_column_of_carbon_follows_it(company):
+    backwards = company.scenario(sites__names=list(SITES)[::-1])
+    emitted = [api.simulate(made, "local")["co2_kg"] for made in (company.scenario(), backwards)]
+    assert emitted[0] == pytest.approx(emitted[1])
+    with pytest.raises(api.UserError, match="column of another site"):
+        company.scenario(energy__carbon=["carbon.csv:poznan", "carbon.csv:bergen"])
+
+
+def test_an_unreachable_target_names_its_cause(company, tmp_path):
+    jobs = company.jobs.assign(cpus=company.jobs.cpus.replace(26, 48))
+    result = api.capacity(company.but(tmp_path, jobs=jobs).scenario(), policies=["local"])
+    assert "fit on no machine" in result["verdict"]
+    count = ((jobs.cpus == 48) & (jobs.site == "poznan")).sum()
+    assert f"{count} ask for all of their site's largest machine" in " ".join(result["notes"])

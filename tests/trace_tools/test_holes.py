@@ -53,13 +53,16 @@ def test_an_idle_machine_does_not_steer_the_site(filled):
     assert filled(a=[0, _, 0], b=[40, 60, 50])[0]["a"] == [0, 0, 0]
 
 
-def test_a_fleet_that_is_replaced_machine_by_machine_is_recovered(filled):
+def test_staggered_holes_are_recovered_and_a_replaced_machine_leaves_no_load(filled):
     rng = np.random.default_rng(0)
     truth = np.outer(rng.uniform(0.5, 1.5, 6), rng.uniform(20, 60, 35))
     known = np.full_like(truth, _)
     for machine in range(6):
         life = slice(5 * machine, 5 * machine + 10)
         known[machine, life] = truth[machine, life]
+    cpu, _share = filled(**dict(zip("abcdef", known, strict=True)))
+    np.testing.assert_allclose(list(cpu.values()), np.nan_to_num(known), atol=0.01)
+    known[:, [0, -1]] = truth[:, [0, -1]]
     cpu, _share = filled(**dict(zip("abcdef", known, strict=True)))
     np.testing.assert_allclose(list(cpu.values()), truth, atol=0.01)
 

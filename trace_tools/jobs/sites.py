@@ -1,12 +1,12 @@
 """One numbering of the sites, for all blocks and tables of an import."""
 
-import unicodedata
 from collections import Counter
 
 import numpy as np
 
 from trace_tools.errors import TraceError
 from trace_tools.jobs.reading import Tasks
+from trace_tools.machine import site_key
 from trace_tools.tables.numerals import MISSING
 from trace_tools.tables.options import NONE
 
@@ -23,13 +23,12 @@ class SiteCodes:
 
     @property
     def respelled(self) -> dict[str, str]:
-        """The commonest spelling, for each name that differs from it only in case or encoding."""
+        """The commonest spelling, for each name that differs from it only in how it was typed."""
         usual: dict[str, str] = {}
         return {
             name: best
             for name in sorted(self._tasks, key=lambda name: (-self._tasks[name], name))
-            if (best := usual.setdefault(unicodedata.normalize("NFKC", name).casefold(), name))
-            != name
+            if (best := usual.setdefault(site_key(name), name)) != name
         }
 
     @property

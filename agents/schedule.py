@@ -1,6 +1,7 @@
 """The plan of a training run: its rounds, with the stage, ε and learning rate of each."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 from agents.settings import Settings
 
@@ -33,23 +34,24 @@ def exploration(settings: Settings, episode: int, restart: int | None) -> float:
 
 
 def plan_rounds(settings: Settings, two_stages: bool) -> list[Round]:
-    """Divide the episodes into rounds. No round spans the switch between stages."""
+    """Divide the episodes into rounds. None spans the switch between stages, or the handover."""
     switch = settings.stage1_episodes if two_stages else settings.episodes
+    handover = switch + settings.handover_episodes
     stages = [
         (1, 0, switch, settings.rate),
         (2, switch, settings.episodes, settings.combiner_rate),
     ]
     rounds: list[Round] = []
     for stage, first, end, rate in stages:
-        for start in range(first, end, settings.round_episodes):
-            stop = min(start + settings.round_episodes, end)
+        starts = {*range(first, end, settings.round_episodes), min(handover, end), end}
+        for start, stop in pairwise(sorted(starts)):
             rounds.append(
                 Round(
                     index=len(rounds),
                     episodes=range(start, stop),
                     stage=stage,
                     closes_stage=stop == end,
-                    combined=start >= switch + settings.handover_episodes,
+                    combined=start >= handover,
                     epsilon=exploration(settings, start, switch if two_stages else None),
                     updates=max(1, round((stop - start) * settings.updates_per_episode)),
                     rate=rate * (end - start) / (end - first) if settings.anneal else rate,

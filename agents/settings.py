@@ -53,15 +53,18 @@ class Settings(BaseModel):
         return self
 
     def lasting(self, episodes: int) -> Self:
-        """Return the same plan stretched or shrunk to this many episodes."""
+        """Return the plan stretched or shrunk to this many episodes, with T in whole rounds."""
+        if episodes == self.episodes:
+            return self
         factor = episodes / self.episodes
+        handover = round(self.handover_episodes * factor)
         stage1 = max(1, round(self.stage1_episodes * factor))
         return self.model_validate(
             self.model_dump()
             | {
                 "episodes": episodes,
                 "stage1_episodes": stage1,
-                "handover_episodes": round(self.handover_episodes * factor),
+                "handover_episodes": handover + -handover % self.round_episodes,
                 "exploration_episodes": self.exploration_episodes * factor,
             }
         )

@@ -3,11 +3,13 @@ import os
 from pathlib import Path
 
 import pytest
+import tomli_w
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
 from dcsim.cli.main import main
 from tests.company import make_company
+from tests.worlds import BRIEF_LEARNING, BRIEF_SEARCH
 
 settings.register_profile(
     "dcsim", deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
@@ -51,3 +53,17 @@ def alibaba(dcsim, tmp_path_factory):
 @pytest.fixture(scope="session")
 def company(tmp_path_factory):
     return make_company(tmp_path_factory.mktemp("company"))
+
+
+@pytest.fixture
+def tiny(tmp_path, monkeypatch):
+    """Work in an empty folder that has `tiny.toml`, on which a study takes a moment."""
+    monkeypatch.chdir(tmp_path)
+    brief = {
+        "episode": "2h",
+        "sites": {"count": 2},
+        "learning": BRIEF_LEARNING,
+        "search": BRIEF_SEARCH,
+    }
+    Path("tiny.toml").write_text(tomli_w.dumps({"base": "regions"} | brief))
+    return "tiny.toml"

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from dcsim.cli.output import say
+
 
 @click.command()
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
@@ -14,5 +16,5 @@ def report(folder: Path, tensorboard: bool) -> None:
     from dcsim.study.report.page import write_report
 
     if tensorboard:
-        click.echo(write_events(folder))
-    click.echo(write_report(folder))
+        say(write_events(folder))
+    say(write_report(folder))

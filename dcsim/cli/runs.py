@@ -173,7 +173,9 @@ def tune(scenario: "Scenario", policy: str, as_json: bool) -> None:
 def resume(folder: Path, trace: Path | None, as_json: bool) -> None:
     """Carry on with the run or study in FOLDER, to the result it would have had."""
     from dcsim.study import resuming
+    from dcsim.study.folder import reading
 
     with resumable(folder), progress_bar("Resuming") as progress:
         kind, result = resuming.resume(folder, trace=trace, progress=progress)
-    (print_json if as_json else summaries.BY_KIND[kind])(result)
+    with reading(folder):
+        (print_json if as_json else summaries.BY_KIND[kind])(result)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import click
 
-from dcsim.cli.output import note, print_table
+from dcsim.cli.output import note, print_table, say
 from dcsim.study import planning_tables, presentation
 from dcsim.study.presentation import Result, Table
 
@@ -16,21 +16,21 @@ def _note_filling(result: Result) -> None:
 
 def print_simulation(result: Result) -> None:
     _note_filling(result)
-    click.secho(presentation.simulation_verdict(result["policy"], result), bold=True)
+    say(presentation.simulation_verdict(result["policy"], result), bold=True)
     table = presentation.site_table(result)
     print_table(table.header, table.rows)
     effort = (
         f"{result['decisions']:,} decisions {presentation.throughput(result)} "
         f"Digest {result['digest'][:16]}."
     )
-    click.echo("\n".join([*presentation.losses(result), table.caption, effort]))
+    say("\n".join([*presentation.losses(result), table.caption, effort]))
 
 
 def print_training(result: Result) -> None:
     _note_filling(result.get("test", {}))
     earnings = presentation.earnings(result)
     digest = f"Digest {result['digest'][:16]}."
-    click.echo("\n".join([earnings, *presentation.training_effort(result), digest]))
+    say("\n".join([earnings, *presentation.training_effort(result), digest]))
 
 
 def print_tuning(result: Result) -> None:
@@ -39,18 +39,18 @@ def print_tuning(result: Result) -> None:
         f"training span the reward went from {result['untuned_validation_reward']:,.2f} "
         f"to {result['validation_reward']:,.2f}."
     )
-    click.echo(result["policy"])
+    say(result["policy"])
 
 
 def _print_study(shortage: Sequence[str], tables: Sequence[Table], verdict: Sequence[str]) -> None:
     """Services that go short lead the answer, and are not said again in the verdict."""
     lead = " ".join(shortage)
     if lead:
-        click.secho(f"{lead}\n", bold=True)
+        say(f"{lead}\n", bold=True)
     for table in tables:
         print_table(table.header, table.rows)
-        click.echo(click.wrap_text(table.caption, width=100) + "\n")
-    click.secho("\n".join(verdict).removeprefix(lead).lstrip(), bold=True)
+        say(click.wrap_text(table.caption, width=100) + "\n")
+    say("\n".join(verdict).removeprefix(lead).lstrip(), bold=True)
 
 
 def print_comparison(result: Result) -> None:

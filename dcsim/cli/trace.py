@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from dcsim.cli.output import force_option, json_option, note, print_json, progress_bar
+from dcsim.cli.output import force_option, json_option, note, print_json, progress_bar, say
 from dcsim.cli.trace_reports import count, machines_text, rows_json, rows_lines, sites_line
 from trace_tools.durations import format_duration, format_span, parse_duration, parse_moment
 from trace_tools.errors import TraceError
@@ -109,8 +109,8 @@ def import_(
         size = {"machines": report.machines, "bins": report.bins, "step_s": report.step_s}
         print_json(rows_json(report) | size | {"cores": report.cores})
         return
-    click.echo("\n".join(rows_lines(report)))
-    click.echo(
+    say("\n".join(rows_lines(report)))
+    say(
         f"Wrote {click.format_filename(output)}: {machines_text(report.machines, report.cores)}, "
         f"{count(report.bins, 'bin')} of {format_duration(report.step_s)}."
     )
@@ -160,12 +160,12 @@ def jobs(
     if as_json:
         print_json(rows_json(report) | asdict(totals) | {"sites_respelled": report.sites_respelled})
         return
-    click.echo("\n".join(rows_lines(report)))
+    say("\n".join(rows_lines(report)))
     for name, usual in report.sites_respelled.items():
-        click.echo(f"Took the site {name!r} as {usual!r}.")
+        say(f"Took the site {name!r} as {usual!r}.")
     if totals.sites:
-        click.echo(sites_line(totals.sites))
-    click.echo(
+        say(sites_line(totals.sites))
+    say(
         f"Wrote {click.format_filename(output)}: {count(totals.tasks, 'task')} with "
         f"{count(totals.instances, 'instance')} and {totals.work_core_h:,.1f} core-hours, "
         f"arriving over {(totals.last_arrival_s - totals.first_arrival_s) / 3600:,.1f} hours."
@@ -238,14 +238,14 @@ def select(
         print_json(asdict(choice) | {"mean_cpu_pct": mean_cpu_pct, "coverage": coverage})
         return
     shown = ", ".join(choice.machine_ids[:20]) + (", ..." if choice.machine_ids[20:] else "")
-    click.echo(f"{count(len(choice.machine_ids), 'machine')}: {shown}")
-    click.echo(
+    say(f"{count(len(choice.machine_ids), 'machine')}: {shown}")
+    say(
         f"{format_duration(choice.end_s - choice.start_s)} from "
         f"{format_span(choice.start_s, choice.end_s)}: "
         f"mean CPU {mean_cpu_pct:.1f}%, {coverage:.1%} of 5m bins sampled."
     )
     if output:
-        click.echo(f"Wrote {click.format_filename(output)}.")
+        say(f"Wrote {click.format_filename(output)}.")
 
 
 @trace.command()
@@ -277,4 +277,4 @@ def synth(
         print_json({"rows": rows, "machines": machines, "step_s": series.step_s})
     else:
         name = click.format_filename(output)
-        click.echo(f"Wrote {name}: {count(machines, 'machine')}, {count(rows, 'row')}.")
+        say(f"Wrote {name}: {count(machines, 'machine')}, {count(rows, 'row')}.")

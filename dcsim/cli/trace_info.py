@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dcsim.cli.output import force_option, json_option, note, print_json
+from dcsim.cli.output import force_option, json_option, note, print_json, say
 from dcsim.cli.trace_reports import count
 from trace_tools.durations import format_duration, format_moment, format_span
 
@@ -44,7 +44,7 @@ def info(file: Path, plot: Path | None, force: bool, as_json: bool) -> None:
         print_json(asdict(overview))
     else:
         for label, text in _lines(overview).items():
-            click.echo(f"{label:<14}{text}")
+            say(f"{label:<14}{text}")
 
 
 def _listed(items: list[str]) -> str:

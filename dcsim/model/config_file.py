@@ -2,6 +2,8 @@
 
 import difflib
 import re
+import reprlib
+import textwrap
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
@@ -17,6 +19,7 @@ from dcsim.model.config import Config
 from dcsim.model.grid import Grid
 
 MAX_CONFIG_BYTES = 10_000_000
+MOST_PROBLEMS, MOST_LETTERS = 8, 300  # that an error names, and spends on each
 _WORD = r"""[^\[\]{},=\s"']+"""
 UNQUOTED = re.compile(rf"""("(?:[^"\\]|\\.)*"|'[^']*')|{_WORD}(?: +{_WORD})*(?=\s*[\],}}])""")
 
@@ -210,7 +213,14 @@ def validate(root: type[Root], tree: Tree, source: str) -> Root:
     try:
         return root.model_validate(tree)
     except ValidationError as error:
-        problems: dict[str, None] = dict.fromkeys(_explain(problem) for problem in error.errors())
+        explained: dict[str, None] = dict.fromkeys(
+            _explain(problem) for problem in error.errors()[:1000]
+        )
+        problems: list[str] = [
+            textwrap.shorten(text, MOST_LETTERS, placeholder=" …") for text in explained
+        ]
+        if len(problems) > MOST_PROBLEMS:
+            problems = [*problems[:MOST_PROBLEMS], "and more"]
         raise UserError("\n  ".join([f"{source} can't be used:", *problems])) from None
 
 
@@ -241,6 +251,8 @@ def _explain(problem: ErrorDetails) -> str:
             return _unknown_key(names, kind)
         case "value_error":
             reason = str(problem["ctx"]["error"])
+        case "too_long":
+            reason = f"has more entries than the limit of {problem['ctx']['max_length']:,}"
         case "missing":
             reason = "this is required"
         case "union_tag_invalid":
@@ -248,7 +260,8 @@ def _explain(problem: ErrorDetails) -> str:
         case "model_type" | "model_attributes_type":
             reason = f"this is a table, with the keys {', '.join(dict.fromkeys(_keys(path)))}"
         case _:
-            reason = f"{problem['msg'].replace('Input should', 'must')}, not {problem['input']!r}"
+            wanted = problem["msg"].replace("Input should", "must")
+            reason = f"{wanted}, not {reprlib.repr(problem['input'])}"
     return f"{path}: {reason}" if path else reason
 
 

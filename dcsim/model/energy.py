@@ -7,7 +7,7 @@ import numpy as np
 
 from dcsim.errors import UserError
 from dcsim.model.config import Config
-from dcsim.model.fields import DAY_S, Span, cycle
+from dcsim.model.fields import DAY_S, MAX_RATE, Span, cycle
 from dcsim.model.fleet import Machines
 from dcsim.model.records import TARIFF
 from trace_tools.durations import format_moment
@@ -18,20 +18,27 @@ Signal = tuple[tuple[int, ...], tuple[float, ...]]  # each value holds from its 
 def read_signals(config: Config, span_s: Span) -> dict[str, Signal]:
     """Read the files that the config names, as far as they bear on the span."""
     named = (*config.energy.price, *config.energy.carbon) if config.energy else ()
-    return {source: _read(source, span_s) for source in named if isinstance(source, str)}
+    return {source: read_signal(source, span_s) for source in named if isinstance(source, str)}
+
+
+def rate_file(source: str) -> tuple[Path, str | None]:
+    """Split FILE or FILE:COLUMN."""
+    file, _, column = (source, "", "") if Path(source).exists() else source.rpartition(":")
+    return Path(file), column or None
 
 
 def read_rate(source: str) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Read FILE or FILE:COLUMN."""
-    from trace_tools.signals import read_signal
+    from trace_tools import signals
 
-    file, _, column = (source, "", "") if Path(source).exists() else source.rpartition(":")
-    if not Path(file).is_file():
+    if not rate_file(source)[0].is_file():
         raise UserError(f"{source!r} in [energy] is no number and no file")
-    return read_signal(Path(file), column or None)
+    signal = signals.read_signal(*rate_file(source))
+    if np.abs(signal.values).max() > MAX_RATE:
+        raise UserError(f"{source} has a value beyond the limit of ±{MAX_RATE:,} for a kWh")
+    return signal
 
 
-def _read(source: str, span_s: Span) -> Signal:
+def read_signal(source: str, span_s: Span) -> Signal:
     time_s, values, daily = read_rate(source)
     step_s = int(np.median(np.diff(time_s))) if len(time_s) > 1 else 0
     if daily or abs(time_s[-1] + step_s - time_s[0] - DAY_S) < step_s:  # one day, for every day

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 
 from trace_tools.durations import (
     format_duration,
@@ -14,6 +14,7 @@ from trace_tools.durations import (
 )
 
 DAY_S = 86_400
+MAX_RATE = 10**9  # a price or grams of CO2, for a kWh
 
 T = TypeVar("T")
 
@@ -24,6 +25,12 @@ def listed(value: Any) -> Any:
 
 def word(value: Any) -> Any:
     return value.strip().lower().replace("_", "-") if isinstance(value, str) else value
+
+
+def _bounded(rate: float | str) -> float | str:
+    if isinstance(rate, float) and abs(rate) > MAX_RATE:
+        raise ValueError(f"{rate:g} is beyond the limit of ±{MAX_RATE:,} for a kWh")
+    return rate
 
 
 def _written_moment(time_s: int) -> str:
@@ -44,7 +51,7 @@ Cores = Annotated[float, Field(ge=0, le=4096)]
 Word = Annotated[T, BeforeValidator(word)]
 PerSite = Annotated[tuple[T, ...], BeforeValidator(listed), Field(min_length=1)]
 PerPair = PerSite[PerSite[T]]
-Rate = Annotated[float | str, Field(union_mode="left_to_right")]
+Rate = Annotated[float | str, Field(union_mode="left_to_right"), AfterValidator(_bounded)]
 Load = PerSite[Annotated[float, Field(ge=0, le=100)]]
 Scale = PerSite[Annotated[float, Field(ge=0, le=1000)]]
 

@@ -108,6 +108,7 @@ def assemble(
         history_s=history_s,
     )
     scenario = scenario.model_copy(update={"warmup_s": _warmup_s(scenario)})
+    _check_effect(scenario)
     _check_outages(scenario)
     check_size(scenario)
     return scenario
@@ -179,6 +180,24 @@ def _warmup_s(scenario: Scenario) -> int:
     )
     before_s = scenario.history_s + scenario.train_s[1] - scenario.train_s[0]
     return min(warmup_s, before_s) if scenario.record else warmup_s
+
+
+def _check_effect(scenario: Scenario) -> None:
+    """Refuse a setting that would be dropped."""
+    config = scenario.config
+    longest_s = max(map(abs, config.shift_ticks)) * config.tick_s
+    if (
+        config.trace.span == "busiest"
+        and config.episode_s % DAY_S
+        and longest_s >= config.episode_s
+    ):
+        raise UserError(
+            f"sites.shift turns a site's series within the span, which is too short to turn by "
+            f"{format_duration(longest_s)}: "
+            "set sites.shift=0s, or give shorter shifts or a longer episode"
+        )
+    if getattr(config.arrivals, "start_s", None) is not None and not scenario.record:
+        raise UserError("arrivals.start moves a record, and episodes are drawn from this table")
 
 
 def _check_outages(scenario: Scenario) -> None:

@@ -25,8 +25,8 @@ RESOLVED = ("config.warmup", "config.trace.end", "config.trace.evaluate", "confi
 def from_version_1(stored: Tree) -> Tree:
     """Return a stored scenario with the settings under which it gives the results that it gave."""
     if "grid" in stored:
-        return stored
-    config = merge(stored["config"], {"trace": {"evaluate": "test"}})
+        return _whole_rounds(stored)
+    config = merge(_whole_rounds(stored["config"]), {"trace": {"evaluate": "test"}})
     config["background"] = {"failover": "none"}
     if config["service"]["kind"] == "held":
         config["warmup"] = "0s"
@@ -36,6 +36,11 @@ def from_version_1(stored: Tree) -> Tree:
     if config["sites"]["names"]:  # its hosts with a hole stay out, as do its partial days
         layers.append({"sites": {"machines": stored["machine_ids"]}})
     return stored | {"config": config, "typed": {"source": "the stored config", "layers": layers}}
+
+
+def _whole_rounds(config: Tree) -> Tree:
+    handover, length = (config["learning"][key] for key in ("handover_episodes", "round_episodes"))
+    return merge(config, {"learning": {"handover_episodes": handover + -handover % length}})
 
 
 def as_version_1(content: Tree) -> Tree:

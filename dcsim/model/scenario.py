@@ -15,7 +15,7 @@ from dcsim.errors import UserError
 from dcsim.model.arrivals import Arrivals, PoissonArrivals, SwitchingArrivals
 from dcsim.model.config import Config, Outage, Poisson, Replay, Switching
 from dcsim.model.config_file import TypedConfig
-from dcsim.model.energy import Signal
+from dcsim.model.energy import Signal, rate_file, read_signal
 from dcsim.model.fields import DAY_S, Span, cycle
 from dcsim.model.fleet import Machines, site_machines
 from dcsim.model.migration import as_version_1
@@ -240,8 +240,11 @@ class Scenario(BaseModel):
         return series
 
     def check_data(self) -> None:
-        """Raise if the trace or the job table is no longer the one that this was made from."""
+        """Raise if the trace, the job table or a series of rates is not what this was made from."""
         self.open_series()
+        for source, signal in self.signals.items():
+            if rate_file(source)[0].is_file() and read_signal(source, self.whole_s) != signal:
+                raise UserError(f"{source} has changed since the run began")
         _arrivals.cache_clear()
         assert self.arrivals
 

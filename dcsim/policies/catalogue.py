@@ -3,12 +3,14 @@
 import difflib
 import math
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 from dcsim.errors import UserError
 from dcsim.model.batch import Policy
 from dcsim.model.scenario import Scenario
 from dcsim.policies.acting import learned_rule
+from dcsim.policies.each_site import EachSite
 from dcsim.policies.heuristics import HEURISTICS, make_heuristic
 from dcsim.policies.parameters import Parameter
 from dcsim.policies.trained import load_weights
@@ -29,7 +31,9 @@ def parse_policy(text: str) -> tuple[str, dict[str, float]]:
             value = math.nan
         if math.isnan(value):
             raise UserError(f"{assignment!r} in {text!r} is no parameter: write name:key=number")
-        parameters[key.strip().replace("-", "_")] = value
+        if (key := key.strip().replace("-", "_")) in parameters:
+            raise UserError(f"{text!r} gives {key} twice: give it once")
+        parameters[key] = value
     return name, parameters
 
 
@@ -55,8 +59,8 @@ def with_parameters(text: str, values: Mapping[str, float]) -> str:
 def free_parameters(text: str, scenario: Scenario) -> dict[str, Parameter]:
     """Return the parameters that the text leaves open."""
     policy = load_policy(text, scenario)
-    if isinstance(policy, UserPolicy):
-        parameters: Mapping[str, Parameter] = policy.parameters()
+    if isinstance(policy, EachSite):
+        parameters: Mapping[str, Parameter] = policy.first.parameters()
     elif (name := text.partition(":")[0]) in HEURISTICS:
         parameters = HEURISTICS[name].parameters(scenario.config)
     else:
@@ -72,12 +76,14 @@ def load_policy(text: str, scenario: Scenario) -> Policy:
         raise UserError(f'give a policy as text, such as "reserve" or "mine.py:Mine", not {text!r}')
     path, rest = user_file(text)
     if path:
-        return UserPolicy(path, *parse_policy(rest), config.actions)
+        return EachSite(partial(UserPolicy, path, *parse_policy(rest), config.actions))
     if text.endswith(".py"):
         raise UserError(f"name the class in the file, as in {text}:Mine")
     name = text.partition(":")[0]
     if name in HEURISTICS:
         return make_heuristic(*parse_policy(text), config)
+    if name in AGENTS and name != text and not Path(text).is_dir():
+        raise UserError(f"{name} takes no parameters here: use --set learning.KEY=VALUE")
     if text in AGENTS:
         raise UserError(
             f"{text} has to learn first: run `dcsim train CONFIG --agent {text} -o DIR` and give "

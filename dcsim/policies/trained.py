@@ -1,5 +1,6 @@
 """A trained policy on disk: its weights, and the kind of scenario that they fit."""
 
+import hashlib
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,7 +16,7 @@ from dcsim.policies.acting import Networks
 from trace_tools.durations import format_duration
 
 WEIGHTS_FILE = "weights.safetensors"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # which adds the checksum
 
 
 def flatten(networks: Networks, prefix: str = "") -> dict[str, np.ndarray]:
@@ -71,7 +72,31 @@ def save_weights(path: Path, networks: Networks, scenario: Scenario | None) -> N
         about |= {"fits": _fit(scenario), "train_s": scenario.train_s}
         about |= {"table_digest": scenario.table_digest, "test_share": scenario.test_share}
         about["machines"] = sorted(_machines(scenario))
-    path.write_bytes(save(flatten(networks), metadata={"dcsim": json.dumps(about)}))
+    arrays = flatten(networks)
+    about["checksum"] = _checksum(about, arrays)
+    path.write_bytes(save(arrays, metadata={"dcsim": json.dumps(about)}))
+
+
+def _checksum(about: dict[str, Any], arrays: dict[str, np.ndarray]) -> str:
+    content = hashlib.sha256(
+        json.dumps({k: v for k, v in about.items() if k != "checksum"}).encode()
+    )
+    for name, array in sorted(arrays.items()):
+        content.update(f"{name} {array.dtype} {array.shape}".encode() + array.tobytes())
+    return content.hexdigest()
+
+
+def _check_sound(about: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    """Version 1 has no checksum, but no training leaves a matrix of zeros."""
+    if not arrays or not all(np.isfinite(array).all() for array in arrays.values()):
+        raise ValueError("not all its weights are numbers")
+    if about["format_version"] > 1 and about["checksum"] != _checksum(about, arrays):
+        raise ValueError("its checksum does not match")
+    if (
+        any(array.ndim == 2 and not array.any() for array in arrays.values())
+        and "checksum" not in about
+    ):
+        raise ValueError("a layer is all zeros")
 
 
 def load_weights(folder: Path, scenario: Scenario) -> Networks:
@@ -83,15 +108,19 @@ def load_weights(folder: Path, scenario: Scenario) -> Networks:
         with safe_open(path, "numpy") as file:
             about = json.loads((file.metadata() or {})["dcsim"])
             arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
-    except (SafetensorError, KeyError) as error:
+        if about["format_version"] > FORMAT_VERSION:
+            raise UserError(f"{path} is from a newer dcsim: upgrade to read it")
+        _check_sound(about, arrays)
+        if "fits" not in about:
+            raise UserError(f"{folder} was trained on a gridworld, not on data centers")
+        networks, differences = unflatten(arrays), list(_differences(about, scenario))
+    except UserError:
+        raise
+    except (SafetensorError, LookupError, TypeError, ValueError) as error:
         raise UserError(f"{path} is damaged or not from dcsim ({error}): train again") from None
-    if about["format_version"] > FORMAT_VERSION:
-        raise UserError(f"{path} is from a newer dcsim: upgrade to read it")
-    if "fits" not in about:
-        raise UserError(f"{folder} was trained on a gridworld, not on data centers")
-    if differences := list(_differences(about, scenario)):
+    if differences:
         raise UserError(
             f"{folder} was trained for another scenario: {'; '.join(differences)}. "
             f"Train on this one, or use the run's own {folder / 'config.toml'}"
         )
-    return unflatten(arrays)
+    return networks

@@ -29,7 +29,13 @@ def assumptions(scenario: Scenario) -> list[str]:
         [*_time(scenario), *_unused_time(scenario)],
     )
     return _paragraphs(
-        machines, services, time, _jobs(scenario), _energy(scenario), _outages(scenario)
+        machines,
+        services,
+        time,
+        _jobs(scenario),
+        _energy(scenario),
+        _outages(scenario),
+        _rounding(scenario),
     )
 
 
@@ -213,7 +219,9 @@ def _record(scenario: Scenario, settings: Replay) -> Iterator[str]:
         yield f"Left out for lying outside the span: {count:,}."
     if count := altered["at_other_sites"]:
         yield f"Left out for being at other sites: {count:,}."
-    if settings.high_share and _table(settings).priority is None:
+    if settings.high_share and _table(settings).priority is not None:
+        yield "They keep their own priorities, whatever arrivals.high_share says."
+    elif settings.high_share:
         yield f"{settings.high_share:.0%} are given a high priority, at random."
     yield from _coverage(scenario, settings)
 
@@ -290,3 +298,28 @@ def _outages(scenario: Scenario) -> Iterator[str]:
     if any(outage.site is not None for outage in config.outages):
         fate = "move to the others, where there is room" if config.fails_over else "go unserved"
         yield f"The services of a site that is down {fate}."
+
+
+def _rounding(scenario: Scenario) -> Iterator[str]:
+    """Time moves in whole ticks, so say which settings lie between two."""
+    config = scenario.config
+    fixed = getattr(config.arrivals, "durations", "") == "fixed"
+    mean_s = getattr(config.arrivals, "duration_s", None) or 0
+    delays_s = config.links.delay_s or ()
+    settings_s = {
+        "links.delay": [
+            delay_s or 1  # no link takes less than a tick
+            for sender, row in enumerate(delays_s)
+            for receiver, delay_s in enumerate(row)
+            if sender != receiver or len(delays_s) == 1
+        ],
+        "links.report_every": [config.links.report_every_s or 0],
+        "sites.shift": config.sites.shift_s or (),
+        "arrivals.duration": [mean_s] if fixed or mean_s < config.tick_s else (),
+        "warmup": [config.warmup_s or 0],
+        "outages": [s for o in config.outages for s in (o.start_s, o.duration_s)],
+    }
+    if keys := [key for key, own in settings_s.items() if any(s % config.tick_s for s in own)]:
+        yield f"Rounded to whole ticks of {format_duration(config.tick_s)}: {', '.join(keys)}."
+    if len(config.sites.machines) > config.site_count and scenario.typed.sets("sites", "machines"):
+        yield f"Only the first {config.site_count} entries of sites.machines are used."

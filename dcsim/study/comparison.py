@@ -28,6 +28,7 @@ from dcsim.study.workshop import Workshop, open_study
 EPISODES = 200
 SEEDS = 5
 BOUND_EPISODES = 2
+LEARNERS = {*AGENTS, *grid_results.LEARNERS}
 QUALITY = 0.8  # of the way from `local` to the reference policy
 INSTANT_POLICIES = ("local", "remote", "random", "overflow", "optimal", "ssd", "independent", "dqn")
 HELD_POLICIES = (
@@ -53,7 +54,7 @@ def compare(
 
     The baseline is `reserve` if that is among them, and otherwise the first.
     """
-    policies = entrants("comparison", policies, seeds, out)
+    policies = entrants("comparison", policies, seeds)
     started, policies = perf_counter(), list(policies or _built_in(scenario))
     baseline = baseline or min(policies, key=lambda name: str(name).partition(":")[0] != "reserve")
     policies += [baseline] * (baseline not in policies)
@@ -64,6 +65,7 @@ def compare(
         notes = announce(played, episodes)
     episodes = episodes or EPISODES
 
+    first = scenario.config.seed
     arguments = {"episodes": episodes, "seeds": seeds, "baseline": baseline}
     with open_study(
         "compare",
@@ -74,12 +76,12 @@ def compare(
         workers,
         engine,
         progress,
+        [f"runs/{name}-{first + n}" for name in policies if name in LEARNERS for n in range(seeds)],
     ) as (workshop, folder):
-        folders = (folder, Path(out) / "runs") if out and folder else None
         if isinstance(played, Grid):
-            result = compare_on_grid(played, policies, baseline, seeds, workshop, folders)
+            result = compare_on_grid(played, policies, baseline, seeds, workshop, folder)
         else:
-            result = _compare(played, policies, baseline, seeds, episodes, workshop, folders)
+            result = _compare(played, policies, baseline, seeds, episodes, workshop, folder)
             result["notes"] = notes
         result |= {"parts_reused": workshop.reused, "seconds": perf_counter() - started}
         if folder:
@@ -108,21 +110,21 @@ def _compare(
     seeds: int,
     episodes: int,
     workshop: Workshop,
-    folders: tuple[Path, Path] | None,
+    folder: Path | None,
 ) -> dict[str, Any]:
     holds = scenario.config.holds
     names = list(dict.fromkeys([*policies, *(() if holds else ("local", "optimal"))]))
     (entries,) = hold_contests(workshop, [scenario], names, seeds, [episodes])
     rows = [standing(scenario, entries[name], entries[baseline]) for name in policies]
     quality, curves = _add_learning_costs(scenario, entries, rows, seeds)
-    if folders:
+    if folder:
         write_study(
-            folders[0],
+            folder,
             [entries[name] for name in dict.fromkeys(policies)],
             curves,
             scenario.config,
         )
-        keep_runs(folders[1], scenario.config.seed, entries)
+        keep_runs(folder / "runs", scenario.config.seed, entries)
     earned, per = float(entries[baseline].rewards.mean()), per_episode(scenario.record)
     short = shortage(rows[0]["background_unserved"], scenario.span_episodes(episodes))
     return {

@@ -11,7 +11,6 @@ from dcsim.model.scenario import Scenario
 from dcsim.policies.catalogue import AGENTS, free_parameters, is_trained_run
 from dcsim.policies.trained import WEIGHTS_FILE
 from dcsim.runtime.messages import Message
-from dcsim.study.folder import keep_apart
 from dcsim.study.parts import Part
 from dcsim.study.workshop import Workshop
 
@@ -77,10 +76,9 @@ def _evaluation(scenario: Scenario, name: str, fit: Message | None, episodes: in
     )
 
 
-def entrants(kind: str, policies: Sequence[str], seeds: int, out: str | Path | None) -> list[str]:
+def entrants(kind: str, policies: Sequence[str], seeds: int) -> list[str]:
     """Return one policy or several as a list, or refuse a study that could not be held."""
     names = [policies] if isinstance(policies, str) else list(policies or ())
-    keep_apart(out, names)
     if seeds < 1:
         raise UserError(f"a {kind} needs at least 1 seed")
     return names

@@ -1,91 +1,77 @@
 """A run's folder. Results appear in it together, once the run has succeeded."""
 
-import fcntl
 import json
-import os
 import platform
-import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
-from dcsim.errors import UserError
+from dcsim.errors import EXPECTED, UserError
 from dcsim.model.grid import Grid
 from dcsim.model.migration import from_version_1
 from dcsim.model.scenario import Scenario
+from dcsim.study.ownership import PAGE, RECORD, REPORT, Folder, claim, is_empty
 
 FORMAT_VERSION = 2
-RECORD, CONFIG, UNFINISHED = "run.json", "config.toml", "unfinished.json"
+CONFIG, UNFINISHED = "config.toml", "unfinished.json"
 TABLES = ("episodes", "blocks", "load", "learning", "ticks", "decisions", "sweep")
 RESULT_FILES = (RECORD, CONFIG, "weights.safetensors", *(f"{name}.parquet" for name in TABLES))
+DRAWN = (
+    "results",
+    "days",
+    "learners",
+    "differences",
+    "learning",
+    "load",
+    "offloads",
+    "curves",
+    "gridworld",
+)
+REPORT_FILES = (
+    PAGE,
+    *(f"{REPORT}/{name}.{end}" for name in DRAWN for end in ("csv", "md", "tex", "svg", "pdf")),
+)
 PACKAGES = ("dcsim", "numpy", "numba", "scipy", "torch", "cmaes", "pyarrow", "pyzmq")
 
 
 @contextmanager
-def exclusive(path: Path) -> Iterator[None]:
-    """Keep other runs out of a folder. The lock goes with the process, however that ends."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UserError(f"another run is writing to {path}: choose another folder") from None
-        yield
-    finally:
-        os.close(descriptor)
+def results_folder(path: Path, force: bool, inputs: Iterable[object] = ()) -> Iterator[Path]:
+    """Yield a place to write to. On success its files replace the earlier run's, and no others."""
+    with claim(path) as folder, new_results(folder, force, inputs=inputs) as staging:
+        yield staging
 
 
 @contextmanager
-def results_folder(
-    path: Path, force: bool, carry_on: bool = False, then: Callable[[], None] = lambda: None
+def new_results(
+    folder: Folder,
+    force: bool,
+    carry_on: bool = False,
+    inputs: Iterable[object] = (),
+    runs: Iterable[str] = (),
 ) -> Iterator[Path]:
-    """Yield a place to write to. On success its files replace the earlier run's, and no others."""
-    staging, created = path / ".partial", not path.exists()
-    path.mkdir(parents=True, exist_ok=True)
-    with exclusive(path):
-        if force and not carry_on:
-            _spare_others_files(path)
-        elif not carry_on and any(entry != staging for entry in path.iterdir()):
-            raise UserError(f"{path} is not empty: choose another folder, or pass --force")
-        shutil.rmtree(staging, ignore_errors=True)
-        staging.mkdir()
-        try:
-            yield staging
-            _publish(staging, path)
-            then()
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
-            if created:
-                with suppress(OSError):
-                    path.rmdir()
+    """`inputs` are policies, which stay if they lie in the folder. `runs` will be trained.
 
-
-def _own_files(path: Path) -> list[str]:
-    with suppress(UserError):
-        return [RECORD, *read_record(path).get("files", ())]
-    return []
-
-
-def _spare_others_files(path: Path) -> None:
-    for name in sorted(set(RESULT_FILES) - set(_own_files(path))):
-        if (path / name).exists():
-            raise UserError(
-                f"{path / name} is not from a finished run, so it is not replaced: move it"
-            )
-
-
-def keep_apart(out: str | Path | None, policies: Iterable[object]) -> None:
-    """Refuse to write over a trained run that is being played."""
-    if (
-        out
-        and Path(out).is_dir()
-        and Path(out).resolve() in (Path(str(p)).resolve() for p in policies)
-    ):
-        raise UserError(f"{out} is both a policy and the output: choose another folder")
+    A study that carries on keeps the runs that it trained earlier.
+    """
+    if not (force or carry_on or is_empty(folder.path)):
+        raise UserError(f"{folder.path} is not empty: choose another folder, or pass --force")
+    root, places = folder.path.resolve(), [Path(str(each)).resolve() for each in inputs]
+    played = [
+        p.relative_to(root).as_posix() for p in places if p.is_dir() and p.is_relative_to(root)
+    ]
+    for name in sorted(set(played) & {".", *(() if carry_on else runs)}):
+        raise UserError(
+            f"{folder.path / name} is both a policy and the output: choose another folder"
+        )
+    trained = [f"{run}/{name}" for run in runs for name in RESULT_FILES]
+    folder.check_free([*RESULT_FILES, *REPORT_FILES, *trained])
+    kept = tuple(f"{name}/" for name in (*played, *(["runs"] if carry_on else ())))
+    with folder.replacing(lambda name: not name.startswith(kept)) as staging:
+        yield staging
 
 
 def draw_report(out: str | Path) -> None:
@@ -101,19 +87,6 @@ def _without_none(value: Any) -> Any:
     return list(map(_without_none, value)) if isinstance(value, list) else value
 
 
-def _publish(staging: Path, path: Path) -> None:
-    """The record goes first and comes last, so that a folder with a record is always whole."""
-    staged = (file for file in staging.rglob("*") if file.is_file() and file != staging / RECORD)
-    files = sorted(file.relative_to(staging).as_posix() for file in staged)
-    _store_record(staging, read_record(staging) | {"files": files})
-    for name in _own_files(path):
-        if (path / name).resolve().is_relative_to(path.resolve()):
-            (path / name).unlink(missing_ok=True)
-    for name in (*files, RECORD):
-        (path / name).parent.mkdir(exist_ok=True)
-        (staging / name).replace(path / name)
-
-
 def write_record(
     folder: Path,
     kind: str,
@@ -124,6 +97,7 @@ def write_record(
     """Write the resolved config, and the record that describes the folder's other files."""
     config = _without_none(scenario.config.model_dump(mode="json"))
     (folder / CONFIG).write_text(tomli_w.dumps(config), "utf-8")
+    files = sorted(file.name for file in folder.iterdir() if file.name in RESULT_FILES[1:])
     trace = ["--trace", scenario.trace] if scenario.trace else []
     record = {
         "format_version": FORMAT_VERSION,
@@ -132,22 +106,20 @@ def write_record(
         "versions": {"python": platform.python_version()} | {p: version(p) for p in PACKAGES},
         "scenario": scenario.model_dump(mode="json"),
         "result": result,
+        "files": files,
     }
-    _store_record(folder, record)
+    (folder / RECORD).write_text(json.dumps(record, indent=2, allow_nan=False), "utf-8")
 
 
 def restate_record(folder: Path, scenario: Scenario | Grid) -> None:
     """Make a training run's record name the scenario's own files, and not a worker's copies."""
     record = read_record(folder)
     write_record(folder, record["kind"], scenario, record["command"][-2:], record["result"])
-    _store_record(folder, read_record(folder) | {"files": record["files"]})
-
-
-def _store_record(folder: Path, record: Mapping[str, Any]) -> None:
-    (folder / RECORD).write_text(json.dumps(record, indent=2, allow_nan=False), "utf-8")
 
 
 def read_record(folder: Path) -> dict[str, Any]:
+    if (folder / RECORD).exists():
+        Folder(folder).check_unchanged(RECORD)
     try:
         record = json.loads((folder / RECORD).read_text("utf-8"))
         newer = record["format_version"] > FORMAT_VERSION
@@ -158,3 +130,24 @@ def read_record(folder: Path) -> dict[str, Any]:
     if newer:
         raise UserError(f"{folder} is from a newer dcsim: upgrade to read it")
     return record
+
+
+@contextmanager
+def reading(folder: Path) -> Iterator[None]:
+    """Name the folder when what it holds, which an older one has no hashes of, makes no sense."""
+    try:
+        yield
+    except EXPECTED:
+        raise
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        ArithmeticError,
+        StopIteration,
+    ) as error:
+        raise UserError(
+            f"{folder} holds files that are damaged, edited or from another run "
+            f"({str(error)[:100]!r}): restore them, or repeat the run"
+        ) from error

@@ -21,9 +21,8 @@ def compare_on_grid(
     baseline: str,
     seeds: int,
     workshop: Workshop,
-    folders: tuple[Path, Path] | None,
+    folder: Path | None,
 ) -> dict[str, Any]:
-    """`folders` are those for the tables and for the trained runs."""
     learners = [name for name in dict.fromkeys(policies) if name in LEARNERS]
     if learners and seeds < 2:
         raise UserError("on a gridworld only seeds vary, so an interval needs at least 2 of them")
@@ -40,9 +39,9 @@ def compare_on_grid(
     curves = learning_cost.add_learning_costs(
         rows, list(entries.values()), sticks, OPTIMAL, grid.seed
     )
-    if folders:
-        write_pieces(folders[0] / tables.LEARNING, curves)
-        keep_runs(folders[1], grid.seed, entries)
+    if folder:
+        write_pieces(folder / tables.LEARNING, curves)
+        keep_runs(folder / "runs", grid.seed, entries)
     return {
         "verdict": verdict(
             rows, baseline, next(r["reward"] for r in rows if r["name"] == baseline)

@@ -10,7 +10,7 @@ import numpy as np
 from dcsim.envs import gridworlds
 from dcsim.errors import UserError
 from dcsim.model.grid import Grid
-from dcsim.study.folder import read_record
+from dcsim.study.folder import read_record, reading
 from dcsim.study.statistics import Estimate, estimate
 
 OPTIMAL = 0.99  # of the way from a random policy's return to the optimum
@@ -37,11 +37,14 @@ def known_reward(grid: Grid, name: str) -> float:
         known = ", ".join([*LEARNERS, "random", "optimal"])
         raise UserError(f"{name!r} is no policy for a gridworld and no folder. Policies: {known}")
     record = read_record(Path(name))
-    trained_on, this = record["scenario"].get("grid", {}), grid.grid.model_dump(mode="json")
-    world_keys = this.keys() - {"split", "discovery_steps", "walkers"}
-    if differing := [key for key in sorted(world_keys) if trained_on.get(key) != this[key]]:
-        raise UserError(f"{name} was trained for another scenario: grid.{differing[0]} differs")
-    return record["result"]["reward"]
+    with reading(Path(name)):
+        if record["kind"] != "train":
+            raise UserError(f"{name} is no trained run: a study's are in its folder runs")
+        trained_on, this = record["scenario"].get("grid", {}), grid.grid.model_dump(mode="json")
+        world_keys = this.keys() - {"split", "discovery_steps", "walkers"}
+        if differing := [key for key in sorted(world_keys) if trained_on.get(key) != this[key]]:
+            raise UserError(f"{name} was trained for another scenario: grid.{differing[0]} differs")
+        return float(record["result"]["reward"])
 
 
 def _over_seeds(values: np.ndarray) -> Estimate:
@@ -64,6 +67,7 @@ def standing(
         "gap_closed": quality(grid, reward.mean),
         "by_day": [],
         "seeds": len(rewards),
+        "interval_covers": f"{len(rewards)} seeds" if len(rewards) > 1 else "exact",
         "reward_by_seed": list(rewards),
         "learning": None,
     }

@@ -2,6 +2,8 @@
 
 import hashlib
 import tempfile
+from functools import cache
+from importlib import resources
 from importlib.metadata import version
 from pathlib import Path
 from typing import Literal
@@ -20,11 +22,20 @@ from dcsim.runtime.messages import Message
 from dcsim.runtime.plan import Care, Plan
 from dcsim.study.bound import hindsight_bound
 from dcsim.study.evaluation import evaluate
-from dcsim.study.folder import FORMAT_VERSION, restate_record
+from dcsim.study.folder import PACKAGES, RESULT_FILES, restate_record
+from dcsim.study.ownership import sha256
 from dcsim.study.training import train
 from dcsim.study.tuning import tune
 
 LOAD_EPISODES = 8  # that the load curve is drawn from, or one for each part of the span
+
+
+@cache
+def _code_digest() -> str:
+    """Hash dcsim's own source, and the versions of the libraries that compute for it."""
+    roots = (Path(str(resources.files(name))) for name in ("agents", "dcsim", "trace_tools"))
+    sources = [sha256(file) for root in roots for file in sorted(root.rglob("*.py"))]
+    return hashlib.sha256(" ".join([*sources, *map(version, PACKAGES)]).encode()).hexdigest()
 
 
 class Part(BaseModel):
@@ -47,9 +58,7 @@ class Part(BaseModel):
     def key(self) -> str:
         """Name the result: equal keys mean equal work."""
         content = (
-            self.model_dump_json(exclude={"scenario"})
-            + self.scenario.fingerprint
-            + f"{version('dcsim')} {FORMAT_VERSION}"
+            self.model_dump_json(exclude={"scenario"}) + self.scenario.fingerprint + _code_digest()
         )
         return f"{self.task}-{hashlib.sha256(content.encode()).hexdigest()[:24]}"
 
@@ -68,7 +77,7 @@ def run_part(part: Part, as_typed: Part | None = None) -> Message:
             result.values["policy"] = with_parameters(typed.policy, result.values["parameters"])
         elif part.task == "train":
             restate_record(Path(folder), typed.scenario)
-            for file in Path(folder).iterdir():
+            for file in (f for f in Path(folder).iterdir() if f.name in RESULT_FILES):
                 result.arrays[file.name] = np.frombuffer(file.read_bytes(), np.uint8)
     return result
 

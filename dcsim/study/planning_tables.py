@@ -10,6 +10,7 @@ from dcsim.study.presentation import (
     Result,
     Table,
     amount,
+    covers,
     interval_scope,
     percent,
     relative,
@@ -51,6 +52,7 @@ def sweep_table(result: Result) -> Table:
             row["name"],
             amount(row["reward"]),
             "baseline" if row["name"] == baseline else difference,
+            covers(row),
             *(percent(row[key]) for key in shares),
             *(amount(row[key]) for key in amounts),
         ]
@@ -63,10 +65,10 @@ def sweep_table(result: Result) -> Table:
     ]
     same = "Demand is the same at every point."
     differs = "Demand, in core-hours, differs between the points."
-    caption = f"{interval_scope(result, max(row['seeds'] for row in rows))} "
+    caption = f"{interval_scope(result)} "
     caption += f"~ is no detectable difference. {differs if demand else same}"
     header = [*result["vary"], *sizes.values(), *demand.values(), "policy", "reward"]
-    header += [f"against {baseline}", *shares.values(), *amounts.values()]
+    header += [f"against {baseline}", "covers", *shares.values(), *amounts.values()]
     return Table("results", header, list(map(cells, rows)), caption, records)
 
 

@@ -74,17 +74,21 @@ def percent(share: float, digits: int = 1) -> str:
     return f"{min(share, 1 - 0.01 / 10**digits) if share < 1 else share:.{digits}%}"
 
 
-def interval_scope(result: Result, seeds: int) -> str:
+def interval_scope(result: Result) -> str:
     """Say what a study's amounts are, and what their intervals cover."""
-    fitting = f" and {seeds} seeds of training and tuning" if seeds > 1 else ""
+    covered = "An interval covers what its row says, and a difference also what the baseline's says"
+    if "episodes" not in result:
+        return f"Returns are exact. {covered}."
     if result.get("record"):
-        return (
-            f"Totals of one replay of the record. Intervals are over its {result['blocks']}"
-            f"{fitting}: they say how far other such days would differ."
-        )
-    return (
-        f"Mean of the same {result['episodes']:,} episodes. "
-        f"Intervals cover arrivals{fitting or ' only'}, given the days."
+        return f"Totals of one replay, whose days are taken in {result['blocks']}. {covered}."
+    return f"Mean of the same {result['episodes']:,} episodes. {covered}, given the days."
+
+
+def covers(row: Result) -> str:
+    """A row of version 1 has only its number of seeds."""
+    seeds = f", {row['seeds']} seeds" if row["seeds"] > 1 else ""
+    return row.get(
+        "interval_covers", f"arrivals{seeds}" if "flows" in row else seeds[2:] or "exact"
     )
 
 
@@ -197,6 +201,7 @@ def _standings(result: Result) -> Table:
             row["name"],
             amount(row["reward"]),
             " to ".join(map(amount, row["ci"])),
+            covers(row),
             "baseline" if row["name"] == baseline else difference + " ~" * (not row["detectable"]),
             *(percent(row[key]) if key == "served_share" else f"{row[key]:.1%}" for key in shares),
             *(amount(row[key]) for key in energy),
@@ -207,13 +212,11 @@ def _standings(result: Result) -> Table:
         | _estimate("reward", row["reward"], row["ci"])
         | _estimate("vs_baseline", row["vs_baseline"], row["vs_baseline_ci"])
         | _picked(row, "detectable", *shares, *energy)
+        | {"interval_covers": covers(row)}
         for row in rows
     ]
-    header = ["policy", "reward", "95% interval", f"against {baseline}", *shares.values()]
-    seeds = max(row["seeds"] for row in rows)
-    exact = f"Returns are exact, and intervals cover {seeds} seeds."
-    scope = interval_scope(result, seeds) if "episodes" in result else exact
-    caption = f"{scope} ~ is no detectable difference. {result['bound_note']}"
+    header = ["policy", "reward", "95% interval", "covers", f"against {baseline}", *shares.values()]
+    caption = f"{interval_scope(result)} ~ is no detectable difference. {result['bound_note']}"
     return Table("results", [*header, *energy.values()], list(map(cells, rows)), caption, records)
 
 

@@ -1,5 +1,6 @@
 """Carrying on with a run or a study that broke off."""
 
+import inspect
 from collections.abc import Callable
 from contextlib import chdir
 from pathlib import Path
@@ -9,10 +10,11 @@ from dcsim.errors import UserError
 from dcsim.model.scenario import Scenario
 from dcsim.study.comparison import compare
 from dcsim.study.evaluation import Progress, no_progress
-from dcsim.study.folder import draw_report, exclusive, read_record
+from dcsim.study.folder import draw_report, read_record, reading
+from dcsim.study.ownership import PAGE
 from dcsim.study.sweeps import sweep
 from dcsim.study.training import train
-from dcsim.study.unfinished import clear_unfinished, read_unfinished
+from dcsim.study.unfinished import read_unfinished
 
 KINDS: dict[str, Callable[..., dict[str, Any]]] = {
     "train": train,
@@ -29,11 +31,10 @@ def resume(
     run = read_unfinished(out)
     if run is None:
         record = read_record(out)
-        with exclusive(out):  # it may have been stopped between its results and its report
-            clear_unfinished(out)
-            if not (out / "report.html").exists():
-                draw_report(out)
-        return record["kind"], record["result"]
+        if not (out / PAGE).exists():  # it may have been stopped between its results and its report
+            draw_report(out)
+        with reading(out):
+            return record["kind"], record["result"]
     if run.scenario.hosted:
         raise UserError("this run spans hosts: start the combiner and the sites again as before")
     scenario = run.scenario
@@ -43,4 +44,6 @@ def resume(
         scenario.check_data()
     with chdir(run.directory if Path(run.directory).is_dir() else "."):
         arguments = run.arguments | {"out": out, "progress": progress}
-        return run.kind, KINDS[run.kind](scenario, **arguments)
+        with reading(out):
+            bound = inspect.signature(KINDS[run.kind]).bind(scenario, **arguments)
+        return run.kind, KINDS[run.kind](*bound.args, **bound.kwargs)

@@ -11,7 +11,7 @@ from dcsim.runtime.plan import Care, Plan
 from dcsim.runtime.runtimes import Runtime, process_count
 from dcsim.study.assumptions import announce
 from dcsim.study.evaluation import Evaluation, Progress, evaluate, no_progress
-from dcsim.study.folder import draw_report, keep_apart, results_folder, write_record
+from dcsim.study.folder import draw_report, results_folder, write_record
 from dcsim.study.presentation import simulation_verdict
 
 EPISODES = 20
@@ -36,7 +36,6 @@ def simulate(
     started = perf_counter()
     if decisions and not out:
         raise UserError("decisions are stored in a folder: name one with -o")
-    keep_apart(out, [policy])
     load_policy(policy, scenario)  # refuse a bad one before any process starts
     scenario = scenario.judged(fitted=is_trained_run(policy))
     episodes = scenario.episodes(episodes, EPISODES)
@@ -64,7 +63,7 @@ def simulate(
 
     from dcsim.study import tables, timeline  # a run that stores nothing needs no pandas
 
-    with results_folder(Path(out), force) as folder:
+    with results_folder(Path(out), force, [policy]) as folder:
         with timeline.recorder(folder, scenario, decisions) as record:
             evaluation = evaluate(plan, runtime, progress, record)
         tables.write_evaluation(folder, evaluation)

@@ -8,6 +8,7 @@ import numpy as np
 from dcsim.model import accounting
 from dcsim.model.fields import DAY_S
 from dcsim.model.scenario import Scenario, day_name
+from dcsim.policies.catalogue import is_trained_run
 from dcsim.study.contest import Entry
 from dcsim.study.presentation import relative
 from dcsim.study.statistics import Sampling, estimate
@@ -38,6 +39,7 @@ def standing(scenario: Scenario, entry: Entry, baseline: Entry) -> Row:
         "detectable": not difference.low <= 0 <= difference.high,
         "by_day": by_day,
         "seeds": seeds,
+        "interval_covers": sampling.covers(seeds, bool(entry.fits) or is_trained_run(entry.name)),
         "reward_by_seed": rewards.mean(axis=1).tolist(),
         **{name: value for name, value in totals.items() if isinstance(value, float)},
         "flows": (np.asarray(flows) / rewards.size).tolist(),

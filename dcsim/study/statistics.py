@@ -11,6 +11,8 @@ from dcsim.model.streams import Purpose
 from trace_tools.durations import format_duration
 
 CONFIDENCE = 0.95
+ENOUGH_REPEATS = 10
+WELCH_FREEDOM = 4
 
 
 @dataclass(frozen=True)
@@ -28,26 +30,41 @@ def estimate(values: np.ndarray, strata: np.ndarray) -> Estimate:
     """Estimate the mean of `values` [seeds, episodes]. `strata` says where each episode starts.
 
     Every seed meets the same episodes, so the variances of the seeds' means and of the episodes'
-    means add. The test days are given, not sampled: episodes vary only around their own stratum's
-    mean. The degrees of freedom are Welch and Satterthwaite's.
+    means add. The days are given, not sampled, so the interval is for the mean over all strata
+    alike, also where some have an episode more.
     """
-    seeds, episodes = values.shape
-    by_episode = values.mean(axis=0)
     _, stratum, sizes = np.unique(strata, return_inverse=True, return_counts=True)
-    if len(sizes) == episodes:  # no stratum has a second episode to vary from
-        stratum, sizes = np.zeros_like(stratum), np.array([episodes])
-    residuals = by_episode - (np.bincount(stratum, by_episode) / sizes)[stratum]
-    freedom = episodes - len(sizes)
-    parts = [(float(residuals @ residuals) / freedom / episodes, freedom)]
-    if seeds > 1:
-        parts.append((float(values.mean(axis=1).var(ddof=1)) / seeds, seeds - 1))
+    weights = 1 / (len(sizes) * sizes[stratum])
+    noise, freedom = _noise(values.mean(axis=0), stratum, sizes)
+    parts = [(noise * float(weights @ weights), freedom)]
+    if len(values) > 1:
+        parts.append((float((values @ weights).var(ddof=1)) / len(values), len(values) - 1))
+    mean, centre, margin = float(values.mean()), float((values @ weights).mean()), _margin(parts)
+    centre = mean if sizes.min() == sizes.max() else centre
+    return Estimate(mean, min(mean, centre - margin), max(mean, centre + margin))
 
-    mean, variance = float(values.mean()), sum(part for part, _ in parts)
-    if not variance:
-        return Estimate(mean, mean, mean)
-    freedom = variance**2 / sum(part**2 / degrees for part, degrees in parts)
-    margin = float(stdtrit(freedom, (1 + CONFIDENCE) / 2)) * variance**0.5
-    return Estimate(mean, mean - margin, mean + margin)
+
+def _noise(values: np.ndarray, stratum: np.ndarray, sizes: np.ndarray) -> tuple[float, float]:
+    """Return an episode's variance around its own stratum's mean, and the degrees of freedom.
+
+    With few repeats it comes from the steps between neighbours in time, and errs on the wide side.
+    """
+    count, freedom = len(values), len(values) - len(sizes)
+    if sizes.min() > 1 or freedom >= ENOUGH_REPEATS:
+        residuals = values - (np.bincount(stratum, values) / sizes)[stratum]
+        return float(residuals @ residuals) / freedom, freedom
+    steps = np.diff(values[np.argsort(stratum, kind="stable")])
+    return float(steps @ steps) / (2 * (count - 1)), 2 * (count - 1) ** 2 / (3 * count - 4)
+
+
+def _margin(parts: list[tuple[float, float]]) -> float:
+    """Combine (variance, degrees of freedom) as Welch does or, with few of those, as Banerjee."""
+    variances, freedoms = np.array(parts).T
+    if not variances.any():
+        return 0.0
+    if freedoms.min() >= WELCH_FREEDOM:
+        freedoms = variances.sum() ** 2 / (variances**2 / freedoms).sum()
+    return float(np.sum(stdtrit(freedoms, (1 + CONFIDENCE) / 2) ** 2 * variances) ** 0.5)
 
 
 @dataclass(frozen=True)
@@ -67,6 +84,17 @@ class Sampling:
         length = format_duration(timing.block * scenario.config.tick_s)
         starts_s = np.full(timing.blocks, scenario.test_s[0])
         return cls(starts_s, np.diff(edges) / timing.ticks, f"{timing.blocks} blocks of {length}")
+
+    def covers(self, seeds: int, fitted: bool) -> str:
+        """Say what varies within an interval."""
+        sampled = "days" if self.blocks else "arrivals"
+        return (
+            f"{sampled}, {seeds} seeds"
+            if seeds > 1
+            else f"{sampled}, not its seed"
+            if fitted
+            else sampled
+        )
 
     def amount(self, values: np.ndarray) -> Estimate:
         """Estimate an episode's amount from `values` [seeds, samples]."""

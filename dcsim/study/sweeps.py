@@ -77,7 +77,7 @@ def sweep(
 
     Policies are tuned or trained anew at each. The baseline is the first policy by default.
     """
-    policies = entrants("sweep", policies, seeds, out)
+    policies = entrants("sweep", policies, seeds)
     vary = {
         k: [getattr(v, "tolist", lambda v=v: v)() for v in values] for k, values in vary.items()
     }
@@ -144,5 +144,5 @@ def _tidy(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         columns[name] = [row[name] for row in rows]
         columns[f"{name}_low"], columns[f"{name}_high"] = np.transpose([r[interval] for r in rows])
     measures = [name for name, value in rows[0].items() if isinstance(value, float | bool)]
-    measures.append("machines")
+    measures += ["machines", "interval_covers"]
     return columns | {name: [row.get(name) for row in rows] for name in measures}

@@ -23,8 +23,9 @@ from dcsim.study.assumptions import assumptions
 from dcsim.study.course import Course, note_for, with_restarts
 from dcsim.study.evaluation import Evaluation, Progress, evaluate, no_progress
 from dcsim.study.folder import draw_report, write_record
+from dcsim.study.ownership import claim
 from dcsim.study.search import search
-from dcsim.study.unfinished import CHECKPOINTS, resumable_folder
+from dcsim.study.unfinished import CHECKPOINTS, resumable_results
 
 TEST_EPISODES = 20
 
@@ -56,7 +57,8 @@ def train(
     if not plan.trains or plan.sites == 1:  # a central search, or a single walker
         runtime = "inline"
     check_fit(plan, runtime)
-    with resumable_folder(out, note_for(plan, runtime, out, resuming), force, resuming) as folder:
+    note = note_for(plan, runtime, out, resuming)
+    with claim(out) as own, resumable_results(own, note, force, resuming) as folder:
         if isinstance(plan, GridPlan):
             outcome = _on_grid(plan, runtime, course, folder, progress)
         else:

@@ -1,11 +1,11 @@
 """Getting a study's parts done, and keeping them so that no work is done twice."""
 
+import hashlib
 import re
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from dcsim.errors import RunError, UserError
 from dcsim.model.grid import Grid
@@ -13,19 +13,31 @@ from dcsim.model.scenario import Scenario
 from dcsim.runtime.messages import Message, decode, encode
 from dcsim.study.engines import side_by_side
 from dcsim.study.evaluation import Progress
-from dcsim.study.folder import FORMAT_VERSION, RECORD, read_record
+from dcsim.study.folder import FORMAT_VERSION, read_record
+from dcsim.study.ownership import CACHED, claim
 from dcsim.study.parts import Part
-from dcsim.study.unfinished import Unfinished, resumable_folder
+from dcsim.study.unfinished import Unfinished, read_unfinished, resumable_results
 from trace_tools.atomic import atomic_output
 
 EFFORT = {"train": 8, "tune": 5, "bound": 2, "evaluate": 1}  # roughly; the longest go first
-HEADER = b"dcsim part %d\n" % FORMAT_VERSION
+PARTS, LABEL = "parts", re.compile(r"(compare|sweep) (.* )?[0-9a-f]{64}")
+
+
+def _header(key: str, content: bytes) -> bytes:
+    checksum = hashlib.sha256(key.encode() + content).hexdigest()
+    return f"dcsim part {FORMAT_VERSION} {checksum}".encode()
 
 
 class Workshop:
     def __init__(
-        self, shelf: Path | None, workers: int, progress: Progress, engine: str = "local"
+        self,
+        shelf: Path | None,
+        workers: int,
+        progress: Progress,
+        engine: str = "local",
+        reuses: bool = True,
     ) -> None:
+        self.reuses = reuses
         self.engine = engine
         self.shelf, self.workers, self.progress = shelf, workers, progress
         self.done: dict[str, Message] = {}
@@ -44,24 +56,25 @@ class Workshop:
             self.done[order[index]] = result
             if self.shelf and todo[index].reusable:
                 with atomic_output(self.shelf / f"{order[index]}.part", force=True) as path:
-                    path.write_bytes(HEADER + encode(result))
+                    content = encode(result)
+                    path.write_bytes(_header(order[index], content) + b"\n" + content)
             self.effort_done += EFFORT[todo[index].task]
             self.progress(self.effort_done, planned)
         return [self.done[key] for key in keys]
 
     def _take_from_shelf(self, key: str, part: Part) -> bool:
-        if self.shelf and part.reusable:
-            with suppress(OSError, RunError):  # a part that can't be read is done again
-                self.done[key] = decode(
-                    (self.shelf / f"{key}.part").read_bytes().removeprefix(HEADER)
-                )
-                self.reused += 1
+        if self.shelf and self.reuses and part.reusable:
+            with suppress(OSError, RunError):  # a part that can't be trusted is done again
+                header, _, content = (self.shelf / f"{key}.part").read_bytes().partition(b"\n")
+                if header == _header(key, content):
+                    self.done[key] = decode(content)
+                    self.reused += 1
         return key in self.done
 
 
 @contextmanager
 def open_study(
-    kind: str,
+    kind: Literal["compare", "sweep"],
     scenario: Scenario | Grid,
     arguments: dict[str, Any],
     out: str | Path | None,
@@ -69,33 +82,58 @@ def open_study(
     workers: int,
     engine: str,
     progress: Progress,
+    runs: Sequence[str] = (),
 ) -> Iterator[tuple[Workshop, Path | None]]:
     """Yield a study's workshop and, given `out`, the place for its results.
 
     The same kind of study of the same config and trace carries on in its folder without `force`.
+    `runs` are the folders that it will train into.
     """
     if not out:
         yield Workshop(None, workers, progress, engine), None
         return
-    shelf = Path(out) / "parts"
-    label = shelf / "study.txt"
+    shelf, arguments = Path(out) / PARTS, arguments | {"workers": workers, "engine": engine}
     name = " ".join([kind, *arguments.get("vary", ()), scenario.fingerprint])
-    same = label.is_file() and label.read_text() == name
+    study = Unfinished(kind=kind, scenario=scenario, arguments=arguments)
+    with claim(Path(out)) as folder:
+        label = _label(Path(out))
+        carry_on = not force and _is_same(Path(out), study, label, name)
+        with resumable_results(
+            folder, study, force, carry_on, arguments["policies"], runs
+        ) as staging:
+            shelf.mkdir(exist_ok=True)
+            (shelf / "study.txt").write_text(name, "utf-8")
+            yield (workshop := Workshop(shelf, workers, progress, engine, not force)), staging
+        if force:
+            folder.remove_work(PARTS, CACHED, [shelf / f"{key}.part" for key in workshop.done])
+
+
+def _label(out: Path) -> str | None:
+    file = out / PARTS / "study.txt"
+    label = file.read_text("utf-8", "replace") if file.exists() else None
+    if label is not None and not LABEL.fullmatch(label):
+        raise UserError(f"{file} is no run's file, so it is not replaced: move or delete it")
+    return label
+
+
+def _is_same(out: Path, study: Unfinished, label: str | None, name: str) -> bool:
+    """Say whether the folder holds this study. Raise if it holds another."""
+    earlier = read_unfinished(out)
+    if earlier and (earlier.kind, earlier.scenario, earlier.arguments) == (
+        study.kind,
+        study.scenario,
+        study.arguments,
+    ):
+        return True
+    if label is None:
+        return False
     with suppress(UserError):  # another kind of run may have been forced in since
-        same &= read_record(Path(out))["kind"] == kind
-    if label.is_file() and not same and not force:
+        label = (
+            label if (earlier.kind if earlier else read_record(out)["kind"]) == study.kind else ""
+        )
+    if label != name:
         raise UserError(
             f"{out} holds a run of another config or trace, of another command or over other keys: "
             "choose another folder, or pass --force"
         )
-    arguments = arguments | {"workers": workers, "engine": engine}
-    study = Unfinished(kind=kind, scenario=scenario, arguments=arguments)
-    with resumable_folder(Path(out), study, force, carry_on=same) as folder:
-        for part in shelf.glob("*.part") if force else ():
-            part.unlink()
-        for record in Path(out).glob(f"runs/*/{RECORD}") if force and label.is_file() else ():
-            if re.fullmatch(r"(ssd|independent|dqn|search|unified)-\d+", record.parent.name):
-                shutil.rmtree(record.parent)
-        shelf.mkdir(exist_ok=True)
-        label.write_text(name)
-        yield Workshop(shelf, workers, progress, engine), folder
+    return True

@@ -95,4 +95,5 @@ def test_force_spares_a_users_own_config_and_the_run_being_played(dcsim, tmp_pat
     command = ["simulate", tmp_path / "config.toml", *BRIEF, "--force", "-o"]
     assert "is not replaced" in dcsim.error(*command, tmp_path, "-p", "local")
     assert "mine" in (tmp_path / "config.toml").read_text()
-    assert "both a policy and the output" in dcsim.error(*command, tmp_path, "-p", tmp_path)
+    dcsim("train", "thesis", "--episodes=2", "--runtime=inline", "-o", run := tmp_path / "run")
+    assert "both a policy and the output" in dcsim.error(*command, run, "-p", run)

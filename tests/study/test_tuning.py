@@ -32,7 +32,7 @@ def test_a_users_class_is_tuned_within_its_ranges(tmp_path):
     regions = scenario("regions", episode="1h", search=BUDGET, arrivals__load=0.3)
     result = dcsim.tune(regions, f"{tmp_path}/mine.py:Picky")
     assert 0 <= result["parameters"]["least_work"] < 2
-    assert dcsim.load_policy(result["policy"], regions).instance.least_work < 2
+    assert dcsim.load_policy(result["policy"], regions).first.instance.least_work < 2
 
 
 def test_a_policy_without_parameters_says_so():

@@ -61,7 +61,9 @@ def test_staggered_holes_are_recovered_and_a_replaced_machine_leaves_no_load(fil
         life = slice(5 * machine, 5 * machine + 10)
         known[machine, life] = truth[machine, life]
     cpu, _share = filled(**dict(zip("abcdef", known, strict=True)))
-    np.testing.assert_allclose(list(cpu.values()), np.nan_to_num(known), atol=0.01)
+    there = truth.copy()
+    there[0, 10:] = there[5, :25] = 0  # over a day from the site's ends
+    np.testing.assert_allclose(list(cpu.values()), there, atol=0.01)
     known[:, [0, -1]] = truth[:, [0, -1]]
     cpu, _share = filled(**dict(zip("abcdef", known, strict=True)))
     np.testing.assert_allclose(list(cpu.values()), truth, atol=0.01)

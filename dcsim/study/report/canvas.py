@@ -11,7 +11,7 @@ import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dcsim.study.report.exports import one_line
+from dcsim.text import printable
 
 INK, GREY, PALE, BLUE, ORANGE = "#1c2430", "#6b7480", "#dfe3e8", "#1763b5", "#c8571b"
 WIDTH_IN = 9.5
@@ -55,7 +55,7 @@ def drawing() -> Iterator[None]:
 
 def label(name: str, width: int = 32) -> str:
     """Fit a policy's name into three lines. Both its ends are kept, as either may set it apart."""
-    text, room = one_line(name), 3 * width
+    text, room = printable(name), 3 * width
     if len(text) > room:
         text = f"{text[:width]}…{text[1 - 2 * width :]}"
     return "\n".join(textwrap.wrap(text, width, break_on_hyphens=False))

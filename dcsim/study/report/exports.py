@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 
 from dcsim.study.presentation import Table
+from dcsim.text import printable
 
 FORMULA_STARTS = ("=", "+", "-", "@")
 LATEX_ESCAPES = str.maketrans(
@@ -22,25 +23,23 @@ LATEX_ESCAPES = str.maketrans(
 )
 
 
-def one_line(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)
-
-
 def as_csv(table: Table) -> str:
     def cell(value: object) -> object:
-        formula = isinstance(value, str) and value.lstrip().startswith(FORMULA_STARTS)
-        return f"'{value}" if formula else value
+        if not isinstance(value, str):
+            return value
+        text = printable(value)
+        return f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) else text
 
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(table.records[0])
+    writer.writerow(map(cell, table.records[0]))
     writer.writerows(map(cell, record.values()) for record in table.records)
     return text.getvalue()
 
 
 def as_markdown(table: Table) -> str:
     def escaped(text: str) -> str:
-        return re.sub(r"[\\`*_\[\]<>|~&$#]", r"\\\g<0>", one_line(text))
+        return re.sub(r"[\\`*_\[\]<>|~&$#]", r"\\\g<0>", printable(text))
 
     header, *rows = ([escaped(cell) for cell in row] for row in (table.header, *table.rows))
     first, *widths = (max(3, *map(len, column)) for column in zip(header, *rows, strict=True))
@@ -54,7 +53,7 @@ def as_markdown(table: Table) -> str:
 
 def as_latex(table: Table) -> str:
     def escaped(text: str) -> str:
-        return re.sub("-(?=-)", "-{}", one_line(text).translate(LATEX_ESCAPES))
+        return re.sub("-(?=-)", "-{}", printable(text).translate(LATEX_ESCAPES))
 
     def line(cells: Sequence[str]) -> str:
         name, *numbers = map(escaped, cells)

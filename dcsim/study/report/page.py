@@ -1,12 +1,14 @@
 """Writing a run's report: one page that needs nothing else, and its parts as files."""
 
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import jinja2
 
 from dcsim.errors import UserError
+from dcsim.study.folder import reading
+from dcsim.study.ownership import PAGE, REPORT, is_report
 from dcsim.study.presentation import Table
 from dcsim.study.report.blocks import Chart, Section
 from dcsim.study.report.canvas import drawing, figure_files
@@ -14,15 +16,19 @@ from dcsim.study.report.exports import FORMATS
 from dcsim.study.report.grids import grid_report
 from dcsim.study.report.kinds import KINDS
 from dcsim.study.report.provenance import reproduction
-from dcsim.study.report.stored import StoredRun
-
-PAGE, FILES = "report.html", "report"
-WRITTEN = ".written"  # lists the report's own files, so that the next removes no one else's
+from dcsim.study.report.stored import LOGS, StoredRun, store
+from dcsim.text import printable
 
 
 def write_report(folder: Path) -> Path:
     """Write `report.html` and `report/` in a finished run's folder, and return the page's path."""
-    run = StoredRun.open(folder)
+    with reading(folder):
+        files = _report_files(StoredRun.open(folder))
+    store(folder, files, lambda name: is_report(name) and not name.startswith(LOGS))
+    return folder / PAGE
+
+
+def _report_files(run: StoredRun) -> dict[str, bytes]:
     if (kind := run.record.get("kind")) not in KINDS:
         raise UserError(f"there is no report for a run of the kind {kind!r}: upgrade dcsim")
     with drawing():
@@ -32,6 +38,9 @@ def write_report(folder: Path) -> Path:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
+        finalize=lambda value: (
+            "\n".join(map(printable, value.split("\n"))) if type(value) is str else value
+        ),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -42,9 +51,7 @@ def write_report(folder: Path) -> Path:
         kind_of=lambda block: type(block).__name__,
         encoded=lambda name: base64.b64encode(files[name]).decode(),
     )
-    _replace_files(folder / FILES, files)
-    (folder / PAGE).write_text(page, "utf-8")
-    return folder / PAGE
+    return {f"{REPORT}/{name}": content for name, content in files.items()} | {PAGE: page.encode()}
 
 
 def _files(sections: Sequence[Section]) -> dict[str, bytes]:
@@ -55,14 +62,3 @@ def _files(sections: Sequence[Section]) -> dict[str, bytes]:
         elif isinstance(block, Chart):
             files |= {f"{block.name}.{end}": f for end, f in figure_files(block.figure).items()}
     return files
-
-
-def _replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
-    folder.mkdir(exist_ok=True)
-    earlier = (folder / WRITTEN).read_text("utf-8").split() if (folder / WRITTEN).exists() else []
-    for path in folder.iterdir():
-        if path.name in earlier:
-            path.unlink()
-    (folder / WRITTEN).write_text("\n".join(files), "utf-8")
-    for name, content in files.items():
-        (folder / name).write_bytes(content)

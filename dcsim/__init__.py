@@ -7,6 +7,8 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from dcsim.registration import register_environments
+
 if TYPE_CHECKING:
     from dcsim.errors import RunError as RunError
     from dcsim.errors import UserError as UserError
@@ -48,19 +50,5 @@ def __getattr__(name: str) -> Any:
     return getattr(import_module(f"dcsim.{_HOMES[name]}"), name)
 
 
-def _register_environments() -> None:
-    import gymnasium
-
-    for preset in ("thesis", "regions"):
-        gymnasium.register(
-            f"{preset.title()}-v0",
-            entry_point="dcsim.envs.single:DataCenterEnv",
-            vector_entry_point="dcsim.envs.vector:DataCenterVectorEnv",
-            kwargs={"config": preset},
-        )
-    for grid in ("RoomMaze", "TwoGoals", "FourRooms"):
-        gymnasium.register(f"{grid}-v0", entry_point=f"dcsim.envs.gridworlds:{grid}")
-
-
-if not sys.argv[0].endswith("/dcsim"):  # the command never asks for one, and starts sooner without
-    _register_environments()
+if not sys.argv[0].endswith("/dcsim"):  # the command registers them once it loads a user's policy
+    register_environments()

@@ -15,6 +15,7 @@ import numpy as np
 from dcsim.errors import UserError
 from dcsim.model.observation import Observation
 from dcsim.policies.parameters import Parameter
+from dcsim.registration import register_environments
 
 
 class UserPolicy:
@@ -29,6 +30,7 @@ class UserPolicy:
             raise UserError(f"there is no file {path}")
         if (folder := str(path.parent.absolute())) not in sys.path:
             sys.path.append(folder)  # for the modules beside it
+        register_environments()  # which the file may ask Gymnasium for
         defined = self._call(lambda: runpy.run_path(str(path), run_name=f"policy_{path.stem}"))
         policies = [key for key, value in defined.items() if callable(getattr(value, "act", None))]
         if name not in policies:

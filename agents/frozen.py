@@ -11,7 +11,7 @@ from itertools import pairwise
 import numba
 import numpy as np
 
-from agents.heads import DUELING, RESIDUAL
+from agents.heads import DUELING, PLAIN, RESIDUAL
 
 LAYERS, HEAD, UNIT, WIDEST, SIZES, HEADER = 0, 1, 2, 3, 4, 16
 
@@ -36,13 +36,42 @@ def pack(
     return packed
 
 
+def _sizes(weights: Mapping[str, np.ndarray]) -> list[int]:
+    layers = range(sum(name.endswith(".bias") for name in weights))
+    return [
+        np.size(weights.get(name, ())) for name in ("mean", *(f"layers.{i}.bias" for i in layers))
+    ]
+
+
+def misfit(weights: Mapping[str, np.ndarray], ends: tuple[int, int]) -> str | None:
+    """Say what keeps these weights from being a network with these inputs and outputs."""
+    sizes = _sizes(weights)
+    shapes: dict[str, tuple[int, ...]] = dict.fromkeys(("mean", "scale"), (ends[0],))
+    shapes |= dict.fromkeys(("head", "unit"), (1,))
+    for i, (width, outputs) in enumerate(pairwise(sizes)):
+        shapes |= {f"layers.{i}.bias": (outputs,), f"layers.{i}.weight": (outputs, width)}
+    for name, shape in shapes.items():
+        if name not in weights:
+            return f"has no {name}"
+        if weights[name].shape != shape:
+            return f"has {name} of shape {weights[name].shape}, and needs {shape}"
+    if unknown := sorted(weights.keys() - shapes.keys()):
+        return f"has {unknown[0][:40]!r}, which belongs to no layer"
+    if not 2 <= len(sizes) <= HEADER - SIZES or sizes[-1] != ends[1]:
+        most = HEADER - SIZES - 1
+        return f"has the sizes {sizes}, and needs 1 to {most} layers from {ends[0]} to {ends[1]}"
+    head = weights["head"].item()
+    if head not in (PLAIN, DUELING, RESIDUAL) or (head == RESIDUAL and ends[1] > ends[0]):
+        return f"has the head {head}, which no network from {ends[0]} to {ends[1]} can have"
+    return None
+
+
 def _pack_one(weights: Mapping[str, np.ndarray], ends: tuple[int, int]) -> np.ndarray:
-    count = sum(name.endswith(".bias") for name in weights)
+    if fault := misfit(weights, ends):
+        raise ValueError(f"a network {fault}")
+    sizes = _sizes(weights)
+    count = len(sizes) - 1
     layers = [(weights[f"layers.{i}.bias"], weights[f"layers.{i}.weight"].T) for i in range(count)]
-    sizes = [len(weights["mean"]), *(len(bias) for bias, _ in layers)]
-    shapes = [weight.shape for _, weight in layers], weights["scale"].shape
-    if shapes != (list(pairwise(sizes)), (sizes[0],)) or (sizes[0], sizes[-1]) != ends:
-        raise ValueError(f"a network of the sizes {sizes} does not go from {ends[0]} to {ends[1]}")
     header = np.zeros(HEADER)
     header[: SIZES + len(sizes)] = [count, *weights["head"], *weights["unit"], max(sizes), *sizes]
     parts = [header, np.zeros(3 * max(sizes)), weights["mean"], weights["scale"]]
@@ -110,10 +139,14 @@ def combined(network: np.ndarray, combiner: np.ndarray) -> np.ndarray:
 @numba.njit(cache=True, error_model="numpy", _nrt=False)
 def best_action(networks: np.ndarray, subspace: int, state: np.ndarray) -> int:
     """`networks` has each sub-space's and then the combining one."""
+    if not 0 <= subspace < len(networks) - 1:
+        raise ValueError("a state is in a sub-space that has no network")
     network, best = networks[subspace], 0
     if absent(network):
         return best
-    for i in range(min(len(state), len(inputs(network)))):
+    if len(state) != len(inputs(network)):
+        raise ValueError("a state does not have the size of its network's inputs")
+    for i in range(len(state)):
         inputs(network)[i] = state[i]
     values = combined(network, networks[-1])
     for action in range(len(values)):
@@ -126,5 +159,7 @@ def best_action(networks: np.ndarray, subspace: int, state: np.ndarray) -> int:
 def best_actions(
     networks: np.ndarray, subspaces: np.ndarray, states: np.ndarray, out: np.ndarray
 ) -> None:
+    if not len(out) == len(subspaces) == len(states):
+        raise ValueError("each state needs one sub-space")
     for i in range(len(out)):
         out[i] = best_action(networks, subspaces[i], states[i])

@@ -1,13 +1,18 @@
 """Small scenarios, and batches whose background and jobs a test writes by hand."""
 
+from itertools import pairwise
+
 import numpy as np
 
+from agents.heads import PLAIN
 from dcsim.cli.main import main
 from dcsim.model.arrivals import Episode, Extremes, Jobs
 from dcsim.model.background import Background
+from dcsim.model.features import feature_count
 from dcsim.model.loading import load_scenario
 from dcsim.model.simulator import Simulator
 from dcsim.model.streams import Purpose
+from dcsim.policies.scoring import WEIGHTS
 
 BRIEF_LEARNING = {
     "episodes": 8,
@@ -78,3 +83,25 @@ def by_hand(scenario, spare, jobs, **options):
     simulator = Simulator(scenario)
     simulator.arrivals = Scripted(jobs)
     return simulator.start(held_out(1), leaving(scenario, spare), keep_log=True, **options)
+
+
+def network(*sizes):
+    """Return the random weights of a plain network."""
+    rng = np.random.default_rng(0)
+    weights = {"mean": np.zeros(sizes[0]), "scale": np.full(sizes[0], 0.01), "unit": np.ones(1)}
+    for i, (inputs, outputs) in enumerate(pairwise(sizes)):
+        weights[f"layers.{i}.weight"] = rng.normal(size=(outputs, inputs))
+        weights[f"layers.{i}.bias"] = rng.normal(size=outputs)
+    return weights | {"head": np.array([PLAIN])}
+
+
+def networks(config, agent="ssd"):
+    """Return networks of the shapes that this agent would train."""
+    inputs, actions = feature_count(config), config.actions
+    if agent == "search":
+        return {"search": {"weights": np.full(len(WEIGHTS), 0.1)}}
+    if agent == "dqn":
+        return {"central": network(inputs, 6, actions)}
+    site, combiner = ((8, 2), (8, 1)) if config.holds else ((inputs, actions), (actions, actions))
+    sites = {f"site{n}": network(site[0], 5, site[1]) for n in range(config.site_count)}
+    return sites | {"combiner": network(combiner[0], 3, 4, combiner[1])}

@@ -97,12 +97,13 @@ def _read_meters(world: World, episode: int, site: int, tallies: np.ndarray) -> 
 
 
 @compiled
-def count(world: World, tallies: np.ndarray, flows: np.ndarray) -> None:
-    """Fill `tallies` [episodes, sites run, blocks or 1] and `flows` [sites run, K] of jobs."""
+def count(world: World, first: int, tallies: np.ndarray, flows: np.ndarray) -> None:
+    """Fill `tallies` [episodes from `first`, sites run, blocks or 1] and `flows` [sites run, K]."""
     rules = world.rules
-    for episode in range(len(tallies)):
+    for episode in range(first, first + len(tallies)):
         for site in range(rules.first_site, rules.end_site):
-            lane, blocks = world.lanes[episode, site], tallies[episode, site - rules.first_site]
+            lane = world.lanes[episode, site]
+            blocks = tallies[episode - first, site - rules.first_site]
             _read_meters(world, episode, site, blocks)
             digest = _mix(np.uint64(1), np.float64(blocks[0].reward).view(np.int64))
             for row in range(lane.first_job, lane.end_job):

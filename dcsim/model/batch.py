@@ -2,19 +2,28 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import NamedTuple, Protocol
+from functools import cache
+from typing import Protocol
 
 import numpy as np
 
-from dcsim.errors import RunError
+from dcsim.errors import RunError, UserError
 from dcsim.model import accounting, driving
+from dcsim.model.boundary import (
+    Setting,
+    checked_views,
+    illegal_action,
+    machine_counts,
+    whole_actions,
+)
 from dcsim.model.compiled import callback
+from dcsim.model.mail import Mail, record_outcomes
 from dcsim.model.observation import Observation
-from dcsim.model.records import JOB, JOBS, NONE, OFFLOADS, OUTCOMES, POSTED, REPORT, RULE, World
+from dcsim.model.records import JOB, JOBS, MAX_ROWS, NONE, OFFLOADS, POSTED, RULE, World
 
 RAW_JOB = np.dtype((np.void, JOB.itemsize))  # numpy copies these far faster than records
-RESULT_FIELDS = ["machine", "outcome", "served", "reward"]
+CALL_WORK = 50_000_000  # numbers that one compiled call may read, in about a tenth of a second
+SITE_WORK = 50  # those that a tick or a decision reads for each site
 
 
 class Policy(Protocol):
@@ -29,58 +38,43 @@ class Rule:
     function: Callable[..., int]
     parameters: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
     networks: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))
+    setting: Setting | None = None  # None where it makes sense in any
 
     def __post_init__(self) -> None:
         self.parameters = np.ascontiguousarray(self.parameters, np.float32)
 
-    @cached_property
-    def address(self) -> int:
-        return callback(self.function, RULE).address
-
     def act(self, obs: Observation) -> np.ndarray:
+        views = checked_views(obs, self.setting)
         actions = np.zeros(len(obs), np.int64)
-        views = obs.job_views, obs.site_views, obs.cpu_pct
-        driving.decide(self.address, *views, self.parameters, self.networks, actions)
+        driving.decide(_address(self.function), *views, self.parameters, self.networks, actions)
         return actions
 
 
-class Mail(NamedTuple):
-    """What sites send each other after a window."""
-
-    offloads: np.ndarray  # JOB
-    reports: np.ndarray  # REPORT
-
-
-def route(sent: list[Mail]) -> list[Mail]:
-    """Turn what each site sent into what each site gets, in the order in which jobs land."""
-    offloads = joined([mail.offloads for mail in sent], JOB)
-    reports = joined([mail.reports for mail in sent], REPORT)
-    offloads = offloads.take(np.argsort(offloads["tick"], kind="stable"))
-    return [Mail(jobs, reports) for jobs in by_site(offloads, "destination", len(sent))]
+@cache
+def _address(function: Callable[..., int]) -> int:
+    """An address holds in one process only, so no rule keeps it."""
+    return callback(function, RULE).address
 
 
-def joined(tables: list[np.ndarray], dtype: np.dtype) -> np.ndarray:
-    """Concatenate records, without numpy's slow comparison of their fields."""
-    return np.frombuffer(bytearray().join(table.tobytes() for table in tables), dtype)
-
-
-def by_site(jobs: np.ndarray, role: str, sites: int) -> list[np.ndarray]:
-    """Split jobs by their origin or destination, keeping their order."""
-    jobs = jobs.take(np.argsort(jobs[role], kind="stable"))
-    edges = np.searchsorted(jobs[role], np.arange(sites + 1)).tolist()
-    return [jobs[edges[site] : edges[site + 1]] for site in range(sites)]
+def _check_rows(rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise UserError(
+            f"{rows:,} jobs would be played side by side, and the limit is {MAX_ROWS:,}: "
+            "play fewer or shorter episodes at a time"
+        )
 
 
 class Batch:
     """Episodes that advance together, for the sites that one world runs."""
 
     def __init__(self, world: World) -> None:
-        self.world = world
+        _check_rows(len(world.jobs))
+        self.world, rules, sites = world, world.rules, world.sites
         self.own_count = len(world.jobs)
-        self.first_tick, self.end_tick = (
-            int(world.rules["first_tick"]),
-            int(world.rules["end_tick"]),
-        )
+        self.first_tick, self.end_tick = int(rules["first_tick"]), int(rules["end_tick"])
+        machines = machine_counts(sites["cores"], sites["machine_cores"])
+        self.setting = Setting(bool(rules["holds"]), machines)
+        self._step_work = world.held.shape[1] + len(sites) * (SITE_WORK + 3 * len(world.outages))
         self._regions: dict[int, range] = {}  # rows of jobs set aside for a place
         self.restart()
 
@@ -118,18 +112,43 @@ class Batch:
 
     def run(self, policy: Policy, until: int | None = None) -> None:
         """Run to the start of tick `until`, or to the end."""
-        world, until = self.world, self.end_tick if until is None else until
+        world, episodes = self.world, len(self.world.clocks)
+        until = self.end_tick if until is None else min(until, self.end_tick)
+        if len(world.posted):
+            reports = (until - world.clocks["tick"].item(0)) * episodes
+            if world.counts[POSTED] + reports > len(world.posted):
+                raise RunError("a site can't run past its window before it has sent its mail")
         if isinstance(policy, Rule):
-            driving.play(world, until, policy.address, policy.parameters, policy.networks)
-            return
-        rows = np.full(len(world.clocks), NONE)
-        actions = np.zeros_like(rows)
+            self._play(policy, until)
+        else:
+            self._consult(policy, until)
+
+    def _budget(self, more_work: int = 0) -> int:
+        """Return the ticks and decisions of a compiled call that leaves Ctrl-C a quick answer."""
+        return max(1, CALL_WORK // (self._step_work + more_work))
+
+    def _play(self, rule: Rule, until: int) -> None:
+        if rule.setting and rule.setting != self.setting:
+            raise rule.setting.refusal(self.setting)
+        policy = _address(rule.function), rule.parameters, rule.networks
+        episode, budget = 0, self._budget(rule.networks.size)
+        while episode < len(self.world.clocks):
+            episode = driving.play(self.world, episode, until, budget, *policy)
+
+    def _consult(self, policy: Policy, until: int) -> None:
+        rows, budget = np.full(len(self.world.clocks), NONE), self._budget()
+        actions, count = np.zeros_like(rows), len(self.world.sites) + self.setting.holds
         while True:
-            driving.step(world, until, rows, actions)
+            episode = 0
+            while episode < len(rows):
+                episode = driving.step(self.world, episode, until, budget, rows, actions)
             (waiting,) = np.nonzero(rows != NONE)
             if not len(waiting):
                 return
-            actions[waiting] = policy.act(self.observation(waiting))
+            actions[waiting] = whole_actions(policy.act(self.observation(waiting)), len(waiting))
+            worst = actions.view(np.uint64).argmax()  # a negative one counts as huge
+            if not 0 <= actions[worst] < count:
+                raise illegal_action(actions[worst], count)
 
     def observation(self, slots: np.ndarray) -> Observation:
         world = self.world
@@ -144,13 +163,17 @@ class Batch:
 
     def deliver(self, mail: Mail) -> None:
         self._make_room(self.world.counts[JOBS] + len(mail.offloads))
-        if not driving.deliver(self.world, *mail):
-            raise RunError("a peer sent a job or a report that is not part of this batch")
+        (offloads, reports), budget = mail, self._budget()
+        for first in range(0, max(len(offloads), len(reports)), budget):
+            part = slice(first, first + budget)
+            if not driving.deliver(self.world, offloads[part], reports[part]):
+                raise RunError("a peer sent a job or a report that is not part of this batch")
 
     def _make_room(self, rows: int) -> None:
         if rows <= len(self.world.jobs):
             return
-        rows += len(self.world.jobs) // 2
+        _check_rows(rows)
+        rows = min(rows + len(self.world.jobs) // 2, MAX_ROWS)
         views = ["job_views", "site_views", "cpu_views"] if self.world.rules["keeps_views"] else []
         for name in ["jobs", *views]:
             old = getattr(self.world, name)
@@ -169,24 +192,23 @@ class Batch:
 
     def record_outcomes(self, settled: np.ndarray) -> None:
         """Take in what became of this world's offloads."""
-        if not np.isin(settled["outcome"], range(len(OUTCOMES))).all():
-            raise RunError("a peer sent an outcome that no job can have")
-        rows = self.world.lanes["first_job"][settled["episode"], settled["origin"]]
-        for name in RESULT_FIELDS:
-            self.own_jobs[name][rows + settled["index"]] = settled[name]
+        if (self.world.clocks["tick"] < self.end_tick).any():
+            raise RunError("a peer sent outcomes before the episodes had ended")
+        record_outcomes(self.world, self.own_jobs, settled)
 
-    def tally(self) -> tuple[np.ndarray, np.ndarray]:
+    def tally(self, places: slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
         """Return [episodes, sites run] TALLY, and the jobs sent, [sites run, K]."""
-        tallies, flows = self._count(1)
+        tallies, flows = self._count(places, 1)
         return tallies[:, :, 0], flows
 
     def tally_blocks(self) -> np.ndarray:
         """Return the first episode's [blocks, sites run] TALLY."""
-        return self._count(self.world.meters.shape[1])[0][0].T
+        return self._count(slice(1), self.world.meters.shape[1])[0][0].T
 
-    def _count(self, blocks: int) -> tuple[np.ndarray, np.ndarray]:
+    def _count(self, places: slice, blocks: int) -> tuple[np.ndarray, np.ndarray]:
         episodes, _, hosted = self.world.meters.shape
-        tallies = np.zeros((episodes, hosted, blocks), accounting.TALLY)
+        first, end, _ = places.indices(episodes)
+        tallies = np.zeros((end - first, hosted, blocks), accounting.TALLY)
         flows = np.zeros((hosted, len(self.world.sites)), np.int64)
-        accounting.count(self.world, tallies, flows)
+        accounting.count(self.world, first, tallies, flows)
         return tallies, flows

@@ -1,25 +1,44 @@
-"""The compiled entry points that move a batch of episodes along."""
+"""The compiled entry points that move a batch of episodes along.
+
+Python handles a signal only between calls. So `play` and `step` stop when a budget is spent, and
+return the episode to go on from, or the number of episodes when they are done.
+"""
 
 import numpy as np
 
 from dcsim.model.compiled import call_rule, compiled, inlined
 from dcsim.model.dynamics import advance, apply, enqueue, measure, settle
 from dcsim.model.features import write_features
+from dcsim.model.mail import is_sound_offload, is_sound_report
 from dcsim.model.observation import observe
 from dcsim.model.records import JOBS, NONE, World
 
 
 @compiled
-def play(world: World, until: int, rule: int, parameters: np.ndarray, networks: np.ndarray) -> None:
-    """Run every episode to tick `until` under a compiled policy."""
-    for episode in range(len(world.clocks)):
-        while True:
-            row = advance(world, episode, until)
+def play(
+    world: World,
+    first: int,
+    until: int,
+    budget: int,
+    rule: int,
+    parameters: np.ndarray,
+    networks: np.ndarray,
+) -> int:
+    """Run episodes to tick `until` under a compiled policy, for `budget` ticks and decisions."""
+    for episode in range(first, len(world.clocks)):
+        clock = world.clocks[episode]
+        while clock.tick < until:
+            if budget <= 0:
+                return episode
+            before = clock.tick
+            row = advance(world, episode, min(until, before + budget))
+            budget -= 1 + clock.tick - before
             if row == NONE:
-                break
+                continue
             slot = observe(world, row, np.int64(world.jobs[row].origin))
             job, sites, cpu = world.job_views[slot], world.site_views[slot], world.cpu_views[slot]
             apply(world, row, call_rule(rule, (job, sites, cpu, parameters, networks)))
+    return len(world.clocks)
 
 
 @inlined
@@ -33,27 +52,36 @@ def _step(world: World, episode: int, until: int, rows: np.ndarray, actions: np.
 
 
 @compiled
-def step(world: World, until: int, rows: np.ndarray, actions: np.ndarray) -> None:
+def step(
+    world: World, first: int, until: int, budget: int, rows: np.ndarray, actions: np.ndarray
+) -> int:
     """Apply an action to each episode's waiting job in `rows`, and put its next one there."""
-    for episode in range(len(rows)):
-        _step(world, episode, until, rows, actions)
+    for episode in range(first, len(rows)):
+        clock = world.clocks[episode]
+        if budget <= 0:
+            return episode
+        before = clock.tick
+        if not _step(world, episode, min(until, before + budget), rows, actions) and (
+            clock.tick < until
+        ):
+            return episode
+        budget -= 1 + clock.tick - before
+    return len(rows)
 
 
 @compiled
 def deliver(world: World, offloads: np.ndarray, reports: np.ndarray) -> bool:
     """Take in other worlds' mail. Return False at the first item that can't belong here."""
-    rules, episodes, sites = world.rules, len(world.clocks), len(world.sites)
+    rules = world.rules
     for index in range(len(reports)):
         report = reports[index]
-        if not (0 <= report.episode < episodes and 0 <= report.site < sites):
+        if not is_sound_report(world, report):
             return False
         slot = (report.tick // rules.report_every) & (world.reports.shape[1] - 1)
         world.reports[report.episode, slot, report.site] = report
     for index in range(len(offloads)):
         job, row = offloads[index], world.counts[JOBS]
-        known = 0 <= job.episode < episodes and 0 <= job.origin < sites
-        timely = rules.first_tick <= job.tick < rules.ticks
-        if not (known and timely and job.destination == rules.first_site):
+        if not is_sound_offload(world, job):
             return False
         world.jobs[row] = job
         world.counts[JOBS] += 1
@@ -92,15 +120,15 @@ def step_flat(
     features: np.ndarray,
     rewards: np.ndarray,
     earned: np.ndarray,
-) -> bool:
+) -> int:
     """Like `step`, for some episodes, also writing their scaled features and new rewards.
 
-    Return False, with nothing changed, if an action is out of range.
+    If an action is out of range, change nothing and return its episode. Otherwise return NONE.
     """
     for episode in range(first, end):
         actions_there = len(world.sites) + world.rules.holds
         if rows[episode] != NONE and not 0 <= actions[episode] < actions_there:
-            return False
+            return episode
     for episode in range(first, end):
         decided = rows[episode] != NONE
         if _step(world, episode, world.rules.end_tick, rows, actions):
@@ -113,4 +141,4 @@ def step_flat(
             total += world.lanes[episode, site].earned
         rewards[episode] = total - earned[episode] if decided else 0.0
         earned[episode] = total
-    return True
+    return NONE

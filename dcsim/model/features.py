@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from dcsim.model.boundary import Setting
 from dcsim.model.compiled import compiled, inlined
 from dcsim.model.config import Config
 from dcsim.model.energy import tariff_table
@@ -87,6 +88,9 @@ def _write_batch(jobs: np.ndarray, sites: np.ndarray, cpu_pct: np.ndarray, out: 
 
 
 def features(obs: Observation, config: Config) -> np.ndarray:
+    sites, machines = Setting.of(config).columns
+    if (obs.site_views.shape, obs.cpu_pct.shape) != ((len(obs), sites), (len(obs), machines)):
+        raise ValueError(f"this observation is not one of {Setting.of(config)}")
     out = np.empty((len(obs), feature_count(config)), np.float32)
     _write_batch(obs.job_views, obs.site_views, obs.cpu_pct, out)
     return out

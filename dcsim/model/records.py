@@ -12,6 +12,8 @@ import numpy as np
 CORE_STEP = 1 / 256
 NONE = -1
 NEVER = 1 << 62  # as a tick
+MAX_DURATION_TICKS = 1_000_000_000  # this and the next are kept in 32 bits
+MAX_ROWS = 2**31 - 1  # of jobs in a batch
 
 OUTCOMES = ("local", "offloaded", "rejected", "no_room", "no_room_on_landing", "outage")
 LOCAL, OFFLOADED, REJECTED, NO_ROOM, NO_ROOM_ON_LANDING, OUTAGE = range(len(OUTCOMES))
@@ -40,6 +42,9 @@ RULES = record(
     placement="i8",
     overload_penalty="f8",
     rewards=("f4", 4),  # for instant jobs: local, remote, partial local, partial remote
+    most_cores="f4",  # of a job, as are the next two
+    most_priority="f4",
+    most_duration="i8",
     holds="?",
     meters="?",  # whether energy is counted
     fails_over="?",  # whether the services of a site that is down move to the others
@@ -123,7 +128,7 @@ JOBS, OFFLOADS, POSTED = range(3)
 
 JOB_VIEW = record(
     site="f4",
-    index="f4",
+    index="i4",  # float32 stops counting at 17 million
     tick="f4",
     hour="f4",
     cores="f4",

@@ -1,7 +1,8 @@
 """A scenario's data, loaded for one site or for all, from which batches of episodes start."""
 
-from collections.abc import Sequence
-from functools import cache, partial
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from dcsim.model import layout, records
 from dcsim.model.arrivals import Episode
 from dcsim.model.background import Background, Services
 from dcsim.model.batch import Batch
+from dcsim.model.boundary import is_array
 from dcsim.model.compiled import compiled
 from dcsim.model.energy import tariff_table
 from dcsim.model.records import World
@@ -18,6 +20,16 @@ from dcsim.model.streams import Purpose
 
 def _ring(longest: int) -> int:
     return 1 << int(longest).bit_length()
+
+
+class _Cache(dict[Any, Any]):
+    """A function's results by argument. Unlike `functools.cache`, it can be copied and pickled."""
+
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        self.function = function
+
+    def __missing__(self, argument: Any) -> Any:
+        return self.setdefault(argument, self.function(argument))
 
 
 class Simulator:
@@ -34,14 +46,14 @@ class Simulator:
         self._site_table = layout.site_table(scenario, self.sites if config.holds else everyone)
         self._links = layout.link_table(config)
         self.window = layout.window_ticks(config)
-        self._rules = cache(partial(layout.rule_record, scenario, self.sites))
-        self._outages = cache(partial(layout.outage_table, scenario))
-        self._tariffs = cache(partial(tariff_table, config, fleet, scenario.signals))
-        self._backgrounds = cache(partial(self.services.background, fleet, self.sites))
+        self._rules = _Cache(partial(layout.rule_record, scenario, self.sites))
+        self._outages = _Cache(partial(layout.outage_table, scenario))
+        self._tariffs = _Cache(partial(tariff_table, config, fleet, scenario.signals))
+        self._backgrounds = _Cache(partial(self.services.background, fleet, self.sites))
 
     def background(self, purpose: Purpose) -> Background:
         """Return the background of the sites that this runs."""
-        return self._backgrounds(self.scenario.span_s(purpose))
+        return self._backgrounds[self.scenario.span_s(purpose)]
 
     def start(
         self,
@@ -54,10 +66,12 @@ class Simulator:
         purpose, count, hosted = episodes[0].purpose, len(episodes), len(self.sites)
         spare, demand = background or self.background(purpose)
         sites, machines = self.config.site_count, int(self._site_table["end_machine"][-1])
-        if not len(spare) or (spare.shape[1], demand.shape) != (machines, (len(spare), sites)):
+        typed = is_array(spare, np.float32, 2) and is_array(demand, float, 2) and len(spare)
+        if not typed or (spare.shape[1], demand.shape) != (machines, (len(spare), sites)):
             raise ValueError(f"a background of shape {spare.shape} does not fit these sites")
-        rules, timing = self._rules(purpose).copy(), self.scenario.timing(purpose)
+        rules, timing = self._rules[purpose].copy(), self.scenario.timing(purpose)
         rules["keeps_views"] = keep_views
+        rules["most_cores"], rules["most_duration"], rules["most_priority"] = self.arrivals.extremes
 
         clocks = np.zeros(count, records.CLOCK)
         lanes = np.zeros((count, sites), records.LANE)
@@ -71,8 +85,8 @@ class Simulator:
             counts=np.zeros(3, np.int64),
             sites=self._site_table,
             links=self._links,
-            outages=self._outages(purpose),
-            tariffs=self._tariffs(self.scenario.span_s(purpose)),
+            outages=self._outages[purpose],
+            tariffs=self._tariffs[self.scenario.span_s(purpose)],
             spare=spare,
             demand=demand,
             clocks=clocks,

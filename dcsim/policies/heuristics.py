@@ -12,6 +12,7 @@ import numpy as np
 
 from dcsim.errors import UserError
 from dcsim.model.batch import Rule
+from dcsim.model.boundary import Setting
 from dcsim.model.compiled import inlined
 from dcsim.model.config import Config, Instant
 from dcsim.model.dynamics import instant_reward
@@ -157,7 +158,7 @@ def make_heuristic(name: str, parameters: Mapping[str, float], config: Config) -
                 "`optimal` is known only where jobs are instant, as in `thesis`. "
                 "Where they hold capacity, `compare` shows an upper bound instead"
             )
-        values = instant_rewards(config.service)
+        return Rule(optimal, np.array(instant_rewards(config.service)), setting=Setting.of(config))
     if heuristic.function is cheapest:
         if not config.energy:
             raise UserError(f"{name} needs the config's [energy] table: see `dcsim init regions`")

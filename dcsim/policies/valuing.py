@@ -48,14 +48,21 @@ def _write_offloads(jobs: Array, sites: Array, advantages: Array, out: Array) ->
         write_offload(jobs[i], sites[i], advantages[i], out[i])
 
 
+def _check_rows(jobs: Array, *columns: Array) -> None:
+    if any(column.shape != (len(jobs),) for column in (jobs, *columns)):
+        raise ValueError("each job needs one row of every column")
+
+
 def site_states(jobs: Array, sites: Array) -> Array:
     """Return [n, SITE_INPUTS] for n job views, each with the view of one site."""
+    _check_rows(jobs, sites)
     out = np.empty((len(jobs), SITE_INPUTS), np.float32)
     _write_site_states(jobs, np.ascontiguousarray(sites), out)
     return out
 
 
 def offload_states(jobs: Array, sites: Array, advantages: Array) -> Array:
+    _check_rows(jobs, sites, advantages)
     out = np.empty((len(jobs), OFFLOAD_INPUTS), np.float32)
     _write_offloads(jobs, sites, advantages, out)
     return out

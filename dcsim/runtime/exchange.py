@@ -6,13 +6,13 @@ import numpy as np
 
 from dcsim.model import layout
 from dcsim.model.arrivals import Episode
-from dcsim.model.batch import Mail, by_site, joined, route
 from dcsim.model.fields import Span
+from dcsim.model.mail import Mail, by_site, joined, records_in, route
 from dcsim.model.records import JOB
 from dcsim.model.scenario import Scenario
 from dcsim.runtime.hub import Hub
 from dcsim.runtime.messages import Message
-from dcsim.runtime.site import shared_background
+from dcsim.runtime.site import check_background, shared_background
 
 
 class Exchange:
@@ -41,23 +41,30 @@ class Exchange:
         ticks = len(layout.run_ticks(self.scenario, episodes[0].purpose))
         for done in range(0, ticks, self.window):
             replies = self.ask([Message("window", arrays=inbox) for inbox in inboxes])
-            inboxes = [mail._asdict() for mail in route([Mail(**r.arrays) for r in replies])]
+            inboxes = [mail._asdict() for mail in route([Mail.of(r.arrays) for r in replies])]
             self.hub.show_progress(counted * min(1, (done + self.window) / ticks))
         self.hub.episodes_done += counted
 
         replies = self.ask([Message("settle", arrays=inbox) for inbox in inboxes])
-        settled = joined([reply.arrays["outcomes"] for reply in replies], JOB)
+        settled = joined([records_in(reply.arrays, "outcomes", JOB) for reply in replies], JOB)
         outcomes = by_site(settled, "origin", self.sites)
         return self.ask([Message("finish", arrays={"outcomes": jobs}) for jobs in outcomes])
 
     def _everyones_background(self, episode: Episode) -> dict[str, np.ndarray]:
         span_s = self.scenario.span_s(episode.purpose)
-        names = [f"reports/{name}" for name in shared_background(self.scenario.config)]
+        names = shared_background(self.scenario.config)
         if not names or span_s == self._reported_span:
             return {}
         self._reported_span = span_s
         replies = self.ask([Message("report", {"purpose": int(episode.purpose)})] * self.sites)
-        return {name: np.hstack([reply.arrays[name] for reply in replies]) for name in names}
+        everyones = {}
+        for name in names:
+            key = f"reports/{name}"
+            for site, reply in enumerate(replies):
+                own, reported = range(site, site + 1), reply.arrays.get(key)
+                check_background(self.scenario, episode.purpose, own, name, reported)
+            everyones[key] = np.hstack([reply.arrays[key] for reply in replies])
+        return everyones
 
 
 def merged_results(replies: Sequence[Message]) -> dict[str, np.ndarray]:

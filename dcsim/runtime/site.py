@@ -2,9 +2,14 @@
 
 import numpy as np
 
+from dcsim.errors import RunError
 from dcsim.model.arrivals import Episode
-from dcsim.model.batch import Batch, Mail, Policy
+from dcsim.model.batch import Batch, Policy
 from dcsim.model.config import Config
+from dcsim.model.fields import Span
+from dcsim.model.mail import Mail, records_in
+from dcsim.model.records import JOB
+from dcsim.model.scenario import Scenario
 from dcsim.model.simulator import Simulator
 from dcsim.model.streams import Purpose
 from dcsim.policies.catalogue import load_policy
@@ -36,6 +41,22 @@ def shared_background(config: Config) -> list[str]:
     return ["demand"] if config.fails_over else [] if config.holds else ["spare"]
 
 
+def check_background(
+    scenario: Scenario, purpose: Purpose, sites: range, name: str, reported: np.ndarray | None
+) -> None:
+    """Refuse a part of these sites' background that is not a number for each tick of the span."""
+    config, (start_s, end_s) = scenario.config, scenario.span_s(purpose)
+    machines = sum(config.machine_counts[sites.start : sites.stop])
+    dtype, columns = (np.float32, machines) if name == "spare" else (float, len(sites))
+    shape = (end_s - start_s) // config.tick_s, columns
+    if (
+        reported is None
+        or (reported.dtype, reported.shape) != (dtype, shape)
+        or not np.isfinite(reported).all()
+    ):
+        raise RunError(f"a peer's background does not fit: its {name} must be {shape} numbers")
+
+
 class SiteWorker:
     """Answers each of the combiner's messages with one of its own."""
 
@@ -47,6 +68,7 @@ class SiteWorker:
         self.simulator = Simulator(plan.scenario, site)
         self.stopwatch = Stopwatch()
         self.everyones: dict[str, np.ndarray] = {}  # what all sites reported of their background
+        self.reported_s: dict[str, Span] = {}  # and for which span
         self.round: int | None = None
         if plan.trains:
             from dcsim.runtime.lessons import SiteStudent  # torch, which heuristics do without
@@ -70,13 +92,20 @@ class SiteWorker:
             Episode(seed, Purpose(purpose), n) for seed, purpose, n in message.values["episodes"]
         ]
         self.round = message.values["round"]
+        scenario, purpose = self.plan.scenario, episodes[0].purpose
         for name in shared_background(self.simulator.config):
-            if f"reports/{name}" in message.arrays:
-                self.everyones[name] = message.arrays[f"reports/{name}"]
+            reported = message.arrays.get(f"reports/{name}")
+            span_s = scenario.span_s(purpose)
+            if reported is not None or self.reported_s.get(name) != span_s:
+                check_background(scenario, purpose, range(self.plan.sites), name, reported)
+                self.everyones[name], self.reported_s[name] = (
+                    message.arrays[f"reports/{name}"],
+                    span_s,
+                )
         learns = self.round is not None
         self.batch = self.simulator.start(
             episodes,
-            self.simulator.background(episodes[0].purpose)._replace(**self.everyones),
+            self.simulator.background(purpose)._replace(**self.everyones),
             keep_views=learns,
             keep_log=learns or self.plan.keeps_log,
         )
@@ -88,17 +117,17 @@ class SiteWorker:
 
     def run_window(self, message: Message) -> Message:
         if message.arrays:
-            self.batch.deliver(Mail(**message.arrays))
+            self.batch.deliver(Mail.of(message.arrays))
         self.tick = min(self.tick + self.simulator.window, self.batch.end_tick)
         self.batch.run(self.policy, self.tick)
         return Message("mail", arrays=self.batch.take_mail()._asdict())
 
     def settle(self, message: Message) -> Message:
-        self.batch.deliver(Mail(**message.arrays))
+        self.batch.deliver(Mail.of(message.arrays))
         return Message("outcomes", arrays={"outcomes": self.batch.landed_jobs})
 
     def finish(self, message: Message) -> Message:
-        self.batch.record_outcomes(message.arrays["outcomes"])
+        self.batch.record_outcomes(records_in(message.arrays, "outcomes", JOB))
         filled_share = float(self.simulator.services.filled_shares[self.site])
         values: dict[str, object] = {"filled_share": filled_share}
         if self.round is None:

@@ -18,9 +18,12 @@ from agents.network import QNetwork, parameter_count
 from agents.schedule import Round
 from agents.state import Stateful
 from agents.transitions import Steps, Transitions, chain
+from dcsim.errors import RunError
 from dcsim.model.batch import Batch
+from dcsim.model.boundary import is_array
 from dcsim.model.compiled import compiled
 from dcsim.model.config import Config
+from dcsim.model.records import JOB_VIEW, SITE_VIEW
 from dcsim.policies import valuing
 from dcsim.policies.acting import COMBINER, Networks, site_name
 from dcsim.policies.learners.halves import (
@@ -143,10 +146,21 @@ class Combiner:
         return study(self.learner, COMBINER, round_, self.config.seed)
 
 
+def _check_crossings(sent: Sent, landed: Landed, sites: int) -> None:
+    columns = (*sent, *landed)
+    dtypes = (np.int64, SITE_VIEW, np.int64, np.int32, JOB_VIEW, SITE_VIEW, np.float32)
+    if not (
+        all(is_array(column, dtype, 1) for column, dtype in zip(columns, dtypes, strict=True))
+        and len(set(map(len, columns))) == 1
+        and np.array_equal(np.sort(sent.job), np.sort(landed.job))
+        and np.isin(landed.job_view["site"], range(sites)).all()
+    ):
+        raise RunError("the offloads that the sites sent are not those that landed")
+
+
 def crossings(sent: Sent, landed: Landed, networks: Sequence[QNetwork]) -> Transitions:
     """An offload is worth its advantage where it fitted, less its link and what it crowded out."""
-    if len({*map(len, sent), *map(len, landed)}) > 1:
-        raise ValueError("the offloads that were sent are not those that landed")
+    _check_crossings(sent, landed, len(networks))
     job, order = landed.job_view, np.argsort(sent.job)
     report = sent.report[order[np.searchsorted(sent.job, landed.job, sorter=order)]]
 

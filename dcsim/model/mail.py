@@ -1,0 +1,136 @@
+"""What sites send each other, how it is routed, and what a world believes of it."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from dcsim.errors import RunError
+from dcsim.model.boundary import is_array, machine_counts
+from dcsim.model.compiled import compiled, inlined
+from dcsim.model.records import (
+    CORE_STEP,
+    JOB,
+    NO_ROOM_ON_LANDING,
+    NONE,
+    OFFLOADED,
+    OUTAGE,
+    REPORT,
+    World,
+)
+
+
+class Mail(NamedTuple):
+    """What sites send each other after a window."""
+
+    offloads: np.ndarray  # JOB
+    reports: np.ndarray  # REPORT
+
+    @classmethod
+    def of(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        return cls(records_in(arrays, "offloads", JOB), records_in(arrays, "reports", REPORT))
+
+
+def records_in(arrays: Mapping[str, np.ndarray], name: str, dtype: np.dtype) -> np.ndarray:
+    if not is_array(arrays.get(name), dtype, 1):
+        raise RunError(f"a peer sent a message without its table of {name}")
+    return arrays[name]
+
+
+def route(sent: list[Mail]) -> list[Mail]:
+    """Turn what each site sent into what each site gets, in the order in which jobs land."""
+    offloads = joined([mail.offloads for mail in sent], JOB)
+    reports = joined([mail.reports for mail in sent], REPORT)
+    offloads = offloads.take(np.argsort(offloads["tick"], kind="stable"))
+    return [Mail(jobs, reports) for jobs in by_site(offloads, "destination", len(sent))]
+
+
+def joined(tables: list[np.ndarray], dtype: np.dtype) -> np.ndarray:
+    """Concatenate records, without numpy's slow comparison of their fields."""
+    return np.frombuffer(bytearray().join(table.tobytes() for table in tables), dtype)
+
+
+def by_site(jobs: np.ndarray, role: str, sites: int) -> list[np.ndarray]:
+    """Split jobs by their origin or destination, keeping their order."""
+    jobs = jobs.take(np.argsort(jobs[role], kind="stable"))
+    edges = np.searchsorted(jobs[role], np.arange(sites + 1)).tolist()
+    if edges[-1] - edges[0] < len(jobs):
+        raise RunError(f"a peer sent a job whose {role} is no site")
+    return [jobs[edges[site] : edges[site + 1]] for site in range(sites)]
+
+
+@inlined
+def _is_past(world: World, episode: int, site: int, tick: int) -> bool:
+    """Say whether a site can have sent something at this tick of this episode by now."""
+    known = 0 <= episode < len(world.clocks) and 0 <= site < len(world.sites)
+    rules = world.rules
+    return known and rules.first_tick <= tick < min(rules.ticks, world.clocks[episode].tick)
+
+
+@inlined
+def is_sound_report(world: World, report: Any) -> bool:
+    total = np.float64(report.room) + report.free + report.held + report.backlog + report.load
+    return _is_past(world, report.episode, report.site, report.tick) and np.isfinite(total)
+
+
+@inlined
+def is_sound_offload(world: World, job: Any) -> bool:
+    """Say whether a peer can have drawn this job and sent it here, in time for it to land."""
+    rules, site = world.rules, world.rules.first_site
+    if not _is_past(world, job.episode, job.origin, job.tick):
+        return False
+    lands = job.tick + world.links[job.origin, site].delay
+    return (
+        job.destination == site
+        and not site <= job.origin < rules.end_site
+        and (lands >= world.clocks[job.episode].tick or not rules.holds)
+        and job.index >= 0
+        and 0 < job.cores <= rules.most_cores
+        and job.cores % CORE_STEP == 0
+        and 1 <= job.duration <= rules.most_duration
+        and 0 <= job.priority <= rules.most_priority
+        and 0 <= job.draw <= 1
+    )
+
+
+def record_outcomes(world: World, own_jobs: np.ndarray, settled: np.ndarray) -> None:
+    """Take in what became of a world's offloads, each of which must be settled exactly once."""
+    rules, destinations = world.rules, own_jobs["destination"]
+    away = (destinations < rules["first_site"]) | (destinations >= rules["end_site"])
+    awaited = away & (destinations != NONE)
+    machines = np.array(machine_counts(world.sites["cores"], world.sites["machine_cores"]))
+    complete = is_array(settled, JOB, 1) and len(settled) == np.count_nonzero(awaited)
+    if not (complete and _record(world.lanes, own_jobs, settled, awaited, machines)):
+        raise RunError("a peer sent outcomes that are not those of this site's offloads")
+
+
+@compiled
+def _record(
+    lanes: np.ndarray,
+    own_jobs: np.ndarray,
+    settled: np.ndarray,
+    awaited: np.ndarray,
+    machines: np.ndarray,
+) -> bool:
+    for i in range(len(settled)):
+        told = settled[i]
+        if not (0 <= told.episode < lanes.shape[0] and 0 <= told.origin < lanes.shape[1]):
+            return False
+        lane = lanes[told.episode, told.origin]
+        row = lane.first_job + told.index
+        if not (lane.first_job <= row < lane.end_job and awaited[row]):
+            return False
+        job = own_jobs[row]
+        if not (
+            (told.destination, told.tick) == (job.destination, job.tick)
+            and (told.cores, told.duration) == (job.cores, job.duration)
+            and told.priority == job.priority
+            and told.outcome in (OFFLOADED, NO_ROOM_ON_LANDING, OUTAGE)
+            and NONE <= told.machine < machines[job.destination]
+            and 0 <= told.served <= 1
+            and np.isfinite(told.reward)
+        ):
+            return False
+        job.machine, job.outcome = told.machine, told.outcome
+        job.served, job.reward, awaited[row] = told.served, told.reward, False
+    return True

@@ -1,0 +1,85 @@
+"""What `test_bounds.py` runs, in a process whose compiled code checks every index."""
+
+import sys
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dcsim import RunError, UserError, load_policy, load_scenario
+from dcsim.envs.vector import DataCenterVectorEnv
+from dcsim.model.batch import Rule
+from dcsim.model.records import JOB, JOB_VIEW, REPORT
+from dcsim.model.simulator import Simulator
+from dcsim.policies.acting import learned_rule
+from tests.model.test_properties import configs
+from tests.peers import run_with, setting
+from tests.worlds import held_out, networks, scenario
+
+pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+
+instant = st.lists(st.integers(1, 4), min_size=2, max_size=5).map(
+    lambda machines: {"sites.count": len(machines), "sites.machines": machines, "episode": "30m"}
+)
+settings_ = st.tuples(st.just("regions"), configs()) | st.tuples(st.just("thesis"), instant)
+agents = st.sampled_from(["ssd", "dqn", "search"])
+values = st.sampled_from([-(2**31), -2, -1, 0, 1, 2, 3, 4, 5, 47, 48, 1000, 2**31 - 1])
+
+
+def one_site_too_far(job, sites, cpu, given, networks):
+    return int(sites[len(sites)].room > 0)
+
+
+def test_a_stray_read_is_caught(monkeypatch):
+    regions = scenario("regions", episode="10m")
+    batch = Simulator(regions).start(held_out(1))
+    batch.world = batch.world._replace(held=batch.world.held[:, :-1].copy())
+    with pytest.raises(IndexError):
+        batch.run(load_policy("random", regions))
+
+    swallowed = []  # a rule is a C callback, which can't raise
+    monkeypatch.setattr(sys, "unraisablehook", lambda event: swallowed.append(event.exc_type))
+    Simulator(regions).start(held_out(1)).run(Rule(one_site_too_far))
+    assert IndexError in swallowed
+
+
+@settings(max_examples=40)
+@given(settings_, agents, st.sampled_from([0, 0.5]))
+def test_any_scenario_under_a_learner(where, agent, epsilon):
+    played = load_scenario(where[0], overrides=where[1])
+    batch = Simulator(played).start(held_out(2), keep_views=True, keep_log=True)
+    batch.run(learned_rule(networks(played.config, agent), played.config, epsilon))
+    assert batch.tally()[0]["jobs"].sum() == np.sum(batch.own_jobs["tick"] >= 0)
+
+
+@settings(max_examples=40)
+@given(settings_, settings_, agents, st.sampled_from(JOB_VIEW.names), values)
+def test_any_action_and_any_observation(where, elsewhere, agent, field, value):
+    env = DataCenterVectorEnv(2, where[0], overrides=where[1])
+    env.reset(seed=0)
+    for actions in np.random.default_rng(0).integers(-1, 7, (150, 2)):
+        with suppress(UserError):
+            env.step(actions)
+    obs = env.observation
+    obs.job_views[field][1] = value
+    for config in (env.scenario.config, load_scenario(elsewhere[0], None, elsewhere[1]).config):
+        with suppress(UserError):
+            actions = learned_rule(networks(config, agent), config).act(obs)
+            assert all(map(env.single_action_space.contains, actions))
+
+
+@settings(max_examples=80)
+@given(
+    settings_,
+    st.sampled_from(
+        [("mail", "offloads", name) for name in JOB.names]
+        + [("mail", "reports", name) for name in REPORT.names[:3]]
+        + [("finish", "outcomes", name) for name in JOB.names]
+    ),
+    values,
+)
+def test_any_mail(where, change, value):
+    with suppress(RunError):
+        run_with(load_scenario(where[0], overrides=where[1]), "random", setting(*change, value))

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dcsim.errors import RunError
-from dcsim.model.batch import Mail
+from dcsim.model.mail import Mail
 from dcsim.model.records import JOB, REPORT
 from dcsim.model.simulator import Simulator
 from dcsim.runtime import transport

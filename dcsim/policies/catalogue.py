@@ -8,7 +8,7 @@ from pathlib import Path
 from dcsim.errors import UserError
 from dcsim.model.batch import Policy
 from dcsim.model.scenario import Scenario
-from dcsim.policies.acting import learned_rule
+from dcsim.policies.acting import trained_rule
 from dcsim.policies.heuristics import HEURISTICS, make_heuristic
 from dcsim.policies.parameters import Parameter
 from dcsim.policies.trained import load_weights
@@ -84,7 +84,7 @@ def load_policy(text: str, scenario: Scenario) -> Policy:
             f"DIR as the policy. A folder named {text} is ./{text}"
         )
     if is_trained_run(text):
-        return learned_rule(load_weights(Path(text), scenario), config)
+        return trained_rule(load_weights(Path(text), scenario), config, text)
     names = [*HEURISTICS, *AGENTS]
     nearest = "".join(
         f" Did you mean {n}?" for n in difflib.get_close_matches(name.lower(), names, 1)

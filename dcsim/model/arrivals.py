@@ -1,13 +1,15 @@
 """Where and when jobs arrive."""
 
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from dcsim.errors import UserError
 from dcsim.model.config import Config, JobMix, Poisson, Priorities, Switching
 from dcsim.model.fields import DAY_S, cycle
-from dcsim.model.records import CORE_STEP, whole_steps
+from dcsim.model.records import CORE_STEP, MAX_DURATION_TICKS, whole_steps
 from dcsim.model.streams import Purpose, stream
 
 LONGEST_IN_MEANS = 20  # two geometric durations in a billion are cut to this
@@ -74,19 +76,37 @@ def draw_priorities(mix: Priorities, rng: np.random.Generator, count: int) -> np
     return 1 + (mix.high_priority - 1) * (rng.random(count) < mix.high_share)
 
 
+def mean_cores(smallest: float, largest: float) -> float:
+    """Return the mean of a uniform size once it is rounded to whole steps, at least one."""
+
+    def integral(steps: Fraction) -> Fraction:
+        nearest = round(steps)
+        return nearest * steps - Fraction(nearest**2, 2) + min(steps, Fraction(1, 2))
+
+    low, high = Fraction(smallest / CORE_STEP), Fraction(largest / CORE_STEP)
+    steps = (integral(high) - integral(low)) / (high - low) if high > low else max(1, round(low))
+    return float(steps) * CORE_STEP
+
+
 class MadeUpJobs:
     """Draws the sizes, durations and priorities of a job mix."""
 
     def __init__(self, config: Config, mix: JobMix) -> None:
         self.config, self.mix = config, mix
         self.alterations: dict[str, float] = {}
+        most_ticks = MAX_DURATION_TICKS // (1 if mix.durations == "fixed" else LONGEST_IN_MEANS)
+        if config.to_ticks(mix.duration_s) > most_ticks:
+            raise UserError(
+                f"arrivals.duration is over the limit of {most_ticks:,} ticks for {mix.durations} "
+                "durations: shorten it, or lengthen the tick"
+            )
         mean_ticks = max(1.0, (mix.duration_s or 0) / config.tick_s)
         self.fixed = mix.durations == "fixed" or mean_ticks == 1
         self.mean_ticks = config.to_ticks(mix.duration_s) if self.fixed else mean_ticks
         self.longest = round(self.mean_ticks * (1 if self.fixed else LONGEST_IN_MEANS))
         self.ticks_left = (self.mean_ticks - 1) / (2 if self.fixed else 1)
         self.extremes = Extremes(mix.cores[1] + CORE_STEP, self.longest, mix.high_priority)
-        self.mean_core_ticks = sum(mix.cores) / 2 * self.mean_ticks
+        self.mean_core_ticks = mean_cores(*mix.cores) * self.mean_ticks
         self.mean_work = self.mean_core_ticks * config.tick_s / 3600
 
     def at(self, ticks: np.ndarray, rng: np.random.Generator) -> Jobs:

@@ -4,13 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from dcsim.errors import UserError
 from dcsim.model.background import usable_cores
-from dcsim.model.config import Config, Instant
+from dcsim.model.config import MAX_TICKS, Config, Instant
 from dcsim.model.energy import core_kw
 from dcsim.model.fields import DAY_S, cycle
 from dcsim.model.records import (
     DOWNTIME,
+    JOB,
     LINK,
+    NEVER,
     NONE,
     PLACEMENTS,
     RULES,
@@ -42,7 +45,16 @@ def window_ticks(config: Config) -> int:
 def run_ticks(scenario: Scenario, purpose: Purpose) -> range:
     """Return an episode's ticks, from its warm-up until the last offload has landed."""
     timing = scenario.timing(purpose)
+    if timing.ticks - timing.first > MAX_TICKS:  # only training on a record gets this far
+        raise UserError(f"warmup takes an episode past the limit of {MAX_TICKS:,} ticks")
     return range(timing.first, timing.ticks + int(link_table(scenario.config)["delay"].max()))
+
+
+def episode_bytes(scenario: Scenario, purpose: Purpose) -> float:
+    """Estimate the memory of one episode's jobs, while they are drawn, and of their endings."""
+    ticks, machines = len(run_ticks(scenario, purpose)), sum(scenario.config.machine_counts)
+    endings = 2 * min(scenario.arrivals.extremes.duration, ticks) * machines
+    return scenario.jobs_per_episode(purpose) * 3 * JOB.itemsize + 4 * endings
 
 
 def instant_rewards(service: Instant) -> list[float]:
@@ -73,15 +85,15 @@ def outage_table(scenario: Scenario, purpose: Purpose) -> np.ndarray:
         ends = [*sorted(map(config.site_number, outage.link or [outage.site or 0])), NONE]
         once_s = scenario.outage_start_s(outage)
         start_s = outage.start_s if once_s is None else once_s - scenario.span_s(purpose)[0]
-        end = -(-(start_s + outage.duration_s) // config.tick_s)
+        end = min(-(-(start_s + outage.duration_s) // config.tick_s), NEVER)
         rows.append((*ends[:2], start_s // config.tick_s, end, once_s is not None))
     return np.array(rows, DOWNTIME)
 
 
 def rule_record(scenario: Scenario, sites: range, purpose: Purpose) -> Any:
     config, rules = scenario.config, np.zeros(1, RULES)[0]
-    rules["first_tick"], rules["ticks"], rules["block"] = scenario.timing(purpose)
     rules["end_tick"] = run_ticks(scenario, purpose).stop
+    rules["first_tick"], rules["ticks"], rules["block"] = scenario.timing(purpose)
     rules["tick_h"] = config.tick_s / 3600
     rules["start_h"] = scenario.span_s(purpose)[0] % DAY_S / 3600
     rules["fails_over"], rules["pays_in_full"] = config.fails_over, purpose != Purpose.TEST

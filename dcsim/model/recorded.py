@@ -8,9 +8,9 @@ import numpy as np
 
 from dcsim.errors import UserError
 from dcsim.model.arrivals import Episode, Extremes, Jobs, draw_priorities, ticks_left
-from dcsim.model.config import MAX_TICKS, Config, Replay
+from dcsim.model.config import Config, Replay
 from dcsim.model.fields import DAY_S, Span, cycle
-from dcsim.model.records import CORE_STEP, NONE, whole_steps
+from dcsim.model.records import CORE_STEP, MAX_DURATION_TICKS, NONE, whole_steps
 from dcsim.model.streams import Purpose, stream
 from trace_tools.durations import is_dated
 from trace_tools.job_table import JobTable
@@ -18,6 +18,8 @@ from trace_tools.machine import site_key
 
 PIECE_SHARE = 0.25  # of the smallest machine: one with background never has room for a whole one
 UNNAMED = -2  # as a task's site
+# Past these, a difference of times would wrap around or a reward overflow float32.
+LARGEST = {"arrival_s": 1e15, "duration_s": 1e19, "cores": 1e19, "priority": 1e19}
 GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -31,7 +33,15 @@ def open_table(path: str) -> JobTable:
 
 @lru_cache(maxsize=1)
 def _open_table(file: Path, changed_ns: int, size: int) -> JobTable:
-    return JobTable.open(file)
+    table = JobTable.open(file)
+    for name, values in table.columns.items():
+        farthest = max(float(values.min()), float(values.max()), key=abs)
+        if name in LARGEST and abs(farthest) > LARGEST[name]:
+            raise UserError(
+                f"{file} has a task whose {name} is {farthest:g}, and the limit is "
+                f"{LARGEST[name]:g}: remove it, or import the table with the right unit"
+            )
+    return table
 
 
 def has_dates(table: JobTable) -> bool:
@@ -99,7 +109,7 @@ class RecordedArrivals:
         pieces = np.where(cores > largest, np.ceil(cores / piece), 1)
         self.cores = np.maximum(whole_steps(cores / pieces), CORE_STEP)
         self.duration = np.maximum(1, np.ceil(table.duration_s[rows] / config.tick_s))
-        if self.duration.max() > 100 * MAX_TICKS:
+        if self.duration.max() > MAX_DURATION_TICKS:
             raise UserError(
                 f"{settings.table} has a job of decades: remove it, or lengthen the tick"
             )

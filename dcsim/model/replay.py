@@ -7,7 +7,7 @@ import numpy as np
 
 from dcsim.errors import UserError
 from dcsim.model.arrivals import Episode, Extremes, Jobs, draw_priorities, offered_cores, ticks_left
-from dcsim.model.config import Config, Replay
+from dcsim.model.config import MAX_JOBS, Config, Replay
 from dcsim.model.recorded import PIECE_SHARE
 from dcsim.model.records import CORE_STEP, whole_steps
 from dcsim.model.streams import Purpose
@@ -112,6 +112,11 @@ class ReplayedArrivals:
         first, end = (
             part.due_by(offset_s + tick * config.tick_s) for tick in (ticks.start, ticks.stop)
         )
+        if end - first > MAX_JOBS:
+            raise UserError(
+                f"a burst in {self.settings.table} would give an episode {end - first:,.0f} jobs, "
+                f"and the limit is {MAX_JOBS:,}: remove its tasks, or lower the load"
+            )
         laps, points = np.divmod(np.arange(first + rng.random(), end), part.due[-1])
         tasks = np.searchsorted(part.due, points, side="right") - 1
         time_s = laps * part.period_s + part.arrival_s[tasks] - offset_s

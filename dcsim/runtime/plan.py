@@ -5,7 +5,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 from dcsim.model import layout
 from dcsim.model.arrivals import Episode
 from dcsim.model.grid import Grid
-from dcsim.model.records import JOB, SITE_VIEW
+from dcsim.model.records import SITE_VIEW
 from dcsim.model.scenario import Scenario
 from dcsim.model.streams import Purpose
 
@@ -47,16 +47,16 @@ class Plan(BaseModel):
     def episode_bytes(self, learning: bool = False) -> float:
         """Estimate the memory that all sites together need for one episode of a batch."""
         scenario, purpose = self.scenario, Purpose.TRAIN if learning else Purpose.TEST
-        config, ticks = scenario.config, len(layout.run_ticks(scenario, purpose))
+        config = scenario.config
         machines, sites = sum(config.machine_counts), config.site_count
-        endings = 2 * min(scenario.arrivals.extremes.duration, ticks) * machines
-        job_bytes = 3 * JOB.itemsize
+        job_bytes = 0
         if learning:  # what each job's site saw, twice over while the learner reads it
             job_bytes += 3 * (SITE_VIEW.itemsize * sites + 4 * machines * (not config.holds))
         log_bytes = (
             100 * (self.keeps_log or learning) * len(scenario.timing(purpose).played) * sites
         )
-        return scenario.jobs_per_episode(purpose) * job_bytes + 4 * endings + log_bytes
+        views_bytes = scenario.jobs_per_episode(purpose) * job_bytes
+        return layout.episode_bytes(scenario, purpose) + views_bytes + log_bytes
 
     def batch_episodes(self, most: int = MAX_BATCH_EPISODES) -> int:
         """This follows from the config alone: a user's policy may notice the size of a batch."""

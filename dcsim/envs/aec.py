@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import AECEnv
 
+from dcsim.envs import NoEpisodeError
 from dcsim.envs.stepper import Stepper
-from dcsim.model.records import NONE
 
 
 class DataCenterAECEnv(AECEnv):
@@ -43,8 +43,7 @@ class DataCenterAECEnv(AECEnv):
         return self._stepper.action_space
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
-        self._stepper.seed(seed, np.random.default_rng(), (options or {}).get("episode"))
-        self._stepper.restart(0)
+        self._stepper.reset([0], seed, np.random.default_rng(), (options or {}).get("episode"))
         self.agents = agents = list(self.possible_agents)
         self.rewards, self._cumulative_rewards = (dict.fromkeys(agents, 0.0) for _ in range(2))
         self.terminations, self.truncations = (dict.fromkeys(agents, False) for _ in range(2))
@@ -54,20 +53,23 @@ class DataCenterAECEnv(AECEnv):
         self._pass_turn()
 
     def observe(self, agent: str) -> np.ndarray:
+        self._stepper.require_reset()
         return self._seen[agent].copy()
 
     def step(self, action: Any) -> None:
+        stepper = self._stepper
+        stepper.require_reset()
+        if not self.agents:
+            raise NoEpisodeError("every agent is done: call reset() before the next step()")
         if self.truncations[self.agent_selection]:
             self._was_dead_step(action)
             return
-        stepper = self._stepper
-        stepper.actions[0] = action
-        stepper.step(0, 1)
+        over = stepper.decide(action)
         earned = stepper.batch.world.lanes["earned"][0].copy()
         self.rewards = dict(zip(self.agents, (earned - self._earned).tolist(), strict=True))
         self._earned, self._cumulative_rewards[self.agent_selection] = earned, 0.0
         self._accumulate_rewards()
-        if stepper.rows[0] == NONE:
+        if over:
             self.truncations = dict.fromkeys(self.agents, True)
         else:
             self._pass_turn()

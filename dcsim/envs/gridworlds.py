@@ -6,6 +6,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from dcsim.envs import NoEpisodeError
 from dcsim.errors import UserError
 from dcsim.model.grid import Grid
 
@@ -54,7 +55,7 @@ class Gridworld(gymnasium.Env[np.ndarray, np.int64]):
         self.terminal = np.zeros(len(assigned), bool)
         self.observation_space = spaces.Box(0, self.observations.max(axis=0))
         self.action_space = spaces.Discrete(len(MOVES))
-        self.state = self.steps = 0
+        self.state, self.steps, self.under_way = 0, 0, False
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -66,12 +67,18 @@ class Gridworld(gymnasium.Env[np.ndarray, np.int64]):
         if not starts.any():
             raise UserError(f"no episode of this gridworld starts in room {room}")
         self.state, self.steps = int(self.np_random.choice(len(starts), p=starts / starts.sum())), 0
+        self.under_way = True
         return self.observations[self.state].copy(), {}
 
     def step(self, action: np.int64) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        if not self.under_way:
+            raise NoEpisodeError("no episode is under way: call reset() before step()")
+        if action not in (0, 1, 2, 3):
+            raise UserError(f"actions are the whole numbers from 0 to 3: got {action!r}")
         state = self.state = self.successors.item(self.state, int(action))
         self.steps += 1
         ended, out_of_time = self.terminal.item(state), self.steps >= self.horizon
+        self.under_way = not (ended or out_of_time)
         return self.observations[state].copy(), self.rewards.item(state), ended, out_of_time, {}
 
     def render(self) -> Any:

@@ -9,7 +9,6 @@ import numpy as np
 
 from dcsim.envs.stepper import Stepper
 from dcsim.model.observation import Observation
-from dcsim.model.records import NONE
 
 
 class DataCenterEnv(gymnasium.Env[np.ndarray, np.int64]):
@@ -40,23 +39,19 @@ class DataCenterEnv(gymnasium.Env[np.ndarray, np.int64]):
         self.scenario = self._stepper.scenario
         self.observation_space = self._stepper.observation_space
         self.action_space = self._stepper.action_space
-        self._features = self._stepper.features[0]
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
-        self._stepper.seed(seed, self.np_random, (options or {}).get("episode"))
-        self._stepper.restart(0)
-        return self._features.copy(), {}
+        self._stepper.reset([0], seed, self.np_random, (options or {}).get("episode"))
+        return self._stepper.features.flatten(), {}
 
     def step(self, action: np.int64) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         stepper = self._stepper
-        stepper.actions[0] = action
-        stepper.step(0, 1)
-        over = stepper.rows.item() == NONE
-        info = {"totals": stepper.totals()} if over else {}
-        return self._features.copy(), stepper.rewards.item(), False, over, info
+        over = stepper.decide(action)
+        info = {"totals": stepper.totals(0)} if over else {}
+        return stepper.features.flatten(), stepper.rewards.item(), False, over, info
 
     @property
     def observation(self) -> Observation:

@@ -1,20 +1,27 @@
 """Episodes taken one decision at a time, which is all that the environments add to the model."""
 
-from collections.abc import Mapping
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from dcsim.envs import NoEpisodeError
 from dcsim.errors import UserError
-from dcsim.model import accounting
+from dcsim.limits import available_bytes
+from dcsim.model import accounting, layout
 from dcsim.model.arrivals import Episode
+from dcsim.model.boundary import illegal_action, whole_actions
 from dcsim.model.driving import step_flat
 from dcsim.model.features import feature_ranges
 from dcsim.model.loading import load_scenario
 from dcsim.model.observation import Observation
-from dcsim.model.records import NONE
+from dcsim.model.records import NONE, QUEUE, REPORT
+from dcsim.model.scenario import Scenario
 from dcsim.model.simulator import Simulator
 from dcsim.model.streams import Purpose
 
@@ -22,11 +29,42 @@ SPLITS = {"train": Purpose.TRAIN, "test": Purpose.TEST}
 MOST_EMPTY_EPISODES = 1000
 
 
+@dataclass(eq=False)
+class Upcoming:
+    """A seed and its next episode. Places that share one take its episodes in turn."""
+
+    seed: int
+    number: int = 0
+
+
+def whole_number(name: str, value: Any, least: int = 0) -> int:
+    if not isinstance(value, Integral) or value < least:
+        raise UserError(f"{name} is {value!r}: use a whole number from {least}")
+    return int(value)
+
+
+def check_memory(scenario: Scenario, purpose: Purpose, count: int) -> None:
+    config, (start_s, end_s) = scenario.config, scenario.span_s(purpose)
+    machines = max(sum(config.machine_counts), sum(config.recorded_counts))
+    background = 16 * (end_s - start_s) / config.tick_s * machines  # four float32 copies
+    slots = 4 * int(layout.link_table(config)["delay"].max()) + 2  # of a ring, at most
+    state = config.site_count * (500 + slots * (QUEUE.itemsize + REPORT.itemsize)) + 50 * machines
+    each = 2 * layout.episode_bytes(scenario, purpose) + state  # a restart needs rows of its own
+    if (needed := background + count * each) > (available := available_bytes()):
+        raise UserError(
+            f"this needs about {needed / 1e9:,.1f} GB of memory (the trace {background / 1e9:,.1f} "
+            f"GB, and {count:,} × {each / 1e6:,.1f} MB for episodes) and there are "
+            f"{available / 1e9:,.1f} GB: use fewer copies, a longer tick or a shorter episode"
+        )
+
+
 class Stepper:
     """Runs `count` episodes side by side. Each place takes the next episode when it restarts.
 
     After `step`, `features` holds each place's scaled observation, `rewards` what has settled
     since the last step, and `rows` NONE where the episode is over.
+
+    No array here is a view of another: a copy or a pickle would part the two.
     """
 
     def __init__(
@@ -42,10 +80,11 @@ class Stepper:
         scenario = load_scenario(config, trace, overrides)
         whole = scenario.config.trace.evaluate == "whole"
         self.scenario = scenario.judged(fitted=False) if whole else scenario
+        self.purpose = SPLITS[split]
+        check_memory(self.scenario, self.purpose, count)
         self.simulator = Simulator(self.scenario)
-        self.upcoming = Episode(self.scenario.config.seed, SPLITS[split], 0)
-        self.batch = self.simulator.start([self.upcoming] * count)
-        self.seeded = False
+        self.batch = self.simulator.start([Episode(scenario.config.seed, self.purpose, 0)] * count)
+        self.upcoming: dict[int, Upcoming] = {}  # by place, from its first reset
 
         typical, low, high = feature_ranges(self.scenario)
         self.scale = 1 / typical
@@ -53,35 +92,88 @@ class Stepper:
         self.action_space: spaces.Discrete = spaces.Discrete(self.scenario.config.actions)
         self.features = np.zeros((count, len(typical)), np.float32)
         self.rows, self.actions = np.full(count, NONE), np.zeros(count, np.int64)
-        self.rewards, self.earned = np.zeros((2, count))
+        self.rewards, self.earned = np.zeros(count), np.zeros(count)
 
-    def seed(self, seed: int | None, rng: np.random.Generator, episode: int | None) -> None:
-        """Start over from this seed's first episode, or go to the episode of this number."""
-        if seed is not None or not self.seeded:
-            seed = int(rng.integers(2**62)) if seed is None else seed
-            self.upcoming, self.seeded = self.upcoming._replace(seed=seed, number=0), True
-        if episode is not None:
-            self.upcoming = self.upcoming._replace(number=episode)
+    def reset(
+        self,
+        places: Sequence[int],
+        seed: int | Sequence[int | None] | None,
+        rng: np.random.Generator,
+        episode: int | None,
+    ) -> None:
+        """Restart these places, from episode 0 of a new seed or from the episode of this number.
+
+        They share a single seed. A list has one for each of all the places, or None to keep it.
+        """
+        if seed is None or isinstance(seed, Integral):
+            shared = None if seed is None else Upcoming(whole_number("seed", seed))
+            seeded = [shared] * len(self.rows)
+        elif np.ndim(seed) == 1 and len(seeds := list(seed)) == len(self.rows):  # type: ignore[arg-type]
+            seeded = [None if s is None else Upcoming(whole_number("a seed", s)) for s in seeds]
+        else:
+            raise UserError(f"seed is {seed!r}: use a whole number or a list of {len(self.rows)}")
+        if len(places) < len(self.rows):
+            self.require_reset()
+        chosen = {place: seeded[place] or self.upcoming.get(place) for place in places}
+        drawn = Upcoming(0 if all(chosen.values()) else int(rng.integers(2**62)))
+        upcoming = {place: each or drawn for place, each in chosen.items()}
+        if episode is not None:  # places that are not reset keep their own count
+            number = whole_number("episode", episode)
+            moved = {each: replace(each, number=number) for each in upcoming.values()}
+            upcoming = {place: moved[each] for place, each in upcoming.items()}
+        self.upcoming |= upcoming
+        for place in places:
+            self.restart(place)
+
+    def require_reset(self) -> None:
+        if not self.upcoming:
+            raise NoEpisodeError("no episode has begun: call reset() first, for every copy")
 
     def restart(self, place: int) -> None:
         """Put the next episode that has a job in this place, and run to its first decision."""
+        upcoming = self.upcoming[place]
         for _ in range(MOST_EMPTY_EPISODES):
-            self.simulator.replace(self.batch, place, self.upcoming)
-            self.upcoming = self.upcoming._replace(number=self.upcoming.number + 1)
+            episode = Episode(upcoming.seed, self.purpose, upcoming.number)
+            self.simulator.replace(self.batch, place, episode)
+            upcoming.number += 1
             self.rows[place], self.earned[place] = NONE, 0
             self.step(place, place + 1)
             if self.rows[place] != NONE:
                 return
         raise UserError("no job arrives in this scenario: raise arrivals.load")
 
+    def decide(self, action: Any) -> bool:
+        """Apply an action in the only place, and say whether that ended its episode."""
+        if self.rows.item() == NONE:
+            self.require_reset()
+            raise NoEpisodeError("the episode is over: call reset() before the next step()")
+        try:
+            self.actions[0] = operator.index(action)
+        except (TypeError, OverflowError):
+            self.actions[:] = whole_actions(action, 1)
+        self.step(0, 1)
+        return self.rows.item() == NONE
+
     def step(self, first: int, end: int) -> None:
         """Apply `actions` in the places from `first` up to `end`."""
-        world, outputs = self.batch.world, (self.features, self.rewards, self.earned)
-        if not step_flat(world, first, end, self.rows, self.actions, self.scale, *outputs):
-            raise UserError(f"actions run from 0 to {self.action_space.n - 1}: got {self.actions}")
+        refused = step_flat(
+            self.batch.world,
+            first,
+            end,
+            self.rows,
+            self.actions,
+            self.scale,
+            self.features,
+            self.rewards,
+            self.earned,
+        )
+        if refused != NONE:
+            raise illegal_action(self.actions[refused], self.scenario.config.actions)
 
     def observation(self) -> Observation:
+        self.require_reset()
         return self.batch.observation(np.arange(len(self.rows)))
 
-    def totals(self) -> dict[str, Any]:
-        return accounting.totals(self.batch.tally()[0], self.scenario.config.energy is not None)
+    def totals(self, place: int) -> dict[str, Any]:
+        tallies, _ = self.batch.tally(slice(place, place + 1))
+        return accounting.totals(tallies, self.scenario.config.energy is not None)

@@ -1,6 +1,6 @@
 """The model as a natively vectorised Gymnasium environment."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +8,9 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from dcsim.envs.stepper import Stepper
+from dcsim.envs.stepper import Stepper, whole_number
 from dcsim.errors import UserError
+from dcsim.model.boundary import whole_actions
 from dcsim.model.observation import Observation
 from dcsim.model.records import NONE
 
@@ -17,8 +18,10 @@ from dcsim.model.records import NONE
 class DataCenterVectorEnv(VectorEnv):
     """`num_envs` copies of `DataCenterEnv`, stepped by one compiled call.
 
-    The copies share one seed, and take its episodes in turn. A copy that was truncated restarts on
-    the next step, which ignores its action and pays nothing.
+    Given one seed, the copies share it and take its episodes in turn. Given a list, each plays its
+    own seed's episodes, as a single environment would. `options={"reset_mask": mask}` resets only
+    some. A copy that was truncated has its `totals` in `info`, and restarts on the next step, which
+    ignores its action and pays nothing.
     """
 
     def __init__(
@@ -30,6 +33,7 @@ class DataCenterVectorEnv(VectorEnv):
         overrides: Mapping[str, Any] | None = None,
         render_mode: None = None,
     ) -> None:
+        num_envs = whole_number("num_envs", num_envs, least=1)
         self._stepper = Stepper(num_envs, config, trace, split, overrides)
         self.num_envs, self.scenario = num_envs, self._stepper.scenario
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}
@@ -39,27 +43,37 @@ class DataCenterVectorEnv(VectorEnv):
         self.action_space = batch_space(self.single_action_space, num_envs)
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: dict[str, Any] | None = None,
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        super().reset(seed=seed)
-        self._stepper.seed(seed, self.np_random, (options or {}).get("episode"))
-        for place in range(self.num_envs):
-            self._stepper.restart(place)
+        options = options or {}
+        mask = np.asarray(options.get("reset_mask", np.ones(self.num_envs, bool)))
+        if mask.dtype != bool or mask.shape != (self.num_envs,):
+            raise UserError(
+                f"reset_mask needs {self.num_envs} booleans: got {mask.dtype} of shape {mask.shape}"
+            )
+        super().reset(seed=seed if isinstance(seed, int) else None)
+        places = np.flatnonzero(mask).tolist()
+        self._stepper.reset(places, seed, self.np_random, options.get("episode"))
         return self._stepper.features.copy(), {}
 
     def step(
         self, actions: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         stepper = self._stepper
-        if not stepper.seeded:
-            raise UserError("call reset() before step()")
+        stepper.require_reset()
         (ended,) = np.nonzero(stepper.rows == NONE)
-        stepper.actions[:] = actions
+        stepper.actions[:] = whole_actions(actions, self.num_envs)
         stepper.step(0, self.num_envs)
         for place in ended.tolist():
             stepper.restart(place)
         terminated, truncated = np.zeros(self.num_envs, bool), stepper.rows == NONE
-        return stepper.features.copy(), stepper.rewards.copy(), terminated, truncated, {}
+        info: dict[str, Any] = {}
+        for place in truncated.nonzero()[0].tolist():
+            info = self._add_info(info, {"totals": stepper.totals(place)}, place)
+        return stepper.features.copy(), stepper.rewards.copy(), terminated, truncated, info
 
     @property
     def observation(self) -> Observation:

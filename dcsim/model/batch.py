@@ -9,6 +9,7 @@ import numpy as np
 
 from dcsim.errors import RunError, UserError
 from dcsim.model import accounting, driving
+from dcsim.model.arrivals import Extremes
 from dcsim.model.boundary import (
     Setting,
     checked_views,
@@ -67,10 +68,11 @@ def _check_rows(rows: int) -> None:
 class Batch:
     """Episodes that advance together, for the sites that one world runs."""
 
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: World, extremes: Extremes) -> None:
         _check_rows(len(world.jobs))
         self.world, rules, sites = world, world.rules, world.sites
         self.own_count = len(world.jobs)
+        self._most = np.array(extremes, float)
         self.first_tick, self.end_tick = int(rules["first_tick"]), int(rules["end_tick"])
         machines = machine_counts(sites["cores"], sites["machine_cores"])
         self.setting = Setting(bool(rules["holds"]), machines)
@@ -166,7 +168,7 @@ class Batch:
         (offloads, reports), budget = mail, self._budget()
         for first in range(0, max(len(offloads), len(reports)), budget):
             part = slice(first, first + budget)
-            if not driving.deliver(self.world, offloads[part], reports[part]):
+            if not driving.deliver(self.world, offloads[part], reports[part], self._most):
                 raise RunError("a peer sent a job or a report that is not part of this batch")
 
     def _make_room(self, rows: int) -> None:

@@ -70,7 +70,7 @@ def step(
 
 
 @compiled
-def deliver(world: World, offloads: np.ndarray, reports: np.ndarray) -> bool:
+def deliver(world: World, offloads: np.ndarray, reports: np.ndarray, most: np.ndarray) -> bool:
     """Take in other worlds' mail. Return False at the first item that can't belong here."""
     rules = world.rules
     for index in range(len(reports)):
@@ -81,7 +81,7 @@ def deliver(world: World, offloads: np.ndarray, reports: np.ndarray) -> bool:
         world.reports[report.episode, slot, report.site] = report
     for index in range(len(offloads)):
         job, row = offloads[index], world.counts[JOBS]
-        if not is_sound_offload(world, job):
+        if not is_sound_offload(world, job, most):
             return False
         world.jobs[row] = job
         world.counts[JOBS] += 1

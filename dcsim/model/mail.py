@@ -74,8 +74,11 @@ def is_sound_report(world: World, report: Any) -> bool:
 
 
 @inlined
-def is_sound_offload(world: World, job: Any) -> bool:
-    """Say whether a peer can have drawn this job and sent it here, in time for it to land."""
+def is_sound_offload(world: World, job: Any, most: np.ndarray) -> bool:
+    """Say whether a peer can have drawn this job and sent it here, in time for it to land.
+
+    `most` has the `Extremes` of the arrivals.
+    """
     rules, site = world.rules, world.rules.first_site
     if not _is_past(world, job.episode, job.origin, job.tick):
         return False
@@ -85,10 +88,10 @@ def is_sound_offload(world: World, job: Any) -> bool:
         and not site <= job.origin < rules.end_site
         and (lands >= world.clocks[job.episode].tick or not rules.holds)
         and job.index >= 0
-        and 0 < job.cores <= rules.most_cores
+        and 0 < job.cores <= np.float32(most[0])
         and job.cores % CORE_STEP == 0
-        and 1 <= job.duration <= rules.most_duration
-        and 0 <= job.priority <= rules.most_priority
+        and 1 <= job.duration <= most[1]
+        and 0 <= job.priority <= np.float32(most[2])
         and 0 <= job.draw <= 1
     )
 

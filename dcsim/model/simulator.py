@@ -71,7 +71,6 @@ class Simulator:
             raise ValueError(f"a background of shape {spare.shape} does not fit these sites")
         rules, timing = self._rules[purpose].copy(), self.scenario.timing(purpose)
         rules["keeps_views"] = keep_views
-        rules["most_cores"], rules["most_duration"], rules["most_priority"] = self.arrivals.extremes
 
         clocks = np.zeros(count, records.CLOCK)
         lanes = np.zeros((count, sites), records.LANE)
@@ -107,7 +106,7 @@ class Simulator:
             site_views=np.zeros((views, sites), records.SITE_VIEW),
             cpu_views=np.zeros((views, 0 if rules["holds"] else machines), np.float32),
         )
-        return Batch(world)
+        return Batch(world, self.arrivals.extremes)
 
     def replace(self, batch: Batch, place: int, episode: Episode) -> None:
         """Start another episode in one place of a batch, and leave the others as they are."""

@@ -12,6 +12,8 @@ import numpy as np
 CORE_STEP = 1 / 256
 NONE = -1
 NEVER = 1 << 62  # as a tick
+MAX_DURATION_TICKS = 1_000_000_000  # this and the next are kept in 32 bits
+MAX_ROWS = 2**31 - 1  # of jobs in a batch
 
 OUTCOMES = ("local", "offloaded", "rejected", "no_room", "no_room_on_landing", "outage")
 LOCAL, OFFLOADED, REJECTED, NO_ROOM, NO_ROOM_ON_LANDING, OUTAGE = range(len(OUTCOMES))
@@ -123,7 +125,7 @@ JOBS, OFFLOADS, POSTED = range(3)
 
 JOB_VIEW = record(
     site="f4",
-    index="f4",
+    index="i4",  # float32 stops counting at 17 million
     tick="f4",
     hour="f4",
     cores="f4",

@@ -20,6 +20,7 @@ from dcsim.model.loading import assemble, stands_in
 from dcsim.model.scenario import Scenario, open_trace
 from dcsim.policies.catalogue import AGENTS, user_file
 from dcsim.policies.heuristics import HEURISTICS
+from dcsim.runtime import policy_copies
 from dcsim.runtime.checkpoints import Checkpoints
 from dcsim.runtime.combiner import conduct
 from dcsim.runtime.hub import Emit
@@ -96,7 +97,9 @@ def host_sites(
         )
         shared["learning"] = plan.scenario.config.learning.model_dump(mode="json")  # --episodes
         shared["offers"] = [o | {"machine_ids": [""] * len(o["machine_ids"])} for o in offers]
-        message = Message("plan", plan.model_dump(include=set(PLAN)) | {"scenario": shared})
+        content = {} if plan.trains else policy_copies.content(plan.policy)
+        values = {"scenario": shared, "policy_content": content}
+        message = Message("plan", plan.model_dump(include=set(PLAN)) | values)
         with limited_threads(plan), _blaming_the_peer("a site"):
             sites.ask([message] * config.site_count)
             watchdog = Watchdog("the combiner", care, _give_up)
@@ -104,10 +107,10 @@ def host_sites(
             watchdog.waiting()
 
     with open_line(_endpoint(address), keys, listens=True) as line:
-        sites = Sites(line, config.site_count, care, vet)
+        sites = Sites(line, config.site_count, care, vet, tell)
         with sites.conversation():
             tell(f"Waiting for {config.site_count} sites.")
-            sites.gather(tell)
+            sites.gather()
             offers = [sites.hellos[site]["offer"] for site in range(config.site_count)]
             yield _agreed(typed, offers), run
 
@@ -180,13 +183,27 @@ class _Guest:
             self.worker = SiteWorker(plan, self.site)
             return Message("ready")
 
+    def _own_copy(self, policy: str, content: dict[str, str], trains: bool) -> str:
+        """Return the combiner's policy as it is named on this host."""
+        heuristic = policy.partition(":")[0] in HEURISTICS and not user_file(policy)[0]
+        if policy in AGENTS if trains else heuristic:
+            if self.policy:
+                does = "trains" if trains else "runs"
+                raise UserError(f"the combiner {does} {policy}, which is built in: leave out -p")
+            return policy
+        if not self.policy or trains:
+            raise UserError(f"the combiner runs {policy}: give this site its copy with -p")
+        if (own := policy_copies.content(self.policy)) != content:
+            differing = [what for what in own if own[what] != content.get(what)]
+            raise UserError(
+                f"{self.policy} is no copy of the combiner's {policy}: it differs in its "
+                + (" and ".join(differing) if own.keys() == content.keys() else "kind")
+            )
+        return self.policy
+
     def _plan(self, values: dict[str, Any]) -> Plan:
-        shared, policy = values.pop("scenario"), values.pop("policy")
-        built_in = policy.partition(":")[0] in HEURISTICS and not user_file(policy)[0]
-        if not (policy in AGENTS if values["trains"] else built_in):
-            if not self.policy or values["trains"]:
-                raise UserError(f"the combiner runs {policy}: give this site its copy with -p")
-            policy = self.policy
+        shared, content = values.pop("scenario"), values.pop("policy_content")
+        policy = self._own_copy(values.pop("policy"), content, values["trains"])
         offers = shared.pop("offers")
         for offer in offers:
             check_offer(offer)
@@ -213,6 +230,11 @@ def join_combiner(
     config, site = configure(typed, {}), keys.site or 0
     if site >= config.site_count:
         raise UserError(f"this is the key of site {site}, and the config has {config.site_count}")
+    if policy is not None and not policy_copies.content(policy):
+        raise UserError(
+            f"{policy!r} is no file.py:Name and no trained run's folder. The combiner chooses the "
+            "policy: give a site -p only for its copy of one of those"
+        )
     offer, own = _own_part(typed, config, trace, site)
     guest = _Guest(typed, trace, site, offer, own, policy, folder)
     with open_line(_endpoint(address), keys, listens=False) as line, guest.threads:

@@ -10,7 +10,7 @@ from dcsim.model.accounting import TALLY
 from dcsim.model.records import JOB, REPORT, TICK
 from dcsim.runtime.messages import Message
 
-PROTOCOL_VERSION = 2
+PROTOCOL_VERSION = 3
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
 Purpose = Annotated[int, msgspec.Meta(ge=0, le=2)]
@@ -44,7 +44,7 @@ PLAN = {"policy": str, "episodes": Count, "trains": bool, "keeps_log": bool}
 # Each subject's values, those with a default last, and its arrays' types and dimensions.
 SUBJECTS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "hello": ({"protocol": int, "site": Count, "offer": (dict[str, Any], None)}, {}),
-    "plan": (PLAN | {"scenario": dict[str, Any]}, {}),
+    "plan": (PLAN | {"scenario": dict[str, Any], "policy_content": dict[str, str]}, {}),
     "report": ({"purpose": Purpose}, {}),
     "background": ({}, BACKGROUND),
     "begin": ({"episodes": Episodes, "round": Count | None}, BACKGROUND | {"weights": ANY}),

@@ -145,7 +145,7 @@ def test_the_handshake_says_why_it_refuses(hosting):
         hosting.join(first.model_copy(update={"site": 1})).result(30)
     with (
         transport.open_line(f"tcp://{hosting.address}", second, listens=False) as line,
-        pytest.raises(api.RunError, match="speaks protocol 99 and the combiner 2"),
+        pytest.raises(api.RunError, match="speaks protocol 99 and the combiner 3"),
     ):
         session.serve(line, {"site": 1, "protocol": 99}, None, Care(), remote=True)
     hosting.admit(0)

@@ -1,51 +1,79 @@
-"""Starting child processes in such a way that nothing of them outlives this one."""
+"""Starting child processes that import what this one does, and of which nothing outlives it."""
 
 import atexit
+import json
 import multiprocessing
 import multiprocessing.forkserver
-import multiprocessing.util
 import os
 import signal
-import subprocess
+import sys
 import tempfile
 import threading
-from contextlib import suppress
-from functools import cache
-from multiprocessing.context import ForkServerContext
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from typing import Any
+
+import dcsim
+from dcsim.errors import LostError
+from dcsim.runtime.scratch import socket_folder
+
+AS_IT_WAS = "DCSIM_LAUNCHER_ENVIRONMENT"  # tells the fork server which variables to put back
+
+_starting = threading.Lock()
 
 
-@cache
-def private_folder() -> str:
-    """Return a folder for sockets and scratch files, which goes even if this process is killed."""
-    folder = multiprocessing.util.get_temp_dir()  # the fork server's socket is in it too
-    assert folder
-    lifeline, _ = os.pipe()  # the other end stays open for as long as this process lives
-    janitor = 'exec 3<&0; (read _ <&3; rm -rf -- "$0") &'
-    quiet = subprocess.DEVNULL
-    subprocess.run(
-        ["sh", "-c", janitor, folder],
-        stdin=lifeline,
-        stdout=quiet,
-        stderr=quiet,
-        start_new_session=True,
-        check=True,
-    )
-    os.close(lifeline)
-    return folder
+def import_path() -> str:
+    """Return a PYTHONPATH that finds this dcsim, and on which the working folder hides nothing."""
+    packages, path = Path(dcsim.__file__).parents[1], [Path(entry).absolute() for entry in sys.path]
+    if packages not in path:  # an editable install
+        path.insert(0, packages)
+    path.sort(key=lambda folder: folder == Path.cwd() != packages)
+    return os.pathsep.join(map(str, path))
 
 
-def fork_server(trains: bool) -> ForkServerContext:
-    """Return a context whose processes share the imports and the compiled code of one server."""
-    private_folder()
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["dcsim.runtime.warm" + ("_learning" if trains else "")])
-    return context
+@contextmanager
+def environment(**changes: str) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in changes}
+    os.environ.update(changes)
+    try:
+        yield
+    finally:
+        _put_back(before)
+
+
+def _put_back(variables: Mapping[str, str | None]) -> None:
+    for name, value in variables.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+
+
+def restore_environment() -> None:
+    """In the fork server: keep what it was started with from programs that a policy starts."""
+    _put_back(json.loads(os.environ.pop(AS_IT_WAS, "{}")))
+
+
+def _ensure_fork_server(trains: bool) -> None:
+    """The server starts as `python -c`, which by itself imports from the working folder first."""
+    changes = {"PYTHONSAFEPATH": "1", "PYTHONPATH": import_path()}
+    settings = vars(multiprocessing.current_process())["_config"]  # says where its socket goes
+    multiprocessing.set_forkserver_preload([f"dcsim.runtime.warm{'_learning' if trains else ''}"])
+    with _starting:
+        changes[AS_IT_WAS] = json.dumps({name: os.environ.get(name) for name in changes})
+        usual, settings["tempdir"] = settings.get("tempdir"), socket_folder()
+        try:
+            with environment(**changes):
+                multiprocessing.forkserver.ensure_running()
+        finally:
+            settings["tempdir"] = usual
 
 
 def start_fork_server(trains: bool) -> None:
     """Have the server load its code while the caller reads its config and trace."""
-    fork_server(trains)
-    multiprocessing.forkserver.ensure_running()
+    _ensure_fork_server(trains)
     atexit.register(_stop_fork_server)
 
 
@@ -56,8 +84,22 @@ def _stop_fork_server() -> None:
         os.kill(pid, signal.SIGKILL)
 
 
-def follow_launcher(folder: str) -> None:
-    """In a child: leave Ctrl-C to the launcher, use its private folder, and end when it does."""
+def start_child(
+    name: str, target: Callable[..., None], arguments: tuple[Any, ...], scratch: str, trains: bool
+) -> BaseProcess:
+    """Start a process that shares the imports and the compiled code of one server."""
+    _ensure_fork_server(trains)
+    context = multiprocessing.get_context("forkserver")
+    child = context.Process(target=_as_child, args=(scratch, target, arguments), name=name)
+    try:
+        child.start()
+    except (ConnectionError, EOFError):
+        raise LostError(f"{name} died as it was started") from None
+    return child
+
+
+def _as_child(scratch: str, target: Callable[..., None], arguments: tuple[Any, ...]) -> None:
+    """Leave Ctrl-C to the launcher, use its scratch folder, and end when it does."""
 
     def watch() -> None:
         launcher = multiprocessing.parent_process()
@@ -66,5 +108,14 @@ def follow_launcher(folder: str) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    tempfile.tempdir = folder
+    tempfile.tempdir = scratch
     threading.Thread(target=watch, daemon=True).start()
+    target(*arguments)
+
+
+def fate(child: BaseProcess) -> str:
+    child.join(timeout=5)
+    status = child.exitcode
+    if status is not None and status < 0:
+        return f"was killed by {signal.Signals(-status).name}"
+    return f"ended early with exit status {status}"

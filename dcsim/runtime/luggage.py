@@ -1,5 +1,7 @@
 """The files that a scenario and a policy read, packed for a worker that shares no file system."""
 
+import os
+import sys
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,6 +16,7 @@ from trace_tools.series_file import write_series
 
 Luggage = dict[str, bytes]
 TRACE, TABLE, POLICY = "trace.parquet", "jobs.parquet", "policy.py"
+POLICY_FOLDER = "policy-folder"  # holds the path, for a worker that does share the file system
 
 
 def pack(scenario: Scenario, policy: str, machine_ids: Iterable[str]) -> Luggage:
@@ -29,6 +32,7 @@ def pack(scenario: Scenario, policy: str, machine_ids: Iterable[str]) -> Luggage
         files[TABLE] = Path(scenario.config.arrivals.table).read_bytes()
     if source := user_file(policy)[0]:
         files[POLICY] = source.read_bytes()
+        files[POLICY_FOLDER] = os.fsencode(source.absolute().parent)
     elif policy and is_trained_run(policy):
         files[WEIGHTS_FILE] = Path(policy, WEIGHTS_FILE).read_bytes()
     return files
@@ -46,4 +50,6 @@ def unpack(files: Luggage, folder: Path, scenario: Scenario, policy: str) -> tup
         scenario = scenario.model_copy(update={"config": config})
     if POLICY in files:
         policy = f"{folder / POLICY}:{user_file(policy)[1]}"
+        if (beside := os.fsdecode(files[POLICY_FOLDER])) not in sys.path:
+            sys.path.append(beside)
     return scenario, str(folder) if WEIGHTS_FILE in files else policy

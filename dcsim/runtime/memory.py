@@ -1,4 +1,9 @@
-"""Refusing a run that could not fit in memory, before anything is started."""
+"""Fitting runs into memory, before anything is started."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+import psutil
 
 from dcsim.errors import UserError
 from dcsim.limits import available_bytes
@@ -7,6 +12,7 @@ from dcsim.model.streams import Purpose
 from dcsim.runtime.plan import Plan
 
 BASE_BYTES, PROCESS_BYTES = 400e6, 30e6  # the libraries are shared through the fork server
+WORKER_BYTES = 200e6  # a study's worker loads more of them by itself
 
 
 def needed_bytes(plan: Plan, processes: int) -> dict[str, float]:
@@ -31,12 +37,27 @@ def needed_bytes(plan: Plan, processes: int) -> dict[str, float]:
     return needs
 
 
+def _room_bytes() -> float:
+    """The libraries count as a need, so what this process has loaded of them counts as room."""
+    return available_bytes() + min(psutil.Process().memory_info().rss, BASE_BYTES)
+
+
+def workers_that_fit(plans: Sequence[Plan], most: int) -> int:
+    """Return how many of the largest of these runs fit at once, or refuse one that can't alone."""
+    sizes = [sum(needed_bytes(plan, 0).values()) - BASE_BYTES for plan in plans]
+    if plans:
+        check_memory(plans[sizes.index(max(sizes))], 1)
+    largest = [*sorted(sizes, reverse=True), *[0.0] * most][:most]  # a gridworld needs next to none
+    room = available_bytes() - BASE_BYTES  # for the fork server
+    return max(1, sum(total <= room for total in accumulate(s + WORKER_BYTES for s in largest)))
+
+
 def check_memory(plan: Plan, processes: int) -> None:
-    needs, available = needed_bytes(plan, processes), available_bytes()
+    needs, available = needed_bytes(plan, processes), _room_bytes()
     if sum(needs.values()) > available:
         parts = ", ".join(f"{name} {size / 1e9:,.1f} GB" for name, size in needs.items())
         raise UserError(
             f"this run needs about {sum(needs.values()) / 1e9:,.1f} GB of memory ({parts}) and "
-            f"this machine has {available / 1e9:,.1f} GB: use a longer tick or a shorter episode, "
+            f"{available / 1e9:,.1f} GB is available: use a longer tick or a shorter episode, "
             "or lower learning.round_episodes or learning.buffer"
         )

@@ -1,21 +1,19 @@
 """The runtime with one OS process for each site and one for the combiner."""
 
 import os
-import signal
-import tempfile
 from functools import cache
-from multiprocessing.connection import Connection, wait
+from multiprocessing.connection import Connection, Pipe, wait
 from multiprocessing.process import BaseProcess
-from pathlib import Path
 from typing import NoReturn
 
 from dcsim.errors import LostError
 from dcsim.runtime import roles
-from dcsim.runtime.children import follow_launcher, fork_server, private_folder
+from dcsim.runtime.children import fate, start_child
 from dcsim.runtime.hub import Emit
 from dcsim.runtime.inline import limited_threads
 from dcsim.runtime.messages import Message, decode, encode
 from dcsim.runtime.plan import AnyPlan, parse_plan
+from dcsim.runtime.scratch import run_folders
 from dcsim.runtime.session import Sites, failure, raise_failure, serve
 from dcsim.runtime.transport import open_line
 from dcsim.runtime.watchdog import Watchdog
@@ -23,22 +21,17 @@ from dcsim.runtime.watchdog import Watchdog
 
 def run(plan: AnyPlan, emit: Emit) -> None:
     """Start the processes and pass on what the combiner emits. None outlives this call."""
-    context = fork_server(plan.trains)
     children: dict[Connection, BaseProcess] = {}
-    with tempfile.TemporaryDirectory(dir=private_folder(), ignore_cleanup_errors=True) as folder:
+    with run_folders() as (scratch, endpoint):
         try:
             for site in [None, *range(plan.sites)]:
-                reader, writer = context.Pipe(duplex=False)
-                arguments = (plan.model_dump_json(), site, folder, writer)
-                child: BaseProcess = context.Process(
-                    target=_child, args=arguments, name=_name(plan, site)
+                reader, writer = Pipe(duplex=False)
+                name, arguments = (
+                    _name(plan, site),
+                    (plan.model_dump_json(), site, endpoint, writer),
                 )
                 with writer:
-                    try:
-                        child.start()
-                    except (BrokenPipeError, EOFError):
-                        raise LostError(f"{child.name} died as it was started") from None
-                children[reader] = child
+                    children[reader] = start_child(name, _child, arguments, scratch, plan.trains)
             _supervise(dict(children), emit)
         finally:
             for child in children.values():
@@ -61,7 +54,7 @@ def _supervise(running: dict[Connection, BaseProcess], emit: Emit) -> None:
             try:
                 message = decode(reader.recv_bytes(), child.name)
             except (EOFError, OSError):
-                raise LostError(f"{child.name} (pid {child.pid}) {_fate(child)}") from None
+                raise LostError(f"{child.name} (pid {child.pid}) {fate(child)}") from None
             raise_failure(message)
             if message.subject == "finished":
                 del running[reader]
@@ -69,16 +62,7 @@ def _supervise(running: dict[Connection, BaseProcess], emit: Emit) -> None:
                 emit(message)
 
 
-def _fate(child: BaseProcess) -> str:
-    child.join(timeout=5)
-    status = child.exitcode
-    if status is not None and status < 0:
-        return f"was killed by {signal.Signals(-status).name}"
-    return f"ended early with exit status {status}"
-
-
-def _child(plan_json: str, site: int | None, folder: str, pipe: Connection) -> None:
-    follow_launcher(folder)
+def _child(plan_json: str, site: int | None, endpoint: str, pipe: Connection) -> None:
     plan = parse_plan(plan_json)
     name = _name(plan, site)
 
@@ -91,7 +75,7 @@ def _child(plan_json: str, site: int | None, folder: str, pipe: Connection) -> N
         finally:  # also when the launcher is gone
             os._exit(1)
 
-    watchdog, endpoint = Watchdog(name, plan.care, give_up), f"ipc://{Path(folder) / 'hub'}"
+    watchdog = Watchdog(name, plan.care, give_up)
     try:
         with limited_threads(plan), open_line(endpoint, None, listens=site is None) as line:
             if site is None:

@@ -5,11 +5,16 @@ import secrets
 import site
 import sys
 import tempfile
+from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
 from dcsim.errors import UserError
-from dcsim.runtime.children import private_folder
+from dcsim.limits import usable_cores
+from dcsim.runtime.children import environment, import_path
+from dcsim.runtime.scratch import scratch_folder, socket_folder
+
+_private_nodes: set[str] = set()
 
 
 def cluster() -> Any:
@@ -26,11 +31,20 @@ def cluster() -> Any:
         raise UserError("Ray is not installed: install dcsim's `ray` extra") from None
     if ray.is_initialized():
         return ray
+    empty = Path(tempfile.mkdtemp(dir=scratch_folder()))
+    # Even without `log_to_driver`, Ray reports a dead worker on standard output, among the results.
+    ray._private.worker._worker_logs_enabled = False
     if private:
-        _start_privately(ray, Path(tempfile.mkdtemp(dir=private_folder())))
+        _start_privately(ray, empty)
     else:
-        ray.init(logging_level="error", log_to_driver=False)
+        with chdir(empty):  # Ray has its workers import first from the folder where it was called
+            ray.init(logging_level="error", log_to_driver=False)
     return ray
+
+
+def is_private() -> bool:
+    """Say whether the cluster is the one that dcsim started on this machine."""
+    return cluster().get_runtime_context().get_node_id() in _private_nodes
 
 
 def _start_privately(ray: Any, home: Path) -> None:
@@ -38,11 +52,16 @@ def _start_privately(ray: Any, home: Path) -> None:
     if ray._private.ray_constants.ENABLE_RAY_CLUSTER:
         raise UserError("Ray was imported before dcsim could confine it: call ray.init() yourself")
     (home / "ray_bootstrap_config.yaml").write_text("{}")
-    before = dict(os.environ)
-    os.environ.update(PYTHONUSERBASE=site.getuserbase(), HOME=str(home))
-    try:
-        quiet = {"include_dashboard": False, "logging_level": "error", "log_to_driver": False}
-        ray.init("local", _temp_dir=str(home), **quiet)
-    finally:
-        os.environ.clear()
-        os.environ.update(before)
+    working_folder = str(Path.cwd())
+    changes = {"PYTHONUSERBASE": site.getuserbase(), "PYTHONPATH": import_path()}
+    with environment(HOME=str(home), TMPDIR=scratch_folder(), **changes), chdir(home):
+        ray.init(
+            "local",
+            num_cpus=usable_cores(),
+            runtime_env={"worker_process_setup_hook": lambda: os.chdir(working_folder)},
+            include_dashboard=False,
+            logging_level="error",
+            log_to_driver=False,
+            _temp_dir=socket_folder(),
+        )
+    _private_nodes.add(ray.get_runtime_context().get_node_id())

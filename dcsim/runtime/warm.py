@@ -2,8 +2,10 @@
 
 import gc
 
-from dcsim.runtime import processes  # noqa: F401
+from dcsim.runtime import processes, workers  # noqa: F401
+from dcsim.runtime.children import restore_environment
 from dcsim.runtime.rehearsal import rehearse
 
+restore_environment()
 rehearse("local", trains=False)
 gc.freeze()  # or each child's collector would touch, and so copy, all that was loaded

@@ -1,89 +1,100 @@
 """Running a study's parts side by side: on this machine's cores, or on a Ray cluster."""
 
-import multiprocessing
+import logging
 import tempfile
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
-from concurrent.futures.process import BrokenProcessPool
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from dcsim.errors import LostError, UserError
+from dcsim.errors import UserError
 from dcsim.model.scenario import Scenario
-from dcsim.runtime.children import follow_launcher, fork_server, private_folder
+from dcsim.policies.acting import SEARCH
 from dcsim.runtime.luggage import Luggage, pack, unpack
-from dcsim.runtime.messages import Message, decode, encode
-from dcsim.runtime.ray_cluster import cluster
-from dcsim.runtime.session import failure, raise_failure
+from dcsim.runtime.memory import workers_that_fit
+from dcsim.runtime.messages import Message
+from dcsim.runtime.plan import Care, Plan
+from dcsim.runtime.ray_cluster import cluster, is_private
+from dcsim.runtime.ray_workers import on_ray
+from dcsim.runtime.workers import Finished, Task, on_cores
 from dcsim.study.parts import Part, run_part
+from dcsim.study.training import TEST_EPISODES
 
-Finished = Iterator[tuple[int, Message]]  # each part's position and result, as it finishes
+log = logging.getLogger(__name__)
 
 
-def side_by_side(parts: Sequence[Part], engine: str, workers: int) -> Finished:
+def side_by_side(
+    parts: Sequence[Part], engine: str, workers: int, care: Care | None = None
+) -> Finished:
+    """Use at most `workers` on this machine. With one, and no `care`, stay in this process."""
     if engine not in ("local", "ray"):
         raise UserError(f"{engine!r} is no engine: use local or ray")
-    if engine == "ray" and parts:
-        return _on_ray(parts)
-    if min(workers, len(parts)) > 1:
-        return _on_cores(parts, workers)
-    return enumerate(map(run_part, parts))
+    if workers < 1:
+        raise UserError(f"a study needs at least 1 worker, not {workers}")
+    if not parts:
+        return iter(())
+    if engine == "ray":
+        return _on_ray(parts, care or Care())
+    workers = _fitting(parts, workers)
+    if workers == 1 and care is None:
+        return enumerate(map(run_part, parts))
+    trains = any(part.task == "train" for part in parts)
+    return on_cores(list(map(_task, parts)), _work, workers, care or Care(), trains)
 
 
-def _work(part_json: str, luggage: Luggage | None) -> bytes:
+def _fitting(parts: Sequence[Part], workers: int) -> int:
+    wanted = min(workers, len(parts))
+    plans = [_like(part) for part in parts if isinstance(part.scenario, Scenario)]
+    fitting = workers_that_fit(plans, wanted)
+    if fitting < wanted:
+        log.info("There is memory for %d of %d workers, so no more run at once.", fitting, wanted)
+    return fitting
+
+
+def _like(part: Part) -> Plan:
+    """Return a run that needs about as much memory as the part."""
+    config = part.centers.config
+    searching = config.search.episodes + config.learning.validation_episodes
+    episodes = {"train": max(TEST_EPISODES, searching), "tune": searching, "bound": 1}
+    return Plan(
+        scenario=part.centers,
+        policy=part.policy,
+        episodes=episodes.get(part.task, part.episodes),
+        trains=part.task == "train" and part.policy != SEARCH,
+        keeps_log=part.task != "tune",
+    )
+
+
+def _task(part: Part) -> Task:
+    name = f"{part.task} {part.policy}".strip()
+    if part.task in ("train", "tune"):
+        name += f" with seed {part.scenario.config.seed}"
+    return Task(name, part.model_dump_json())
+
+
+def _work(part_json: str) -> Message:
+    return run_part(Part.model_validate_json(part_json))
+
+
+def _work_from(luggage: Luggage | None, part_json: str) -> Message:
+    if luggage is None:
+        return _work(part_json)
     part = Part.model_validate_json(part_json)
-    try:
-        with tempfile.TemporaryDirectory(prefix="dcsim-") as folder:
-            here = part
-            if luggage:
-                scenario, policy = unpack(luggage, Path(folder), part.centers, part.policy)
-                here = part.model_copy(update={"scenario": scenario, "policy": policy})
-            return encode(run_part(here, as_typed=part))
-    except Exception as error:
-        return encode(failure(f"{part.task} {part.policy}".strip(), error))
+    with tempfile.TemporaryDirectory(prefix="dcsim-") as folder:
+        scenario, policy = unpack(luggage, Path(folder), part.centers, part.policy)
+        here = part.model_copy(update={"scenario": scenario, "policy": policy})
+        return run_part(here, as_typed=part)
 
 
-def _result(data: bytes) -> Message:
-    raise_failure(message := decode(data, "a worker"))
-    return message
-
-
-def _on_cores(parts: Sequence[Part], workers: int) -> Finished:
-    others = set(multiprocessing.active_children())
-    context = fork_server(trains=any(part.task == "train" for part in parts))
-    with ProcessPoolExecutor(workers, context, follow_launcher, (private_folder(),)) as pool:
-        try:
-            calls = {pool.submit(_work, p.model_dump_json(), None): i for i, p in enumerate(parts)}
-            for call in as_completed(calls):
-                yield calls[call], _result(call.result())
-        except BrokenProcessPool:
-            raise LostError(
-                "a worker of the study was killed, perhaps for lack of memory"
-            ) from None
-        except BaseException:
-            for process in set(multiprocessing.active_children()) - others:
-                process.kill()
-            raise
-
-
-def _on_ray(parts: Sequence[Part]) -> Finished:
-    ray = cluster()
-    work, packed, calls = ray.remote(_work), {}, {}
-    for index, part in enumerate(parts):
-        scenario, policy = part.scenario, part.policy * (not part.reusable)
-        luggage = None
-        if isinstance(scenario, Scenario):
-            if (key := (scenario.machine_ids, scenario.table_digest, policy)) not in packed:
-                packed[key] = ray.put(
-                    pack(scenario, policy, sum(scenario.machine_ids + scenario.retired_ids, ()))
-                )
-            luggage = packed[key]
-        calls[work.remote(part.model_dump_json(), luggage)] = index
-    try:
-        while calls:
-            (call,), _ = ray.wait(list(calls))
-            yield calls.pop(call), _result(ray.get(call))
-    except ray.exceptions.RayError as error:
-        raise LostError(f"a part of the study was lost on the Ray cluster: {error}") from None
-    finally:
-        for call in calls:
-            ray.cancel(call, force=True)
+def _on_ray(parts: Sequence[Part], care: Care) -> Finished:
+    ray, packed, luggage = cluster(), {}, list[Any]()
+    for part in parts:
+        scenario, policy = part.scenario, "" if part.reusable else part.policy
+        if not isinstance(scenario, Scenario):
+            luggage.append(None)
+            continue
+        if (key := (scenario.machine_ids, scenario.table_digest, policy)) not in packed:
+            machines = sum(scenario.machine_ids + scenario.retired_ids, ())
+            packed[key] = ray.put(pack(scenario, policy, machines))
+        luggage.append(packed[key])
+    at_once = _fitting(parts, int(ray.cluster_resources()["CPU"])) if is_private() else len(parts)
+    return on_ray(list(map(_task, parts)), _work_from, luggage, at_once, care)

@@ -12,6 +12,7 @@ from dcsim.model.grid import Grid
 from dcsim.model.scenario import Scenario
 from dcsim.model.streams import Purpose
 from dcsim.policies.catalogue import AGENTS
+from dcsim.runtime.plan import Care
 from dcsim.study import bound, grid_results, learning_cost
 from dcsim.study.assumptions import announce
 from dcsim.study.contest import Entry, entrants, hold_contests, judged
@@ -45,6 +46,7 @@ def compare(
     baseline: str | None = None,
     workers: int = 1,
     engine: str = "local",
+    care: Care | None = None,
     out: str | Path | None = None,
     force: bool = False,
     progress: Progress = no_progress,
@@ -74,6 +76,7 @@ def compare(
         workers,
         engine,
         progress,
+        care,
     ) as (workshop, folder):
         folders = (folder, Path(out) / "runs") if out and folder else None
         if isinstance(played, Grid):

@@ -14,6 +14,7 @@ from dcsim.errors import UserError
 from dcsim.model.config_file import parse_value
 from dcsim.model.loading import resolve
 from dcsim.model.scenario import Scenario
+from dcsim.runtime.plan import Care
 from dcsim.study import tables
 from dcsim.study.assumptions import announce
 from dcsim.study.break_even import break_evens, magnitude
@@ -69,6 +70,7 @@ def sweep(
     baseline: str | None = None,
     workers: int = 1,
     engine: str = "local",
+    care: Care | None = None,
     out: str | Path | None = None,
     force: bool = False,
     progress: Progress = no_progress,
@@ -95,7 +97,9 @@ def sweep(
 
     counts: dict[str, Any] = {"episodes": episodes, "seeds": seeds, "baseline": baseline}
     arguments = counts | {"vary": vary, "policies": names}
-    with open_study("sweep", scenario, arguments, out, force, workers, engine, progress) as study:
+    with open_study(
+        "sweep", scenario, arguments, out, force, workers, engine, progress, care
+    ) as study:
         workshop, folder = study
         contests = hold_contests(workshop, scenarios, names, seeds, counted)
         rows = [

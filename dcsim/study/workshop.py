@@ -11,6 +11,7 @@ from dcsim.errors import RunError, UserError
 from dcsim.model.grid import Grid
 from dcsim.model.scenario import Scenario
 from dcsim.runtime.messages import Message, decode, encode
+from dcsim.runtime.plan import Care
 from dcsim.study.engines import side_by_side
 from dcsim.study.evaluation import Progress
 from dcsim.study.folder import FORMAT_VERSION, RECORD, read_record
@@ -24,9 +25,14 @@ HEADER = b"dcsim part %d\n" % FORMAT_VERSION
 
 class Workshop:
     def __init__(
-        self, shelf: Path | None, workers: int, progress: Progress, engine: str = "local"
+        self,
+        shelf: Path | None,
+        workers: int,
+        progress: Progress,
+        engine: str = "local",
+        care: Care | None = None,
     ) -> None:
-        self.engine = engine
+        self.engine, self.care = engine, care and Care.model_validate(care)  # `resume` has a dict
         self.shelf, self.workers, self.progress = shelf, workers, progress
         self.done: dict[str, Message] = {}
         self.reused = self.effort_done = self.effort_planned = 0
@@ -40,7 +46,7 @@ class Workshop:
         order = sorted(wanted, key=lambda key: -EFFORT[wanted[key].task])
         todo = [wanted[key] for key in order]
         planned = self.effort_done + sum(EFFORT[part.task] for part in todo) + effort_to_follow
-        for index, result in side_by_side(todo, self.engine, self.workers):
+        for index, result in side_by_side(todo, self.engine, self.workers, self.care):
             self.done[order[index]] = result
             if self.shelf and todo[index].reusable:
                 with atomic_output(self.shelf / f"{order[index]}.part", force=True) as path:
@@ -69,13 +75,14 @@ def open_study(
     workers: int,
     engine: str,
     progress: Progress,
+    care: Care | None = None,
 ) -> Iterator[tuple[Workshop, Path | None]]:
     """Yield a study's workshop and, given `out`, the place for its results.
 
     The same kind of study of the same config and trace carries on in its folder without `force`.
     """
     if not out:
-        yield Workshop(None, workers, progress, engine), None
+        yield Workshop(None, workers, progress, engine, care), None
         return
     shelf = Path(out) / "parts"
     label = shelf / "study.txt"
@@ -88,7 +95,7 @@ def open_study(
             f"{out} holds a run of another config or trace, of another command or over other keys: "
             "choose another folder, or pass --force"
         )
-    arguments = arguments | {"workers": workers, "engine": engine}
+    arguments = arguments | {"workers": workers, "engine": engine, "care": care}
     study = Unfinished(kind=kind, scenario=scenario, arguments=arguments)
     with resumable_folder(Path(out), study, force, carry_on=same) as folder:
         for part in shelf.glob("*.part") if force else ():
@@ -98,4 +105,4 @@ def open_study(
                 shutil.rmtree(record.parent)
         shelf.mkdir(exist_ok=True)
         label.write_text(name)
-        yield Workshop(shelf, workers, progress, engine), folder
+        yield Workshop(shelf, workers, progress, engine, care), folder

@@ -13,6 +13,7 @@ from pathlib import Path
 import psutil
 
 DCSIM = Path(sys.executable).with_name("dcsim")
+CHECKOUT = Path(__file__).parents[1]
 
 
 def wait_for(condition, what, seconds=120):
@@ -35,13 +36,14 @@ def free_address():
 
 
 class Launch:
-    """One command, with a temporary folder of its own that is short enough for sockets."""
+    """One command, with a temporary folder of its own whose name starts with `prefix`."""
 
-    def __init__(self, *arguments, before=()):
-        self.temporary = tempfile.TemporaryDirectory()
+    def __init__(self, *arguments, before=(), cwd=None, prefix="t"):
+        self.temporary = tempfile.TemporaryDirectory(prefix=prefix)
         self.launcher = psutil.Popen(
             [*before, DCSIM, *map(str, arguments)],
-            env=os.environ | {"TMPDIR": self.temporary.name},
+            env=os.environ | {"TMPDIR": self.temporary.name, "PYTHONPATH": str(CHECKOUT)},
+            cwd=cwd,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,

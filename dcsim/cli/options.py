@@ -12,6 +12,7 @@ import click
 from dcsim.cli.output import note
 from dcsim.cli.trace import Duration
 from dcsim.errors import RunError
+from dcsim.limits import usable_cores
 
 Command = Callable[..., None]
 
@@ -25,12 +26,8 @@ trace_option = click.option(
     type=FILE,
     help="A series from `dcsim trace import`.  [default: the built-in synthetic trace]",
 )
-engine_option = click.option(
-    "--engine",
-    type=click.Choice(["local", "ray"], case_sensitive=False),
-    default="local",
-    show_default=True,
-    help="This machine's cores, or a Ray cluster. The result is the same.",
+checkpoint_option = click.option(
+    "--checkpoint-every", type=Duration(), help="While training.  [default: 15s]"
 )
 runtime_option = click.option(
     "--runtime",
@@ -87,20 +84,44 @@ def takes_scenario(command: Command, grids: bool = False) -> Command:
 takes_scenario_or_grid = functools.partial(takes_scenario, grids=True)
 
 
-def takes_care(command: Command) -> Command:
+def takes_care(command: Command, checkpoints: bool = True) -> Command:
     """Add the options that look after a run, and pass them as `care`."""
 
-    @click.option("--checkpoint-every", type=Duration(), help="While training.  [default: 15s]")
     @click.option("--silence", type=Duration(), help="Until a peer counts as lost.  [default: 30s]")
     @click.option("--stall", type=Duration(), help="Until one step counts as hung.  [default: 10m]")
     @functools.wraps(command)
-    def run(*arguments: Any, checkpoint_every: int, silence: int, stall: int, **rest: Any) -> None:
+    def run(*arguments: Any, silence: int, stall: int, **rest: Any) -> None:
         from dcsim.runtime.plan import Care
 
-        limits = given(checkpoint_every_s=checkpoint_every, silence_s=silence, stall_s=stall)
+        every = rest.pop("checkpoint_every", None)
+        limits = given(checkpoint_every_s=every, silence_s=silence, stall_s=stall)
         if min(limits.values(), default=0) < 0 or 0 in (silence, stall):
             raise click.UsageError("--checkpoint-every, --silence and --stall must be positive")
         command(*arguments, care=Care(**limits), **rest)
+
+    return checkpoint_option(run) if checkpoints else run
+
+
+def takes_workers(command: Command) -> Command:
+    """Add the options that say where a study runs, and pass `engine`, `workers` and `care`."""
+
+    @click.option(
+        "--engine",
+        type=click.Choice(["local", "ray"], case_sensitive=False),
+        default="local",
+        show_default=True,
+        help="This machine's cores, or a Ray cluster. The result is the same.",
+    )
+    @click.option(
+        "--workers",
+        type=click.IntRange(1),
+        help="At most this many at once, as memory allows.  [default: one a core]",
+    )
+    @functools.wraps(watched := takes_care(command, checkpoints=False))
+    def run(*arguments: Any, engine: str, workers: int | None, **rest: Any) -> None:
+        if workers and engine == "ray":
+            raise click.UsageError("--workers is for --engine local: Ray uses the cluster's cores")
+        watched(*arguments, engine=engine, workers=workers or usable_cores(), **rest)
 
     return run
 

@@ -9,13 +9,12 @@ from dcsim.cli import summaries
 from dcsim.cli.options import (
     EPISODE_COUNT,
     FOLDER,
-    engine_option,
     given,
     resumable,
     takes_scenario,
+    takes_workers,
 )
 from dcsim.cli.output import force_option, json_option, print_json, progress_bar
-from dcsim.limits import usable_cores
 
 if TYPE_CHECKING:
     from dcsim.model.scenario import Scenario
@@ -37,7 +36,7 @@ episodes_option = click.option("--episodes", type=EPISODE_COUNT, help="To play. 
 @episodes_option
 @click.option("--seeds", type=click.IntRange(1, 1000), help="Of training and tuning.  [default: 1]")
 @click.option("--baseline", help="What differences are taken from.  [default: the first policy]")
-@engine_option
+@takes_workers
 @force_option
 @json_option
 def sweep(
@@ -50,9 +49,7 @@ def sweep(
     if len(grid) < len(vary):
         raise click.UsageError("--vary names a key twice: list all its values in one")
     with resumable(out), progress_bar("Sweeping") as progress:
-        result = sweeps.sweep(
-            scenario, grid, out=out, workers=usable_cores(), progress=progress, **given(**options)
-        )
+        result = sweeps.sweep(scenario, grid, out=out, progress=progress, **given(**options))
     (print_json if as_json else summaries.print_sweep)(result)
 
 

@@ -10,16 +10,15 @@ from dcsim.cli.options import (
     EPISODE_COUNT,
     FILE,
     FOLDER,
-    engine_option,
     given,
     resumable,
     runtime_option,
     takes_care,
     takes_scenario,
     takes_scenario_or_grid,
+    takes_workers,
 )
 from dcsim.cli.output import force_option, json_option, print_json, progress_bar
-from dcsim.limits import usable_cores
 
 if TYPE_CHECKING:
     from dcsim.model.scenario import Scenario
@@ -126,7 +125,7 @@ def train(
 @click.option(
     "--baseline", help="What differences are taken from.  [default: reserve, or the first]"
 )
-@engine_option
+@takes_workers
 @force_option
 @json_option
 def compare(
@@ -137,6 +136,8 @@ def compare(
     seeds: int | None,
     baseline: str | None,
     engine: str,
+    workers: int,
+    care: "Care",
     force: bool,
     as_json: bool,
 ) -> None:
@@ -146,7 +147,13 @@ def compare(
     with resumable(out), progress_bar("Comparing") as progress:
         options = given(episodes=episodes, seeds=seeds, baseline=baseline, out=out, force=force)
         result = comparison.compare(
-            scenario, policies, workers=usable_cores(), engine=engine, progress=progress, **options
+            scenario,
+            policies,
+            workers=workers,
+            engine=engine,
+            care=care,
+            progress=progress,
+            **options,
         )
     (print_json if as_json else summaries.print_comparison)(result)
 

@@ -15,7 +15,6 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
-import dcsim
 from dcsim.errors import LostError
 from dcsim.runtime.scratch import socket_folder
 
@@ -26,7 +25,7 @@ _starting = threading.Lock()
 
 def import_path() -> str:
     """Return a PYTHONPATH that finds this dcsim, and on which the working folder hides nothing."""
-    packages, path = Path(dcsim.__file__).parents[1], [Path(entry).absolute() for entry in sys.path]
+    packages, path = Path(__file__).parents[2], [Path(entry).absolute() for entry in sys.path]
     if packages not in path:  # an editable install
         path.insert(0, packages)
     path.sort(key=lambda folder: folder == Path.cwd() != packages)

@@ -11,6 +11,7 @@ from dcsim.errors import RunError, UserError
 from dcsim.model.grid import Grid
 from dcsim.model.scenario import Scenario
 from dcsim.runtime.messages import Message, decode, encode
+from dcsim.runtime.plan import Care
 from dcsim.study.engines import side_by_side
 from dcsim.study.evaluation import Progress
 from dcsim.study.folder import FORMAT_VERSION, read_record
@@ -35,10 +36,11 @@ class Workshop:
         workers: int,
         progress: Progress,
         engine: str = "local",
+        care: Care | None = None,
         reuses: bool = True,
     ) -> None:
         self.reuses = reuses
-        self.engine = engine
+        self.engine, self.care = engine, care and Care.model_validate(care)  # `resume` has a dict
         self.shelf, self.workers, self.progress = shelf, workers, progress
         self.done: dict[str, Message] = {}
         self.reused = self.effort_done = self.effort_planned = 0
@@ -52,7 +54,7 @@ class Workshop:
         order = sorted(wanted, key=lambda key: -EFFORT[wanted[key].task])
         todo = [wanted[key] for key in order]
         planned = self.effort_done + sum(EFFORT[part.task] for part in todo) + effort_to_follow
-        for index, result in side_by_side(todo, self.engine, self.workers):
+        for index, result in side_by_side(todo, self.engine, self.workers, self.care):
             self.done[order[index]] = result
             if self.shelf and todo[index].reusable:
                 with atomic_output(self.shelf / f"{order[index]}.part", force=True) as path:
@@ -82,6 +84,7 @@ def open_study(
     workers: int,
     engine: str,
     progress: Progress,
+    care: Care | None = None,
     runs: Sequence[str] = (),
 ) -> Iterator[tuple[Workshop, Path | None]]:
     """Yield a study's workshop and, given `out`, the place for its results.
@@ -90,9 +93,10 @@ def open_study(
     `runs` are the folders that it will train into.
     """
     if not out:
-        yield Workshop(None, workers, progress, engine), None
+        yield Workshop(None, workers, progress, engine, care), None
         return
-    shelf, arguments = Path(out) / PARTS, arguments | {"workers": workers, "engine": engine}
+    shelf = Path(out) / PARTS
+    arguments = arguments | {"workers": workers, "engine": engine, "care": care and dict(care)}
     name = " ".join([kind, *arguments.get("vary", ()), scenario.fingerprint])
     study = Unfinished(kind=kind, scenario=scenario, arguments=arguments)
     with claim(Path(out)) as folder:
@@ -103,7 +107,7 @@ def open_study(
         ) as staging:
             shelf.mkdir(exist_ok=True)
             (shelf / "study.txt").write_text(name, "utf-8")
-            yield (workshop := Workshop(shelf, workers, progress, engine, not force)), staging
+            yield (workshop := Workshop(shelf, workers, progress, engine, care, not force)), staging
         if force:
             folder.remove_work(PARTS, CACHED, [shelf / f"{key}.part" for key in workshop.done])
 

@@ -10,36 +10,48 @@ from typing import TYPE_CHECKING, Any
 from dcsim.registration import register_environments
 
 if TYPE_CHECKING:
+    from dcsim.api import capacity as capacity
+    from dcsim.api import compare as compare
+    from dcsim.api import load_policy as load_policy
+    from dcsim.api import resume as resume
+    from dcsim.api import simulate as simulate
+    from dcsim.api import sweep as sweep
+    from dcsim.api import train as train
+    from dcsim.api import train_gymnasium as train_gymnasium
+    from dcsim.api import tune as tune
     from dcsim.errors import RunError as RunError
     from dcsim.errors import UserError as UserError
-    from dcsim.model.config_file import load_gridworld as load_gridworld
-    from dcsim.model.loading import load_scenario as load_scenario
+    from dcsim.learners.protocol import Experience as Experience
+    from dcsim.learners.protocol import Learner as Learner
+    from dcsim.learners.protocol import Update as Update
+    from dcsim.model.features import Features as Features
     from dcsim.model.observation import Observation as Observation
-    from dcsim.policies.catalogue import load_policy as load_policy
-    from dcsim.study.comparison import compare as compare
-    from dcsim.study.gymnasium_tasks import train_gymnasium as train_gymnasium
-    from dcsim.study.resuming import resume as resume
-    from dcsim.study.simulation import simulate as simulate
-    from dcsim.study.sizing import capacity as capacity
-    from dcsim.study.sweeps import sweep as sweep
-    from dcsim.study.training import train as train
-    from dcsim.study.tuning import tune as tune
+    from dcsim.policies.spec import Context as Context
+    from dcsim.runtime.plan import Care as Care
+    from dcsim.scenario.config_file import load_gridworld as load_gridworld
+    from dcsim.scenario.loading import load_scenario as load_scenario
 
 _HOMES = {
+    "Care": "runtime.plan",
+    "Context": "policies.spec",
+    "Experience": "learners.protocol",
+    "Features": "model.features",
+    "Learner": "learners.protocol",
     "Observation": "model.observation",
     "RunError": "errors",
+    "Update": "learners.protocol",
     "UserError": "errors",
-    "capacity": "study.sizing",
-    "compare": "study.comparison",
-    "load_gridworld": "model.config_file",
-    "load_policy": "policies.catalogue",
-    "load_scenario": "model.loading",
-    "resume": "study.resuming",
-    "simulate": "study.simulation",
-    "sweep": "study.sweeps",
-    "train": "study.training",
-    "train_gymnasium": "study.gymnasium_tasks",
-    "tune": "study.tuning",
+    "capacity": "api",
+    "compare": "api",
+    "load_gridworld": "scenario.config_file",
+    "load_policy": "api",
+    "load_scenario": "scenario.loading",
+    "resume": "api",
+    "simulate": "api",
+    "sweep": "api",
+    "train": "api",
+    "train_gymnasium": "api",
+    "tune": "api",
 }
 __all__ = list(_HOMES)
 

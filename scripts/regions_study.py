@@ -9,16 +9,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from dcsim.study.contest import hold_contests
+from dcsim.study.study_files import keep_runs
 
 import dcsim
+from dcsim.learners.search import mean_reward, validation_batch
 from dcsim.model.simulator import Simulator
-from dcsim.study.contest import hold_contests
+from dcsim.report.sentences import relative
+from dcsim.report.tables import baseline_reward
+from dcsim.storage.cache import Workshop
 from dcsim.study.evaluation import no_progress
-from dcsim.study.presentation import baseline_reward, relative
-from dcsim.study.search import mean_reward, validation_batch
 from dcsim.study.statistics import estimate
-from dcsim.study.study_files import keep_runs
-from dcsim.study.workshop import Workshop
 
 WORKERS, SEEDS = os.cpu_count() or 1, 5
 POLICIES = ["overflow", "reserve", "ssd", "independent", "search"]

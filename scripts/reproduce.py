@@ -8,7 +8,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from dcsim.study.report.canvas import drawing, panels
+from dcsim.report.canvas import drawing, panels
 from scripts.reproduction import figures
 from scripts.reproduction.figures import Results
 from scripts.reproduction.runs import Laboratory, Run

@@ -1,8 +1,8 @@
 """A run between site workers, in which a test may change what they send."""
 
 from dcsim.runtime import roles
-from dcsim.runtime.messages import decode, encode
 from dcsim.runtime.plan import Plan
+from dcsim.runtime.wire.codec import decode, encode
 
 
 def run_with(scenario, policy, meddle, **options):

@@ -3,16 +3,16 @@
 from itertools import pairwise
 
 import numpy as np
+from dcsim.policies.scoring import WEIGHTS
 
 from agents.heads import PLAIN
 from dcsim.cli.main import main
-from dcsim.model.arrivals import Episode, Extremes, Jobs
-from dcsim.model.background import Background
 from dcsim.model.features import feature_count
-from dcsim.model.loading import load_scenario
 from dcsim.model.simulator import Simulator
-from dcsim.model.streams import Purpose
-from dcsim.policies.scoring import WEIGHTS
+from dcsim.scenario.arrivals import Episode, Extremes, Jobs
+from dcsim.scenario.background import Background
+from dcsim.scenario.loading import load_scenario
+from dcsim.scenario.streams import Purpose
 
 BRIEF_LEARNING = {
     "episodes": 8,

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import click
 
-from dcsim.cli import summaries
 from dcsim.cli.options import FOLDER
 from dcsim.cli.output import force_option, note, progress_bar
 from dcsim.limits import usable_cores
@@ -20,12 +19,12 @@ POLICIES = ["local", "least-loaded", "overflow", "reserve", "search", "trained-s
 @force_option
 def demo(out: Path | None, force: bool) -> None:
     """Train SSD-RL with one process a site and compare it with other policies, offline."""
-    from dcsim.runtime.children import start_fork_server
+    from dcsim.runtime.backends.children import start_fork_server
 
     start_fork_server(trains=True)
-    from dcsim.model.loading import load_scenario
-    from dcsim.study.comparison import compare
-    from dcsim.study.training import train
+    from dcsim.cli.summaries import show
+    from dcsim.commands import compare, train
+    from dcsim.scenario.loading import load_scenario
 
     scenario = load_scenario("regions", overrides=SHORTER_SEARCH)
     with ExitStack() as stack:
@@ -42,7 +41,7 @@ def demo(out: Path | None, force: bool) -> None:
                 force=force,
                 progress=bar,
             )
-        summaries.print_training(run)
+        show(run)
         click.echo()
         with progress_bar("Comparing") as bar:
             result = compare(
@@ -55,5 +54,5 @@ def demo(out: Path | None, force: bool) -> None:
                 force=force,
                 progress=bar,
             )
-    summaries.print_comparison(result)
+    show(result)
     note(f"The report is {out / 'study' / 'report.html'}." if out else "Add -o DIR for a report.")

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dcsim.cli import summaries
 from dcsim.cli.options import (
     EPISODE_COUNT,
     FILE,
@@ -16,11 +15,11 @@ from dcsim.cli.options import (
     takes_config,
     trace_option,
 )
-from dcsim.cli.output import force_option, json_option, note, print_json, progress_bar
+from dcsim.cli.output import force_option, json_option, note, progress_bar
 
 if TYPE_CHECKING:
-    from dcsim.model.config_file import TypedConfig
     from dcsim.runtime.plan import Care
+    from dcsim.scenario.config_file import TypedConfig
 
 AGAIN = "Start the combiner and the sites again as before to carry on."
 
@@ -33,8 +32,8 @@ key_option = click.option("--key", type=FILE, required=True, help="A file from `
 @force_option
 def keys(sites: int, out: Path, force: bool) -> None:
     """Make the keys of a combiner and its sites. Copy each file to its own host only."""
-    from dcsim.runtime.keys import write_keys
-    from dcsim.runtime.transport import new_keys
+    from dcsim.runtime.wire.keys import write_keys
+    from dcsim.runtime.wire.transport import new_keys
 
     for path in write_keys(out, new_keys(sites), force):
         click.echo(path)
@@ -44,7 +43,7 @@ def keys(sites: int, out: Path, force: bool) -> None:
 @takes_config
 @click.option("--bind", required=True, metavar="ADDRESS:PORT", help="Where the sites connect.")
 @key_option
-@click.option("--agent", help="Train ssd, independent or dqn.  [default: ssd]")
+@click.option("--agent", help="The learner, as for `train`.")
 @click.option("-p", "--policy", help="Simulate this policy in place of training.")
 @click.option("-o", "--out", type=FOLDER, help="The run's folder, which training needs.")
 @click.option("--episodes", type=EPISODE_COUNT, help="As for `train` or `simulate`.")
@@ -64,26 +63,31 @@ def combiner(
     as_json: bool,
 ) -> None:
     """Be the hub for sites on other hosts. An unfinished run in the folder carries on."""
-    from dcsim.runtime.hosts import host_sites
-    from dcsim.runtime.keys import read_keys
-    from dcsim.study.assumptions import announce
-    from dcsim.study.simulation import simulate
-    from dcsim.study.training import train
-    from dcsim.study.unfinished import read_unfinished
+    from dcsim import commands
+    from dcsim.cli.summaries import show
+    from dcsim.learners.table import DEFAULT_LEARNER, Untrained, parse_policy
+    from dcsim.runtime.backends.hosts import host_sites
+    from dcsim.runtime.wire.keys import read_keys
+    from dcsim.storage.record import read_unfinished
+    from dcsim.study.results import Result
 
-    if bool(agent) if policy else agent not in (None, "ssd", "independent", "dqn") or not out:
-        raise click.UsageError("give -p to simulate, or -o to train ssd, independent or dqn")
+    learner = None if policy else parse_policy(agent or DEFAULT_LEARNER)
+    at_sites = isinstance(learner, Untrained) and not learner.kind_of_learner.alone
+    if agent if policy else not (at_sites and out):
+        raise click.UsageError(
+            "give -p to simulate, or -o to train a learner that runs at the sites"
+        )
     hosting = host_sites(config, bind, read_keys(key, combiner=True), care, note)
     with resumable(out, AGAIN), hosting as (scenario, runtime), progress_bar("Running") as bar:
         options = given(out=out, episodes=episodes, runtime=runtime, force=force, progress=bar)
         if policy:
-            result = simulate(scenario, policy, **options)
+            result: Result = commands.simulate(scenario, policy, **options)
         else:
-            announce(scenario)
             resuming = bool(out and not force and read_unfinished(out))
-            result = train(scenario, agent or "ssd", care=care, resuming=resuming, **options)
-    show = summaries.print_simulation if policy else summaries.print_training
-    (print_json if as_json else show)(result)
+            result = commands.train(
+                scenario, agent or DEFAULT_LEARNER, care=care, resuming=resuming, **options
+            )
+    show(result, as_json)
 
 
 @click.command()
@@ -106,8 +110,8 @@ def site(
     care: "Care",
 ) -> None:
     """Be the site that the key is for, with only this site's own trace."""
-    from dcsim.runtime.hosts import join_combiner
-    from dcsim.runtime.keys import read_keys
+    from dcsim.runtime.backends.hosts import join_combiner
+    from dcsim.runtime.wire.keys import read_keys
 
     own = read_keys(key, combiner=False)
     note(f"Site {own.site}, on {trace or 'the built-in synthetic trace'}, is calling {connect}.")

@@ -9,7 +9,6 @@ from typing import Any
 
 import click
 
-from dcsim.cli.output import note
 from dcsim.cli.trace import Duration
 from dcsim.errors import RunError
 from dcsim.limits import usable_cores
@@ -28,6 +27,9 @@ trace_option = click.option(
 )
 checkpoint_option = click.option(
     "--checkpoint-every", type=Duration(), help="While training.  [default: 15s]"
+)
+metric_option = click.option(
+    "--metric", default="reward", show_default=True, help="What ranks the policies, such as co2_kg."
 )
 runtime_option = click.option(
     "--runtime",
@@ -52,10 +54,10 @@ def takes_config(command: Command, grids: bool = False) -> Command:
     @functools.wraps(command)
     def run(config: str, changes: tuple[str, ...], seed: int | None, **options: Any) -> None:
         if options.get("runtime") == "processes":
-            from dcsim.runtime.children import start_fork_server
+            from dcsim.runtime.backends.children import start_fork_server
 
             start_fork_server(trains="agent" in options)
-        from dcsim.model.config_file import parse_overrides, read_any, read_config
+        from dcsim.scenario.config_file import parse_overrides, read_any, read_config
 
         overrides = parse_overrides(changes) | given(seed=seed)
         command((read_any if grids else read_config)(config, overrides), **options)
@@ -69,13 +71,11 @@ def takes_scenario(command: Command, grids: bool = False) -> Command:
     @trace_option
     @functools.wraps(command)
     def run(config: Any, trace: Path | None, **options: Any) -> None:
-        from dcsim.model.grid import Grid
-        from dcsim.model.loading import resolve
+        from dcsim.scenario.grid import Grid
+        from dcsim.scenario.loading import resolve
 
         if isinstance(config, Grid) and trace:
             raise click.UsageError("a gridworld takes no --trace")
-        if isinstance(config, Grid):
-            note(" ".join(config.notes()))
         command(config if isinstance(config, Grid) else resolve(config, trace), **options)
 
     return takes_config(run, grids)
@@ -132,7 +132,7 @@ def resumable(out: Path | None, advice: str | None = None) -> Iterator[None]:
     try:
         yield
     except (KeyboardInterrupt, RunError, OSError) as error:
-        from dcsim.study.folder import UNFINISHED
+        from dcsim.storage.folder import UNFINISHED
 
         if out is None or (out / UNFINISHED).exists():
             resume = out and f"Carry on with: dcsim resume {shlex.quote(str(out))}"

@@ -5,19 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from dcsim.cli import summaries
 from dcsim.cli.options import (
     EPISODE_COUNT,
     FOLDER,
     given,
+    metric_option,
     resumable,
     takes_scenario,
     takes_workers,
 )
-from dcsim.cli.output import force_option, json_option, print_json, progress_bar
+from dcsim.cli.output import force_option, json_option, progress_bar
 
 if TYPE_CHECKING:
-    from dcsim.model.scenario import Scenario
+    from dcsim.scenario.scenario import Scenario
 
 episodes_option = click.option("--episodes", type=EPISODE_COUNT, help="To play.  [default: 100]")
 
@@ -36,6 +36,7 @@ episodes_option = click.option("--episodes", type=EPISODE_COUNT, help="To play. 
 @episodes_option
 @click.option("--seeds", type=click.IntRange(1, 1000), help="Of training and tuning.  [default: 1]")
 @click.option("--baseline", help="What differences are taken from.  [default: the first policy]")
+@metric_option
 @takes_workers
 @force_option
 @json_option
@@ -43,14 +44,16 @@ def sweep(
     scenario: "Scenario", vary: tuple[str, ...], out: Path | None, as_json: bool, **options: Any
 ) -> None:
     """Compare policies over a grid of settings of CONFIG, and find where they break even."""
-    from dcsim.study import sweeps
+    from dcsim import commands
+    from dcsim.cli.summaries import show
+    from dcsim.study.sweep import parse_vary
 
-    grid = dict(map(sweeps.parse_vary, vary))
+    grid = dict(map(parse_vary, vary))
     if len(grid) < len(vary):
         raise click.UsageError("--vary names a key twice: list all its values in one")
     with resumable(out), progress_bar("Sweeping") as progress:
-        result = sweeps.sweep(scenario, grid, out=out, progress=progress, **given(**options))
-    (print_json if as_json else summaries.print_sweep)(result)
+        result = commands.sweep(scenario, grid, out=out, progress=progress, **given(**options))
+    show(result, as_json)
 
 
 @click.command()
@@ -73,8 +76,9 @@ def sweep(
 @json_option
 def capacity(scenario: "Scenario", as_json: bool, **options: Any) -> None:
     """Find what each policy needs to meet a target on CONFIG, and what it saves over `local`."""
-    from dcsim.study import sizing
+    from dcsim import commands
+    from dcsim.cli.summaries import show
 
     with progress_bar("Searching") as progress:
-        result = sizing.capacity(scenario, progress=progress, **given(**options))
-    (print_json if as_json else summaries.print_capacity)(result)
+        result = commands.capacity(scenario, progress=progress, **given(**options))
+    show(result, as_json)

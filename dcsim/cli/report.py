@@ -12,8 +12,8 @@ from dcsim.cli.output import say
 @click.option("--tensorboard", is_flag=True, help="Also write the learning curves for TensorBoard.")
 def report(folder: Path, tensorboard: bool) -> None:
     """Draw the page, tables and figures of the run in FOLDER, and print where they are."""
-    from dcsim.study.report.events import write_events
-    from dcsim.study.report.page import write_report
+    from dcsim.report.events import write_events
+    from dcsim.report.page import write_report
 
     if tensorboard:
         say(write_events(folder))

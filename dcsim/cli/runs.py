@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dcsim.cli import summaries
 from dcsim.cli.options import (
     EPISODE_COUNT,
     FILE,
     FOLDER,
     given,
+    metric_option,
     resumable,
     runtime_option,
     takes_care,
@@ -18,18 +18,18 @@ from dcsim.cli.options import (
     takes_scenario_or_grid,
     takes_workers,
 )
-from dcsim.cli.output import force_option, json_option, print_json, progress_bar
+from dcsim.cli.output import force_option, json_option, progress_bar
 
 if TYPE_CHECKING:
-    from dcsim.model.scenario import Scenario
     from dcsim.runtime.plan import Care
+    from dcsim.scenario.scenario import Scenario
 
 
 @click.command()
 @click.argument("preset", default="regions")
 def init(preset: str) -> None:
     """Print a preset as a commented config to start from."""
-    from dcsim.model.config_file import preset_text
+    from dcsim.scenario.config_file import preset_text
 
     click.echo(preset_text(preset).encode(), nl=False)
 
@@ -58,20 +58,24 @@ def simulate(
     as_json: bool,
 ) -> None:
     """Play CONFIG, a TOML file or a preset, under one policy."""
-    from dcsim.study import simulation
+    from dcsim import commands
+    from dcsim.cli.summaries import show
 
     with progress_bar(f"Simulating {policy}") as progress:
         options = given(
             episodes=episodes, runtime=runtime, out=out, decisions=decisions, force=force
         )
-        result = simulation.simulate(scenario, policy, care=care, progress=progress, **options)
-    (print_json if as_json else summaries.print_simulation)(result)
+        result = commands.simulate(scenario, policy, care=care, progress=progress, **options)
+    show(result, as_json)
 
 
 @click.command()
 @takes_scenario_or_grid
 @click.option(
-    "--agent", default="ssd", show_default=True, help="ssd, independent, dqn; search or unified."
+    "--agent",
+    default="ssd",
+    show_default=True,
+    help="A learner, as NAME, NAME:KEY=VALUE or file.py:Name.",
 )
 @click.option("-o", "--out", type=FOLDER, required=True, help="The run's folder.")
 @click.option("--episodes", type=EPISODE_COUNT, help="Stretch or shrink the plan to this many.")
@@ -90,14 +94,11 @@ def train(
     as_json: bool,
 ) -> None:
     """Train a learner on CONFIG, a TOML file or a preset."""
-    from dcsim.model.scenario import Scenario
-    from dcsim.study import training
-    from dcsim.study.assumptions import announce
+    from dcsim import commands
+    from dcsim.cli.summaries import show
 
-    if isinstance(scenario, Scenario):
-        announce(scenario)
     with resumable(out), progress_bar(f"Training {agent}") as progress:
-        result = training.train(
+        result = commands.train(
             scenario,
             agent,
             out,
@@ -107,7 +108,7 @@ def train(
             force=force,
             progress=progress,
         )
-    (print_json if as_json else summaries.print_training)(result)
+    show(result, as_json)
 
 
 @click.command()
@@ -117,7 +118,7 @@ def train(
     "--policy",
     "policies",
     multiple=True,
-    help="A heuristic, a learner to train or a trained run's folder.  [default: all built in]",
+    help="A heuristic, a learner to train or a trained run, after any LABEL=.  [default: all built in]",
 )
 @click.option("-o", "--out", type=FOLDER, help="Store the study here, and reuse what is finished.")
 @click.option("--episodes", type=EPISODE_COUNT, help="Held-out episodes.  [default: 200]")
@@ -125,6 +126,7 @@ def train(
 @click.option(
     "--baseline", help="What differences are taken from.  [default: reserve, or the first]"
 )
+@metric_option
 @takes_workers
 @force_option
 @json_option
@@ -135,6 +137,7 @@ def compare(
     episodes: int | None,
     seeds: int | None,
     baseline: str | None,
+    metric: str,
     engine: str,
     workers: int,
     care: "Care",
@@ -142,11 +145,14 @@ def compare(
     as_json: bool,
 ) -> None:
     """Compare policies on the same held-out episodes of CONFIG, a TOML file or a preset."""
-    from dcsim.study import comparison
+    from dcsim import commands
+    from dcsim.cli.summaries import show
 
     with resumable(out), progress_bar("Comparing") as progress:
-        options = given(episodes=episodes, seeds=seeds, baseline=baseline, out=out, force=force)
-        result = comparison.compare(
+        options = given(
+            episodes=episodes, seeds=seeds, baseline=baseline, metric=metric, out=out, force=force
+        )
+        result = commands.compare(
             scenario,
             policies,
             workers=workers,
@@ -155,7 +161,7 @@ def compare(
             progress=progress,
             **options,
         )
-    (print_json if as_json else summaries.print_comparison)(result)
+    show(result, as_json)
 
 
 @click.command()
@@ -164,13 +170,12 @@ def compare(
 @json_option
 def tune(scenario: "Scenario", policy: str, as_json: bool) -> None:
     """Fit a policy's open parameters on the training span of CONFIG."""
-    from dcsim.study import tuning
-    from dcsim.study.assumptions import announce
+    from dcsim import commands
+    from dcsim.cli.summaries import show
 
-    announce(scenario)
     with progress_bar(f"Tuning {policy}") as progress:
-        result = tuning.tune(scenario, policy, progress=progress)
-    (print_json if as_json else summaries.print_tuning)(result)
+        result = commands.tune(scenario, policy, progress=progress)
+    show(result, as_json)
 
 
 @click.command()
@@ -179,10 +184,11 @@ def tune(scenario: "Scenario", policy: str, as_json: bool) -> None:
 @json_option
 def resume(folder: Path, trace: Path | None, as_json: bool) -> None:
     """Carry on with the run or study in FOLDER, to the result it would have had."""
-    from dcsim.study import resuming
-    from dcsim.study.folder import reading
+    from dcsim import commands
+    from dcsim.cli.summaries import show
+    from dcsim.storage.record import reading
 
     with resumable(folder), progress_bar("Resuming") as progress:
-        kind, result = resuming.resume(folder, trace=trace, progress=progress)
+        _, result = commands.resume(folder, trace=trace, progress=progress)
     with reading(folder):
-        (print_json if as_json else summaries.BY_KIND[kind])(result)
+        show(result, as_json)

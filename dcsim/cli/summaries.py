@@ -1,45 +1,66 @@
 """Results as text for the terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import click
 
-from dcsim.cli.output import note, print_table, say
-from dcsim.study import planning_tables, presentation
-from dcsim.study.presentation import Result, Table
+from dcsim.cli.output import note, print_json, print_table, say
+from dcsim.report.planning import capacity_table, sweep_shortage, sweep_table, sweep_verdict
+from dcsim.report.sentences import (
+    as_json,
+    capacity_advice,
+    capacity_shortage,
+    capacity_verdict,
+    comparison_shortage,
+    comparison_verdict,
+    earnings,
+    filling,
+    losses,
+    simulation_verdict,
+    throughput,
+    training_effort,
+)
+from dcsim.report.tables import Table, comparison_tables, site_table
+from dcsim.study.results import (
+    Basis,
+    Capacity,
+    Comparison,
+    Result,
+    Simulation,
+    Sweep,
+    Training,
+    Tuning,
+)
 
 
-def _note_filling(result: Result) -> None:
-    for sentence in presentation.filling(result):
+def _note_filling(result: Basis) -> None:
+    for sentence in filling(result):
         note(sentence)
 
 
-def print_simulation(result: Result) -> None:
+def _simulation(result: Simulation) -> None:
     _note_filling(result)
-    say(presentation.simulation_verdict(result["policy"], result), bold=True)
-    table = presentation.site_table(result)
+    say(simulation_verdict(result.policy, result), bold=True)
+    table = site_table(result)
     print_table(table.header, table.rows)
-    effort = (
-        f"{result['decisions']:,} decisions {presentation.throughput(result)} "
-        f"Digest {result['digest'][:16]}."
-    )
-    say("\n".join([*presentation.losses(result), table.caption, effort]))
+    effort = f"{result.decisions:,} decisions {throughput(result)} Digest {result.digest[:16]}."
+    say("\n".join([*losses(result), table.caption, effort]))
 
 
-def print_training(result: Result) -> None:
-    _note_filling(result.get("test", {}))
-    earnings = presentation.earnings(result)
-    digest = f"Digest {result['digest'][:16]}."
-    say("\n".join([earnings, *presentation.training_effort(result), digest]))
+def _training(result: Training) -> None:
+    _note_filling(result.test or Basis())
+    digest = f"Digest {result.digest[:16]}."
+    say("\n".join([earnings(result), *training_effort(result), digest]))
 
 
-def print_tuning(result: Result) -> None:
+def _tuning(result: Tuning) -> None:
     note(
-        f"{result['episodes']:,} episodes in {result['seconds']:.1f} s. On other arrivals of the "
-        f"training span the reward went from {result['untuned_validation_reward']:,.2f} "
-        f"to {result['validation_reward']:,.2f}."
+        f"{result.episodes:,} episodes in {result.seconds:.1f} s. On other arrivals of the "
+        f"training span the reward went from {result.untuned_validation_reward:,.2f} "
+        f"to {result.validation_reward:,.2f}."
     )
-    say(result["policy"])
+    say(result.policy)
 
 
 def _print_study(shortage: Sequence[str], tables: Sequence[Table], verdict: Sequence[str]) -> None:
@@ -53,29 +74,38 @@ def _print_study(shortage: Sequence[str], tables: Sequence[Table], verdict: Sequ
     say("\n".join(verdict).removeprefix(lead).lstrip(), bold=True)
 
 
-def print_comparison(result: Result) -> None:
+def _comparison(result: Comparison) -> None:
     _note_filling(result)
-    unserved = result["policies"][0].get("background_unserved", 0)
-    shortage = presentation.shortage(unserved, result.get("span_episodes"))
-    _print_study(shortage, presentation.comparison_tables(result), [result["verdict"]])
+    _print_study(
+        comparison_shortage(result), comparison_tables(result), [comparison_verdict(result)]
+    )
 
 
-def print_sweep(result: Result) -> None:
-    table, verdict = planning_tables.sweep_table(result), planning_tables.sweep_verdict(result)
-    _print_study(planning_tables.sweep_shortage(result), [table], verdict)
+def _sweep(result: Sweep) -> None:
+    table, verdict = sweep_table(result), sweep_verdict(result)
+    _print_study(sweep_shortage(result), [table], verdict)
 
 
-def print_capacity(result: Result) -> None:
+def _capacity(result: Capacity) -> None:
     _note_filling(result)
-    table = planning_tables.capacity_table(result)
-    _print_study(planning_tables.capacity_shortage(result), [table], [result["verdict"]])
-    for advice in planning_tables.capacity_advice(result):
+    table = capacity_table(result)
+    _print_study(capacity_shortage(result), [table], [capacity_verdict(result)])
+    for advice in capacity_advice(result):
         note(advice)
 
 
-BY_KIND = {
-    "compare": print_comparison,
-    "simulate": print_simulation,
-    "sweep": print_sweep,
-    "train": print_training,
+PRINTERS: dict[type, Callable[[Any], None]] = {
+    Capacity: _capacity,
+    Comparison: _comparison,
+    Simulation: _simulation,
+    Sweep: _sweep,
+    Training: _training,
+    Tuning: _tuning,
 }
+
+
+def show(result: Result, in_json: bool = False) -> None:
+    if in_json:
+        print_json(as_json(result))
+    else:
+        PRINTERS[type(result)](result)

@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from dcsim.envs import NoEpisodeError
 from dcsim.errors import UserError
-from dcsim.model.grid import Grid
+from dcsim.scenario.grid import Grid
 
 MOVES = np.array([(0, -1), (1, 0), (0, 1), (-1, 0)])  # up, right, down, left as (x, y)
 MIN_SIZE, MAX_SIZE = 5, 200

@@ -14,16 +14,17 @@ from dcsim.envs import NoEpisodeError
 from dcsim.errors import UserError
 from dcsim.limits import available_bytes
 from dcsim.model import accounting, layout
-from dcsim.model.arrivals import Episode
 from dcsim.model.boundary import illegal_action, whole_actions
 from dcsim.model.driving import step_flat
-from dcsim.model.features import feature_ranges
-from dcsim.model.loading import load_scenario
+from dcsim.model.features import Features
+from dcsim.model.metrics import metrics_of
 from dcsim.model.observation import Observation
 from dcsim.model.records import NONE, QUEUE, REPORT
-from dcsim.model.scenario import Scenario
 from dcsim.model.simulator import Simulator
-from dcsim.model.streams import Purpose
+from dcsim.scenario.arrivals import Episode
+from dcsim.scenario.loading import load_scenario
+from dcsim.scenario.scenario import Scenario
+from dcsim.scenario.streams import Purpose
 
 SPLITS = {"train": Purpose.TRAIN, "test": Purpose.TEST}
 MOST_EMPTY_EPISODES = 1000
@@ -86,11 +87,10 @@ class Stepper:
         self.batch = self.simulator.start([Episode(scenario.config.seed, self.purpose, 0)] * count)
         self.upcoming: dict[int, Upcoming] = {}  # by place, from its first reset
 
-        typical, low, high = feature_ranges(self.scenario)
-        self.scale = 1 / typical
-        self.observation_space = spaces.Box(low * self.scale, high * self.scale)
+        shown = Features(self.scenario)
+        self.scale, self.observation_space = shown.scale, spaces.Box(shown.low, shown.high)
         self.action_space: spaces.Discrete = spaces.Discrete(self.scenario.config.actions)
-        self.features = np.zeros((count, len(typical)), np.float32)
+        self.features = np.zeros((count, shown.count), np.float32)
         self.rows, self.actions = np.full(count, NONE), np.zeros(count, np.int64)
         self.rewards, self.earned = np.zeros(count), np.zeros(count)
 
@@ -176,4 +176,5 @@ class Stepper:
 
     def totals(self, place: int) -> dict[str, Any]:
         tallies, _ = self.batch.tally(slice(place, place + 1))
-        return accounting.totals(tallies, self.scenario.config.energy is not None)
+        metrics = metrics_of(self.scenario.config.energy is not None)
+        return {each.name: each.total(tallies) for each in metrics} | accounting.job_counts(tallies)

@@ -129,22 +129,10 @@ def digest(tallies: np.ndarray) -> str:
     return hashlib.sha256(tallies["digest"].tobytes()).hexdigest()
 
 
-def served_share(placed: float, overload: float, arrived: float) -> float:
-    """Work on cores above a machine's limit was placed, but not served."""
-    return max(0.0, placed - overload) / arrived if arrived else 1.0
-
-
-def totals(tallies: np.ndarray, metered: bool = False) -> dict[str, Any]:
-    """Sum up tallies [episodes, ...]. Amounts are means per episode, and jobs are counted."""
-    sums = {name: float(tallies[name].sum()) for name in TALLY.names or () if name != "digest"}
+def job_counts(tallies: np.ndarray) -> dict[str, Any]:
+    """Count the jobs of all these tallies by what became of them, and the lost ones by cause."""
     jobs = tallies["jobs"].reshape(-1, len(PRIORITIES), len(OUTCOMES)).sum(axis=0).astype(int)
-    amounts: tuple[str, ...] = ("reward", "work_arrived", "work_served", "link_cost", "overload")
-    amounts += ("background", "background_unserved")
-    amounts += ("kwh", "energy_cost", "co2_kg") if metered else ()
-    return {name: sums[name] / len(tallies) for name in amounts} | {
-        "served_share": served_share(sums["work_served"], sums["overload"], sums["work_arrived"]),
-        "offloaded_share": int(jobs[:, OFFLOADED].sum()) / max(1, int(jobs.sum())),
-        "utilisation": sums["busy"] / sums["capacity"],
+    return {
         "jobs": {
             "arrived": int(jobs.sum()),
             "local": int(jobs[:, LOCAL].sum()),

@@ -1,6 +1,6 @@
 """A batch of episodes in progress, and the policies that can drive it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Protocol
@@ -9,7 +9,6 @@ import numpy as np
 
 from dcsim.errors import RunError, UserError
 from dcsim.model import accounting, driving
-from dcsim.model.arrivals import Extremes
 from dcsim.model.boundary import (
     Setting,
     checked_views,
@@ -21,6 +20,7 @@ from dcsim.model.compiled import callback
 from dcsim.model.mail import Mail, record_outcomes
 from dcsim.model.observation import Observation
 from dcsim.model.records import JOB, JOBS, MAX_ROWS, NONE, OFFLOADS, POSTED, RULE, World
+from dcsim.scenario.arrivals import Extremes
 
 RAW_JOB = np.dtype((np.void, JOB.itemsize))  # numpy copies these far faster than records
 CALL_WORK = 50_000_000  # numbers that one compiled call may read, in about a tenth of a second
@@ -68,15 +68,16 @@ def _check_rows(rows: int) -> None:
 class Batch:
     """Episodes that advance together, for the sites that one world runs."""
 
-    def __init__(self, world: World, extremes: Extremes) -> None:
+    def __init__(self, world: World, extremes: Extremes, numbers: Sequence[int]) -> None:
         _check_rows(len(world.jobs))
         self.world, rules, sites = world, world.rules, world.sites
-        self.own_count = len(world.jobs)
+        self.own_count, self.numbers = len(world.jobs), np.array(numbers)  # of the episodes
         self._most = np.array(extremes, float)
         self.first_tick, self.end_tick = int(rules["first_tick"]), int(rules["end_tick"])
         machines = machine_counts(sites["cores"], sites["machine_cores"])
         self.setting = Setting(bool(rules["holds"]), machines)
         self._step_work = world.held.shape[1] + len(sites) * (SITE_WORK + 3 * len(world.outages))
+        self._keeps_views = bool(rules["keeps_views"])
         self._regions: dict[int, range] = {}  # rows of jobs set aside for a place
         self.restart()
 
@@ -147,7 +148,8 @@ class Batch:
             (waiting,) = np.nonzero(rows != NONE)
             if not len(waiting):
                 return
-            actions[waiting] = whole_actions(policy.act(self.observation(waiting)), len(waiting))
+            obs = self.observation(rows[waiting] if self._keeps_views else waiting)
+            actions[waiting] = whole_actions(policy.act(obs), len(waiting))
             worst = actions.view(np.uint64).argmax()  # a negative one counts as huge
             if not 0 <= actions[worst] < count:
                 raise illegal_action(actions[worst], count)
@@ -155,7 +157,9 @@ class Batch:
     def observation(self, slots: np.ndarray) -> Observation:
         world = self.world
         views = world.job_views, world.site_views, world.cpu_views
-        return Observation(*(view.take(slots, axis=0) for view in views))
+        jobs, sites, cpu_pct = (view.take(slots, axis=0) for view in views)
+        places = world.jobs["episode"][slots] if self._keeps_views else slots
+        return Observation(jobs, sites, cpu_pct, self.numbers[places])
 
     def take_mail(self) -> Mail:
         world, counts = self.world, self.world.counts
@@ -176,7 +180,7 @@ class Batch:
             return
         _check_rows(rows)
         rows = min(rows + len(self.world.jobs) // 2, MAX_ROWS)
-        views = ["job_views", "site_views", "cpu_views"] if self.world.rules["keeps_views"] else []
+        views = ["job_views", "site_views", "cpu_views"] if self._keeps_views else []
         for name in ["jobs", *views]:
             old = getattr(self.world, name)
             new = np.zeros((rows, *old.shape[1:]), old.dtype)

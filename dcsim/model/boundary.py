@@ -7,9 +7,9 @@ import numpy as np
 
 from dcsim.errors import UserError
 from dcsim.model.compiled import compiled
-from dcsim.model.config import Config
 from dcsim.model.observation import Observation
 from dcsim.model.records import JOB_VIEW, SITE_VIEW
+from dcsim.scenario.config import Config
 
 FAULTS = (
     "a site that is not one of its sites",

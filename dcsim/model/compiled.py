@@ -21,7 +21,7 @@ OPTIONS = {"_nrt": False, "error_model": "numpy"}
 def _source_stamp() -> str:
     files = [
         file
-        for package in ("dcsim.model", "dcsim.policies")
+        for package in ("dcsim.model", "dcsim.policies", "dcsim.learners")
         for file in sorted(resources.files(package).iterdir(), key=str)
         if file.name.endswith(".py")
     ]

@@ -12,7 +12,6 @@ from dcsim.model.conditions import charged_by, fail_over, link_cut_at, moment_of
 from dcsim.model.observation import observe, summarise
 from dcsim.model.records import (
     BEST_FIT,
-    CORE_STEP,
     FIRST_FIT,
     LOCAL,
     NEVER,
@@ -26,6 +25,7 @@ from dcsim.model.records import (
     REJECTED,
     World,
 )
+from dcsim.scenario.fleet import CORE_STEP
 
 
 @inlined

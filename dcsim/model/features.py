@@ -1,16 +1,17 @@
 """An observation as one flat vector, for networks that see all of it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from dcsim.errors import UserError
 from dcsim.model.boundary import Setting
 from dcsim.model.compiled import compiled, inlined
-from dcsim.model.config import Config
-from dcsim.model.energy import tariff_table
-from dcsim.model.layout import link_table
+from dcsim.model.layout import link_table, tariff_table
 from dcsim.model.observation import Observation
-from dcsim.model.scenario import Scenario
+from dcsim.scenario.config import Config
+from dcsim.scenario.scenario import Scenario
 
 JOB_FEATURES = 6
 SITE_FEATURES = 7
@@ -94,3 +95,25 @@ def features(obs: Observation, config: Config) -> np.ndarray:
     out = np.empty((len(obs), feature_count(config)), np.float32)
     _write_batch(obs.job_views, obs.site_views, obs.cpu_pct, out)
     return out
+
+
+class Features:
+    """Turns an observation into [n, count], as the Gymnasium environment of a scenario shows it.
+
+    Each is multiplied by its `scale`, which is by default one over its typical size there.
+    """
+
+    def __init__(
+        self, scenario: Scenario, scale: Sequence[float] | np.ndarray | None = None
+    ) -> None:
+        typical, low, high = feature_ranges(scenario)
+        self.config, self.count = scenario.config, len(typical)
+        self.scale = 1 / typical if scale is None else np.array(scale, np.float32)
+        if self.scale.shape != (self.count,) or not np.all(
+            (self.scale > 0) & (self.scale < np.inf)
+        ):
+            raise UserError(f"the scale needs a positive number for each of {self.count} features")
+        self.low, self.high = low * self.scale, high * self.scale
+
+    def __call__(self, obs: Observation) -> np.ndarray:
+        return features(obs, self.config) * self.scale

@@ -1,14 +1,11 @@
 """What a scenario fixes for every episode: the rules, the sites and the links, as records."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from dcsim.errors import UserError
-from dcsim.model.background import usable_cores
-from dcsim.model.config import MAX_TICKS, Config, Instant
-from dcsim.model.energy import core_kw
-from dcsim.model.fields import DAY_S, cycle
 from dcsim.model.records import (
     DOWNTIME,
     JOB,
@@ -18,11 +15,18 @@ from dcsim.model.records import (
     PLACEMENTS,
     RULES,
     SITE,
+    TARIFF,
     WORST_FIT,
-    whole_steps,
 )
-from dcsim.model.scenario import Scenario
-from dcsim.model.streams import Purpose
+from dcsim.scenario.background import usable_cores
+from dcsim.scenario.config import MAX_TICKS, Config, Instant
+from dcsim.scenario.fields import DAY_S, Span, cycle
+from dcsim.scenario.fleet import Machines, whole_steps
+from dcsim.scenario.scenario import Scenario
+from dcsim.scenario.signals import Signal
+from dcsim.scenario.streams import Purpose
+
+LOAD_POINTS = 300
 
 
 def link_table(config: Config) -> np.ndarray:
@@ -106,3 +110,40 @@ def rule_record(scenario: Scenario, sites: range, purpose: Purpose) -> Any:
         rules["holds"], rules["placement"] = True, PLACEMENTS.index(config.service.placement)
         rules["overload_penalty"] = config.service.overload_penalty
     return rules
+
+
+def tariff_table(
+    config: Config, fleet: Sequence[Machines], signals: Mapping[str, Signal], span_s: Span
+) -> np.ndarray:
+    """Return [ticks of the span + 1, K] TARIFF, or [2, K] with no files. The last row has sums."""
+    energy, count = config.energy, config.site_count
+    times_s = np.arange(*span_s, config.tick_s) if signals else np.array(span_s[:1])
+    table = np.zeros((len(times_s) + 1, count), TARIFF)
+    if not energy:
+        return table
+    for name, sources in {"price": energy.price, "carbon": energy.carbon}.items():
+        for site, source in enumerate(cycle(sources, count)):
+            starts_s, values = (
+                signals[source] if isinstance(source, str) else (span_s[:1], [source])
+            )
+            table[name][:-1, site] = np.take(
+                values, np.searchsorted(starts_s, times_s, "right") - 1
+            )
+    table["carbon"] /= 1000  # from grams
+    weighted = energy.price_weight * table["price"] + energy.carbon_weight * table["carbon"]
+    table["charge"] = weighted * core_kw(config, fleet)
+    table["charged_before"][1:] = np.cumsum(table["charge"][:-1], axis=0)
+    return table
+
+
+def core_kw(config: Config, fleet: Sequence[Machines]) -> np.ndarray:
+    """Return the power that one more busy core draws at each site, on its average machine."""
+    if not config.energy:
+        return np.zeros(config.site_count)
+    idle, peak = (cycle(w, config.site_count) for w in (config.energy.idle_w, config.energy.peak_w))
+    return np.subtract(peak, idle) / 1000 / [machines.mean_cores for machines in fleet]
+
+
+def load_edges(ticks: int, parts: int) -> np.ndarray:
+    """Return the first tick of each point that an episode has on the curve of a span's load."""
+    return np.arange(0, ticks, -(-ticks * parts // LOAD_POINTS))

@@ -8,16 +8,8 @@ import numpy as np
 from dcsim.errors import RunError
 from dcsim.model.boundary import is_array, machine_counts
 from dcsim.model.compiled import compiled, inlined
-from dcsim.model.records import (
-    CORE_STEP,
-    JOB,
-    NO_ROOM_ON_LANDING,
-    NONE,
-    OFFLOADED,
-    OUTAGE,
-    REPORT,
-    World,
-)
+from dcsim.model.records import JOB, NO_ROOM_ON_LANDING, NONE, OFFLOADED, OUTAGE, REPORT, World
+from dcsim.scenario.fleet import CORE_STEP
 
 
 class Mail(NamedTuple):

@@ -1,6 +1,6 @@
 """What a policy sees when a job arrives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ class Observation:
     job_views: np.ndarray
     site_views: np.ndarray
     cpu_pct: np.ndarray  # [n, machines] by site, where jobs are instant; otherwise [n, 0]
+    episode: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # [n] its number
 
     # [n]
     site = _job("site", int)  # the origin
@@ -64,6 +65,18 @@ class Observation:
     def fits(self) -> np.ndarray:
         """[n, K] whether the job fits on one of the site's machines, as far as the origin knows."""
         return self.room >= self.cores[:, None]
+
+    @property
+    def legal(self) -> np.ndarray:
+        """[n, actions] false where a held job does not seem to fit. Rejecting is always true."""
+        if self.cpu_pct.shape[1]:
+            return np.ones(self.site_views.shape, bool)
+        return np.column_stack([self.fits, np.ones(len(self), bool)])
+
+    def take(self, rows: np.ndarray) -> "Observation":
+        """Return the observation of some of the jobs, by position or by mask."""
+        episode = self.episode[rows] if len(self.episode) else self.episode
+        return Observation(self.job_views[rows], self.site_views[rows], self.cpu_pct[rows], episode)
 
     @property
     def sites(self) -> np.ndarray:

@@ -9,11 +9,9 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-CORE_STEP = 1 / 256
 NONE = -1
 NEVER = 1 << 62  # as a tick
-MAX_DURATION_TICKS = 1_000_000_000  # this and the next are kept in 32 bits
-MAX_ROWS = 2**31 - 1  # of jobs in a batch
+MAX_ROWS = 2**31 - 1  # of jobs in a batch, which are numbered in 32 bits
 
 OUTCOMES = ("local", "offloaded", "rejected", "no_room", "no_room_on_landing", "outage")
 LOCAL, OFFLOADED, REJECTED, NO_ROOM, NO_ROOM_ON_LANDING, OUTAGE = range(len(OUTCOMES))
@@ -23,10 +21,6 @@ FIRST_FIT, BEST_FIT, WORST_FIT = range(len(PLACEMENTS))
 
 def record(**fields: Any) -> np.dtype:
     return np.dtype(list(fields.items()), align=True)
-
-
-def whole_steps(cores: np.ndarray) -> np.ndarray:
-    return np.rint(cores / CORE_STEP) * CORE_STEP
 
 
 RULES = record(

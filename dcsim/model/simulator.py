@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from dcsim.model import layout, records
-from dcsim.model.arrivals import Episode
-from dcsim.model.background import Background, Services
 from dcsim.model.batch import Batch
 from dcsim.model.boundary import is_array
 from dcsim.model.compiled import compiled
-from dcsim.model.energy import tariff_table
+from dcsim.model.layout import tariff_table
 from dcsim.model.records import World
-from dcsim.model.scenario import Scenario
-from dcsim.model.streams import Purpose
+from dcsim.scenario.arrivals import Episode
+from dcsim.scenario.background import Background, Services
+from dcsim.scenario.scenario import Scenario
+from dcsim.scenario.streams import Purpose
 
 
 def _ring(longest: int) -> int:
@@ -35,14 +35,12 @@ class _Cache(dict[Any, Any]):
 class Simulator:
     """Runs every site of a scenario or, given `site`, only that one, on its own machines' data."""
 
-    def __init__(
-        self, scenario: Scenario, site: int | None = None, services: Services | None = None
-    ) -> None:
+    def __init__(self, scenario: Scenario, site: int | None = None) -> None:
         self.scenario = scenario
         self.config = config = scenario.config
         everyone, fleet = range(config.site_count), scenario.fleet
         self.sites = everyone if site is None else range(site, site + 1)
-        self.arrivals, self.services = scenario.arrivals, services or Services(scenario)
+        self.arrivals, self.services = scenario.arrivals, Services.of(scenario)
         self._site_table = layout.site_table(scenario, self.sites if config.holds else everyone)
         self._links = layout.link_table(config)
         self.window = layout.window_ticks(config)
@@ -50,6 +48,12 @@ class Simulator:
         self._outages = _Cache(partial(layout.outage_table, scenario))
         self._tariffs = _Cache(partial(tariff_table, config, fleet, scenario.signals))
         self._backgrounds = _Cache(partial(self.services.background, fleet, self.sites))
+
+    @property
+    def filled_share(self) -> float:
+        """The share of its machines' CPU values so far that lay in gaps."""
+        machines = np.take(self.config.recorded_counts, self.sites)
+        return float(np.average(self.services.filled_shares[self.sites], weights=machines))
 
     def background(self, purpose: Purpose) -> Background:
         """Return the background of the sites that this runs."""
@@ -106,13 +110,14 @@ class Simulator:
             site_views=np.zeros((views, sites), records.SITE_VIEW),
             cpu_views=np.zeros((views, 0 if rules["holds"] else machines), np.float32),
         )
-        return Batch(world, self.arrivals.extremes)
+        return Batch(world, self.arrivals.extremes, [episode.number for episode in episodes])
 
     def replace(self, batch: Batch, place: int, episode: Episode) -> None:
         """Start another episode in one place of a batch, and leave the others as they are."""
         here = slice(place, place + 1)
         jobs = self._draw([episode], batch.world.clocks[here], batch.world.lanes[here])
         batch.restart_with(place, jobs)
+        batch.numbers[place] = episode.number
 
     def _draw(
         self, episodes: Sequence[Episode], clocks: np.ndarray, lanes: np.ndarray

@@ -6,7 +6,7 @@ counted from the origin: 0 is local. `job` and `sites[i]` have the fields of `Ob
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,13 +14,20 @@ from dcsim.errors import UserError
 from dcsim.model.batch import Rule
 from dcsim.model.boundary import Setting
 from dcsim.model.compiled import inlined
-from dcsim.model.config import Config, Instant
 from dcsim.model.dynamics import instant_reward
 from dcsim.model.layout import instant_rewards
-from dcsim.policies.parameters import Parameter
-from dcsim.policies.valuing import HOME, turn_away
+from dcsim.policies.spec import Context, Parameter, Parameterised
+from dcsim.scenario.config import Config, Instant
 
 Array = np.ndarray
+
+HOME = 0  # the action that keeps a job at its origin
+
+
+@inlined
+def turn_away(job: Any, sites: Array) -> int:
+    """Reject a job that could have stayed. One that could not is lost for lack of room."""
+    return int(job.reject) if job.cores <= sites[HOME].room else HOME
 
 
 @inlined
@@ -145,7 +152,17 @@ HEURISTICS = {
 }
 
 
-def make_heuristic(name: str, parameters: Mapping[str, float], config: Config) -> Rule:
+class HeuristicSpec(Parameterised):
+    kind: Literal["heuristic"] = "heuristic"
+
+    def build(self, context: Context) -> Rule:
+        return _rule(self.name, self.parameters, context.config)
+
+    def free_parameters(self, context: Context) -> dict[str, Parameter]:
+        return self._open(HEURISTICS[self.name].parameters(context.config))
+
+
+def _rule(name: str, parameters: Mapping[str, float], config: Config) -> Rule:
     heuristic = HEURISTICS[name]
     defaults = {key: parameter.default for key, parameter in heuristic.parameters(config).items()}
     for key in parameters.keys() - defaults.keys():

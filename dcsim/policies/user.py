@@ -1,62 +1,38 @@
-"""A user's own policy: a class in a file, with an `act` method."""
+"""Users' own policies: a class in a file, an object, or a model of Stable-Baselines3."""
 
+import copy
 import inspect
 import math
-import runpy
-import sys
-import traceback
 from collections.abc import Callable, Mapping
-from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Literal
 
 import numpy as np
+from pydantic import Field
 
 from dcsim.errors import UserError
+from dcsim.model.batch import Policy
 from dcsim.model.observation import Observation
-from dcsim.policies.parameters import Parameter
-from dcsim.registration import register_environments
+from dcsim.policies.spec import Context, Parameter, Parameterised, PolicySpec
+from dcsim.scenario.user_code import UserCode, file_hash, modules_beside
 
 
-class UserPolicy:
-    """Checks what the class returns, and points to the user's line when something goes wrong.
+def can_act(value: Any) -> bool:
+    return callable(getattr(value, "act", None))
 
-    The file is run anew for each instance, so sites share no state in any runtime.
-    """
 
-    def __init__(self, path: Path, name: str, parameters: Mapping[str, float], actions: int):
-        self.path, self.name, self.actions = path, name, actions
-        if not path.is_file():
-            raise UserError(f"there is no file {path}")
-        if (folder := str(path.parent.absolute())) not in sys.path:
-            sys.path.append(folder)  # for the modules beside it
-        register_environments()  # which the file may ask Gymnasium for
-        defined = self._call(lambda: runpy.run_path(str(path), run_name=f"policy_{path.stem}"))
-        policies = [key for key, value in defined.items() if callable(getattr(value, "act", None))]
-        if name not in policies:
-            found = ", ".join(policies) or "none"
-            raise UserError(f"{path} has no class {name} with an act(self, obs). It has: {found}")
-        self.instance = self._call(lambda: defined[name](**parameters))
+class Checked:
+    """Checks what a user's instance returns, and points to their line when something goes wrong."""
 
-    def parameters(self) -> dict[str, Parameter]:
-        """Read the class's `ranges`, with the defaults of its constructor."""
-        signature = inspect.signature(type(self.instance)).parameters
-        try:
-            ranges = {
-                key: (float(low), float(signature[key].default), float(high))
-                for key, (low, high) in getattr(self.instance, "ranges", {}).items()
-            }
-            if not all(-math.inf < a <= b <= c < math.inf and a < c for a, b, c in ranges.values()):
-                raise ValueError
-        except (AttributeError, KeyError, TypeError, ValueError):
-            raise UserError(
-                f"{self.name}.ranges must give (low, high) for arguments of __init__, "
-                "each with a default in that range"
-            ) from None
-        return {key: Parameter(default, low, high) for key, (low, default, high) in ranges.items()}
+    def __init__(self, instance: Any, code: UserCode, context: Context) -> None:
+        self.instance, self.code, self.context = instance, code, context
+        self.actions = context.actions
 
     def act(self, obs: Observation) -> np.ndarray:
-        actions = self._call(lambda: np.asarray(self.instance.act(obs)), obs)
+        actions = self.code.call(
+            lambda: np.asarray(self.instance.act(obs)), lambda: self._when(obs)
+        )
         if actions.shape not in ((), (len(obs),)):
             raise self._illegal(obs, f"shape {actions.shape} for {len(obs)} jobs")
         if actions.dtype.kind not in "iub":
@@ -65,25 +41,111 @@ class UserPolicy:
             raise self._illegal(obs, str(actions.min() if actions.min() < 0 else actions.max()))
         return actions
 
+    def _when(self, obs: Observation) -> str:
+        return f" at {self.context.config.site_names[obs.site[0]]}, tick {obs.tick[0]},"
+
     def _illegal(self, obs: Observation, what: str) -> UserError:
-        code = getattr(self.instance.act, "__code__", None)
+        line = getattr(getattr(self.instance.act, "__code__", None), "co_firstlineno", None)
         return UserError(
-            f"{self._where(getattr(code, 'co_firstlineno', None), obs)} returned {what}. "
+            f"{self.code.where(line)}{self._when(obs)} returned {what}. "
             f"Return one action for each job, from 0 (local) to {self.actions - 1}"
         )
 
-    def _call(self, function: Callable[[], Any], obs: Observation | None = None) -> Any:
-        try:
-            with redirect_stdout(sys.stderr):  # standard output is for results
-                return function()
-        except (Exception, SystemExit) as error:
-            frames = traceback.extract_tb(error.__traceback__)
-            own = [frame for frame in frames if frame.filename == str(self.path)]
-            line, source = (own[-1].lineno, f"\n    {own[-1].line}") if own else (None, "")
-            what = f"{type(error).__name__}: {error}"
-            raise UserError(f"{self._where(line, obs)} raised {what}{source}") from error
 
-    def _where(self, line: int | None, obs: Observation | None) -> str:
-        place = f"{self.path}, line {line}" if line else str(self.path)
-        when = "" if obs is None else f" at site {obs.site[0]}, tick {obs.tick[0]},"
-        return f"{self.name} ({place}){when}"
+class EachSite:
+    """Gives each site's jobs to that site's own instance, so that no state passes between sites."""
+
+    def __init__(self, make: Callable[[Context], Policy], context: Context) -> None:
+        self.make, self.context, self.instances = make, context, dict[int, Policy]()
+        self.first = self._of(context.site or 0)  # which shows any mistake at once
+
+    def _of(self, site: int) -> Any:
+        if site not in self.instances:
+            self.instances[site] = self.make(replace(self.context, site=site))
+        return self.instances[site]
+
+    def act(self, obs: Observation) -> np.ndarray:
+        origins = obs.site
+        if len(sites := set(origins.tolist())) == 1:
+            return np.broadcast_to(self._of(sites.pop()).act(obs), len(obs))
+        actions = np.zeros(len(obs), np.int64)
+        for site in sorted(sites):
+            actions[origins == site] = self._of(site).act(obs.take(origins == site))
+        return actions
+
+
+def code_content(file: Path, name: str, parameters: Mapping[str, object]) -> dict[str, str]:
+    return {
+        "file": file_hash(file),
+        "class": name,
+        "parameters": repr(sorted(parameters.items())),
+        "imported modules": " ".join(map(file_hash, modules_beside(file))),
+    }
+
+
+class FileSpec(Parameterised):
+    """`file.py:Name`. A constructor that takes `context` is given its site's."""
+
+    kind: Literal["file"] = "file"
+    file: Path
+
+    def build(self, context: Context) -> EachSite:
+        return EachSite(self._instance, context)
+
+    def _instance(self, context: Context) -> Checked:
+        code = UserCode(self.file, self.name)
+        policy = code.find(can_act, "class {} with an act(self, obs)")
+        wanted = {"context": context} if "context" in inspect.signature(policy).parameters else {}
+        return Checked(code.call(lambda: policy(**self.parameters, **wanted)), code, context)
+
+    def free_parameters(self, context: Context) -> dict[str, Parameter]:
+        """Read the class's `ranges`, with the defaults of its constructor."""
+        instance = self.build(context).first.instance
+        signature = inspect.signature(type(instance)).parameters
+        try:
+            ranges = {
+                key: (float(low), float(signature[key].default), float(high))
+                for key, (low, high) in getattr(instance, "ranges", {}).items()
+            }
+            if not all(-math.inf < a <= b <= c < math.inf and a < c for a, b, c in ranges.values()):
+                raise ValueError
+        except (AttributeError, KeyError, TypeError, ValueError):
+            raise UserError(
+                f"{self.name}.ranges must give (low, high) for arguments of __init__, "
+                "each with a default in that range"
+            ) from None
+        return self._open({key: Parameter(b, a, c) for key, (a, b, c) in ranges.items()})
+
+    @property
+    def content(self) -> dict[str, str]:
+        return code_content(self.file, self.name, self.parameters)
+
+
+class ObjectSpec(PolicySpec):
+    """An object with `act`, from the Python API. Nothing is pickled, so it stays in this process."""
+
+    portable: ClassVar[bool] = False
+
+    kind: Literal["object"] = "object"
+    instance: Any = Field(None, exclude=True)
+
+    def build(self, context: Context) -> EachSite:
+        return EachSite(lambda context: copy.deepcopy(self.instance), context)
+
+
+class Sb3Spec(PolicySpec):
+    """`sb3:model.zip`, which acts deterministically on the Gymnasium environment's features."""
+
+    fitted: ClassVar[bool] = True
+
+    kind: Literal["sb3"] = "sb3"
+    file: Path
+
+    def build(self, context: Context) -> Policy:
+        from dcsim.policies.sb3 import Sb3Policy  # and with it torch
+
+        return Sb3Policy(self.file, context)
+
+    @property
+    def content(self) -> dict[str, str]:
+        return {"model": file_hash(self.file)}

@@ -15,15 +15,12 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from agents.state import Stateful
 from dcsim.errors import RunError, UserError
-from dcsim.runtime.messages import Message
+from dcsim.policies.weights import Arrays
 from trace_tools.atomic import atomic_output
 
 FORMAT_VERSION = 1
 ABOUT = "about"  # JSON, stored as one more array so that the file's hash covers it
-
-Arrays = dict[str, np.ndarray]
 
 
 class Checkpoints:
@@ -81,14 +78,3 @@ class Checkpoints:
         unwanted = [file for file in self._files() if self._rounds(file) not in keep]
         for file in [*unwanted, *self.folder.glob(f".{self.prefix}*")]:  # and half-written ones
             file.unlink(missing_ok=True)
-
-
-def answer_checkpoint(message: Message, checkpoints: Checkpoints, student: Stateful) -> Message:
-    """Do a site's part of listing, saving or restoring."""
-    if message.subject == "list":
-        return Message("saved", {"rounds": checkpoints.whole_rounds()})
-    if message.subject == "save":
-        checkpoints.save(message.values["rounds"], student.state(), {}, message.values["keep"])
-    else:
-        student.restore(checkpoints.load(message.values["rounds"])[0])
-    return Message("ready")

@@ -1,27 +1,116 @@
-"""The combiner's course through a plan for data centers."""
+"""The hub of the data centers: it keeps them in step and routes their mail, in the sites' order."""
 
-from dcsim.runtime.exchange import Exchange, merged_results
-from dcsim.runtime.hub import Ask, Emit, Hub
-from dcsim.runtime.messages import Message
-from dcsim.runtime.plan import Plan
+from collections.abc import Sequence
+
+import numpy as np
+
+from agents.schedule import Round
+from dcsim.model import accounting, layout
+from dcsim.model.mail import Mail, by_site, joined, route
+from dcsim.model.records import JOB, REPORT
+from dcsim.policies.weights import Arrays, Weights
+from dcsim.runtime.messages import (
+    AskBackground,
+    Begin,
+    Outcomes,
+    Post,
+    Ready,
+    Results,
+    Scores,
+    Settle,
+    SharedBackground,
+)
+from dcsim.runtime.plan import Hub
+from dcsim.runtime.site import checked_part, shared_part
+from dcsim.runtime.training import Collected
+from dcsim.scenario.arrivals import Episode
+from dcsim.scenario.fields import Span
+from dcsim.scenario.scenario import Scenario
+from dcsim.scenario.streams import Purpose
+
+NO_MAIL = Mail(np.zeros(0, JOB), np.zeros(0, REPORT))
 
 
-def conduct(plan: Plan, ask: Ask, emit: Emit) -> None:
-    """Carry out a plan from start to end, and emit its results as they come."""
-    episodes = plan.episodes + plan.trains * plan.scenario.config.learning.episodes
-    hub = Hub(plan.sites, ask, emit, episodes)
-    exchange = Exchange(plan.scenario, hub)
-    if plan.trains:
-        from dcsim.runtime.lessons import teach  # torch, which heuristics do without
+class Exchange:
+    """Plays batches of episodes, and for a trainer collects its rounds."""
 
-        teach(plan, exchange)
-    for batch in plan.test_batches():
-        replies = exchange.play(batch, len(batch))
-        filled = [reply.values["filled_share"] for reply in replies]
-        busy_s = sum(reply.values["seconds"]["simulating"] for reply in replies)
-        emit(
-            Message(
-                "batch", {"filled_shares": filled, "simulating_s": busy_s}, merged_results(replies)
-            )
+    def __init__(self, scenario: Scenario, hub: Hub) -> None:
+        self.scenario, self.hub, config = scenario, hub, scenario.config
+        self.window = layout.window_ticks(config)
+        numbers = range(config.learning.validation_episodes)
+        self.validation = [Episode(config.seed, Purpose.VALIDATE, number) for number in numbers]
+        self._shared_span: Span | None = None
+
+    def play(
+        self,
+        episodes: list[Episode],
+        counted: int,
+        round_: int | None = None,
+        news: Sequence[Arrays] = (),
+    ) -> list[Results]:
+        """Play a batch, of which `counted` episodes count as progress."""
+        hub, shared = self.hub, self._everyones_background(episodes[0].purpose)
+        hub.ask([Begin(episodes, round_, shared, own) for own in news or [{}] * hub.sites], Ready)
+
+        inboxes = [NO_MAIL] * hub.sites
+        ticks = len(layout.run_ticks(self.scenario, episodes[0].purpose))
+        for done in range(0, ticks, self.window):
+            replies = hub.ask([Post(*inbox) for inbox in inboxes], Post)
+            inboxes = route([Mail(reply.offloads, reply.reports) for reply in replies])
+            hub.show_progress(counted * min(1, (done + self.window) / ticks))
+        hub.episodes_done += counted
+
+        settled = hub.ask([Settle(*inbox) for inbox in inboxes], Outcomes)
+        outcomes = by_site(joined([each.jobs for each in settled], JOB), "origin", hub.sites)
+        return hub.ask(list(map(Outcomes, outcomes)), Results)
+
+    def _everyones_background(self, purpose: Purpose) -> SharedBackground | None:
+        span_s, name = self.scenario.span_s(purpose), shared_part(self.scenario.config)
+        if not name or span_s == self._shared_span:
+            return None
+        self._shared_span = span_s
+        replies = self.hub.ask([AskBackground(int(purpose))] * self.hub.sites, SharedBackground)
+        parts = [
+            checked_part(self.scenario, purpose, range(site, site + 1), reply)
+            for site, reply in enumerate(replies)
+        ]
+        return SharedBackground(**{name: np.hstack(parts)})
+
+    def collect(self, round_: Round, news: Sequence[Arrays], weights: Weights) -> Collected:
+        """The validation episodes are played along with the round's, at the end of the batch."""
+        seed, count = self.scenario.config.seed, len(round_.episodes)
+        episodes = [Episode(seed, Purpose.TRAIN, number) for number in round_.episodes]
+        results = self.play(episodes + self.validation, count, round_.index, news)
+        tallies = merged(results).tallies
+        rewards = tallies["reward"].sum(axis=1)
+        return Collected(
+            results,
+            float(rewards[:count].mean()),
+            float(rewards[count:].mean()),
+            int(tallies["jobs"][:count].sum()),
+            np.transpose([each.moves for each in results]),
+            accounting.digest(tallies),
         )
-    emit(Message("traffic", vars(hub.traffic)))
+
+    def validate(self, news: Sequence[Arrays], weights: Weights) -> float:
+        tallies = merged(self.play(self.validation, 0, news=news)).tallies
+        return float(tallies["reward"].sum(axis=1).mean())
+
+
+def merged(results: Sequence[Results]) -> Scores:
+    """Join the sites' scores into those of one world that ran them all."""
+
+    def parts(name: str) -> list[np.ndarray]:
+        return [part for each in results if (part := getattr(each.scores, name)) is not None]
+
+    def side_by_side(name: str, axis: int = 1) -> np.ndarray | None:
+        return np.concatenate(parts(name), axis) if parts(name) else None
+
+    jobs = joined(parts("jobs"), JOB) if parts("jobs") else None
+    return Scores(
+        np.concatenate(parts("tallies"), axis=1),
+        side_by_side("flows", axis=0),
+        side_by_side("blocks"),
+        side_by_side("log"),
+        None if jobs is None else jobs.take(np.argsort(jobs["episode"], kind="stable")),
+    )

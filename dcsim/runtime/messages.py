@@ -1,73 +1,215 @@
-"""What processes say to each other, and how it becomes bytes. Nothing here is pickled."""
+"""What the combiner and its sites say to each other. Each is checked as it is made or decoded."""
 
-from dataclasses import dataclass, field
-from typing import Annotated, Any
+from collections.abc import Iterator
+from typing import Annotated
 
 import msgspec
 import numpy as np
 
-from dcsim.errors import RunError
 from dcsim.model.accounting import TALLY
-from dcsim.model.records import JOB, JOB_VIEW, REPORT, SITE_VIEW, TICK
+from dcsim.model.records import JOB, REPORT, TICK
+from dcsim.policies.weights import Arrays
+from dcsim.scenario.arrivals import Episode
 
-DTYPES = {name: np.dtype(name) for name in ("<f4", "<f8", "<i4", "<i8", "u1")} | {
-    "job": JOB,
-    "job_view": JOB_VIEW,
-    "report": REPORT,
-    "site_view": SITE_VIEW,
-    "tally": TALLY,
-    "tick": TICK,
-}
-DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+PROTOCOL_VERSION = 2
+
+Count = Annotated[int, msgspec.Meta(ge=0)]
+Span = tuple[Count, Count]
+Payload = Iterator[tuple[str, np.ndarray | None]]  # each array with its kind, by which bytes count
 
 
-@dataclass(frozen=True, slots=True)
-class Message:
-    subject: str
-    values: dict[str, Any] = field(default_factory=dict)
-    arrays: dict[str, np.ndarray] = field(default_factory=dict)  # named "kind" or "kind/name"
+def _expect(array: np.ndarray | None, dtype: np.dtype, dimensions: int) -> None:
+    if array is not None and not (
+        array.ndim == dimensions and (array.dtype is dtype or array.dtype == dtype)
+    ):
+        raise ValueError("it holds an array of the wrong type or shape")
 
 
-@dataclass
-class Traffic:
-    """Counts messages, and the bytes of their arrays by kind."""
-
-    messages: int = 0
-    bytes_sent: dict[str, int] = field(default_factory=dict)
-
-    def count(self, messages: list[Message]) -> None:
-        self.messages += len(messages)
-        for message in messages:
-            for name, array in message.arrays.items():
-                kind = name.partition("/")[0]
-                self.bytes_sent[kind] = self.bytes_sent.get(kind, 0) + array.nbytes
+def _kinds(arrays: Arrays) -> Payload:
+    return ((name.partition("/")[0], array) for name, array in arrays.items())
 
 
-Shape = Annotated[
-    list[Annotated[int, msgspec.Meta(ge=0)]], msgspec.Meta(min_length=1, max_length=4)
-]
-Wire = tuple[str, dict[str, Any], dict[str, tuple[str, Shape, bytearray]]]
-_decoder = msgspec.msgpack.Decoder(Wire)
+class Tagged(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True):
+    def payload(self) -> Payload:
+        return iter(())
 
 
-def encode(message: Message) -> bytes:
-    arrays = {
-        name: (DTYPE_NAMES[array.dtype], array.shape, array.tobytes())
-        for name, array in message.arrays.items()
-    }
-    return msgspec.msgpack.encode((message.subject, message.values, arrays))
+class Offer(msgspec.Struct, frozen=True):
+    """What a site on another host says of its own trace."""
+
+    config: str  # a hash
+    span_s: Span
+    machine_ids: Annotated[list[str], msgspec.Meta(min_length=1)]
+    cores: list[Annotated[float, msgspec.Meta(ge=1, le=4096)]] | None
+    own: bool
+    trace_digest: str
 
 
-def decode(data: bytes, sender: str = "a peer") -> Message:
-    try:
-        subject, values, arrays = _decoder.decode(data)
-        return Message(
-            subject,
-            values,
-            {
-                name: np.frombuffer(content, DTYPES[dtype]).reshape(shape)
-                for name, (dtype, shape, content) in arrays.items()
-            },
-        )
-    except (msgspec.DecodeError, KeyError, ValueError, RecursionError, OverflowError) as error:
-        raise RunError(f"{sender} sent a malformed message: {str(error)[:200]}") from None
+class Hello(Tagged, frozen=True):
+    site: Count
+    offer: Offer | None = None
+    protocol: int = PROTOCOL_VERSION
+
+
+class Assign(Tagged, frozen=True):
+    """The plan, for a site on another host. It holds no path that the site would follow."""
+
+    policy: str
+    content: dict[str, str]  # of that policy
+    episodes: Count
+    keeps_log: bool
+    offers: list[Offer]
+    trace_digest: str
+    train_s: Span
+    test_s: Span
+    learning: str  # the settings as JSON, which --episodes and the policy may have changed
+
+
+class AskBackground(Tagged, frozen=True):
+    purpose: Annotated[int, msgspec.Meta(ge=0, le=2)]
+
+
+class SharedBackground(Tagged, frozen=True):
+    """Instant jobs see every machine's spare cores. Failover takes each site's total demand."""
+
+    spare: np.ndarray | None = None
+    demand: np.ndarray | None = None
+
+    def payload(self) -> Payload:
+        yield from (("reports", self.spare), ("reports", self.demand))
+
+
+class Begin(Tagged, frozen=True):
+    episodes: Annotated[list[Episode], msgspec.Meta(min_length=1, max_length=2048)]
+    round: Count | None  # None where nothing is learnt from them
+    background: SharedBackground | None  # where it differs from the last batch's
+    weights: Arrays
+
+    def payload(self) -> Payload:
+        yield from self.background.payload() if self.background else ()
+        yield from _kinds(self.weights)
+
+
+class Post(Tagged, frozen=True):
+    """Offloads and reports: to a site before a window, and from it after."""
+
+    offloads: np.ndarray
+    reports: np.ndarray
+
+    def __post_init__(self) -> None:
+        _expect(self.offloads, JOB, 1)
+        _expect(self.reports, REPORT, 1)
+
+    def payload(self) -> Payload:
+        yield from (("offloads", self.offloads), ("reports", self.reports))
+
+
+class Settle(Post, frozen=True):
+    """The last window's mail. The answer is the outcomes of the jobs that landed."""
+
+
+class Outcomes(Tagged, frozen=True):
+    """What became of offloads: from their destination, and then to their origin."""
+
+    jobs: np.ndarray
+
+    def __post_init__(self) -> None:
+        _expect(self.jobs, JOB, 1)
+
+    def payload(self) -> Payload:
+        yield "outcomes", self.jobs
+
+
+class Scores(msgspec.Struct, frozen=True):
+    """What a finished batch tells the user, for one site or for all."""
+
+    tallies: np.ndarray  # [episodes, sites]
+    flows: np.ndarray | None = None  # [sites, K] jobs sent
+    blocks: np.ndarray | None = None  # [blocks, sites] of a record
+    log: np.ndarray | None = None  # [episodes, sites, ticks]
+    jobs: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        types = (TALLY, 2), (np.dtype(np.int64), 2), (TALLY, 2), (TICK, 3), (JOB, 1)
+        for array, expected in zip(msgspec.structs.astuple(self), types, strict=True):
+            _expect(array, *expected)
+
+
+class Account(Tagged, frozen=True, kw_only=True):
+    """A site's account of a batch, and of what it learnt from it."""
+
+    seconds: dict[str, float]  # by activity
+    sent: Arrays = {}
+    loss: float | None = None
+    updates: Count = 0
+
+
+class Results(Account, frozen=True, kw_only=True):
+    scores: Scores
+    filled_share: float
+    moves: tuple[Count, Count] = (0, 0)
+
+    def payload(self) -> Payload:
+        yield from (("results", array) for array in msgspec.structs.astuple(self.scores))
+        yield from _kinds(self.sent)
+
+
+class Act(Tagged, frozen=True):
+    """Asks an actor to play and learn a round of a Gymnasium task."""
+
+    round: Count
+    weights: Arrays
+
+    def payload(self) -> Payload:
+        return _kinds(self.weights)
+
+
+class Acted(Account, frozen=True, kw_only=True):
+    returns: np.ndarray
+    moves: np.ndarray  # [2, sub-spaces]
+
+    def payload(self) -> Payload:
+        yield from _kinds(self.sent)
+        yield from (("results", self.returns), ("results", self.moves))
+
+
+class ListCheckpoints(Tagged, frozen=True):
+    pass
+
+
+class SavedRounds(Tagged, frozen=True):
+    rounds: list[Count]
+
+
+class Save(Tagged, frozen=True):
+    rounds: Count
+    keep: list[Count]
+
+
+class Restore(Tagged, frozen=True):
+    rounds: Count
+
+
+class Ready(Tagged, frozen=True):
+    pass
+
+
+class Done(Tagged, frozen=True):
+    """A worker's result, which only its study can read."""
+
+    content: bytes
+
+
+class Failed(Tagged, frozen=True):
+    reason: str
+    lost: bool  # whether starting again may be all that it takes
+
+
+class Goodbye(Tagged, frozen=True):
+    pass
+
+
+Message = (
+    Hello | Assign | AskBackground | SharedBackground | Begin | Post | Settle | Outcomes | Results
+    | Act | Acted | ListCheckpoints | SavedRounds | Save | Restore | Ready | Done | Failed | Goodbye
+)  # fmt: skip

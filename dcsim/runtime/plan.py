@@ -1,20 +1,25 @@
-"""What a run is to do. Every process of the run gets the same plan."""
+"""What a run is to do, and the combiner's line to its sites. Every process gets the same plan."""
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+from collections.abc import Callable, Sequence
+from time import monotonic
+from typing import Any, TypeVar
 
-from dcsim.model import layout
-from dcsim.model.arrivals import Episode
-from dcsim.model.grid import Grid
-from dcsim.model.records import SITE_VIEW
-from dcsim.model.scenario import Scenario
-from dcsim.model.streams import Purpose
+from pydantic import BaseModel, ConfigDict, Field
 
-BATCH_BYTES = 200_000_000
-MAX_BATCH_EPISODES = 256
+from dcsim.errors import RunError
+from dcsim.learners.table import AnyPolicy
+from dcsim.runtime.events import Emit, Progressed, Traffic
+from dcsim.runtime.messages import Message
+
+PROGRESS_EVERY_S = 0.1
+
+Handle = Callable[[Message], Message]  # a site's answer to each message
+Ask = Callable[[list[Message]], list[Message]]  # one message to each site, one reply from each
+Reply = TypeVar("Reply")
 
 
 class Care(BaseModel):
-    """How a run is looked after. None of this has a bearing on its result."""
+    """The limits under which a run is supervised. None has a bearing on its result."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -24,68 +29,70 @@ class Care(BaseModel):
     restarts: int = Field(5, ge=0)
 
 
+class Hub:
+    def __init__(self, sites: int, ask: Ask, emit: Emit, episodes: int) -> None:
+        self.sites, self._ask, self.emit = sites, ask, emit
+        self.traffic = Traffic()
+        self.episodes_done, self.episodes_planned = 0, episodes
+        self._next_progress = 0.0
+
+    def ask(
+        self, messages: Sequence[Message], reply: type[Reply], counted: bool = True
+    ) -> list[Reply]:
+        """Send each site its message, and return their replies in the order of the sites."""
+        replies: list[Any] = self._ask(sent := list(messages))
+        for site, each in enumerate(replies):
+            if type(each) is not reply:
+                raise RunError(
+                    f"site {site} sent {type(each).__name__} in place of {reply.__name__}"
+                )
+        if counted:
+            self.traffic.count(sent + replies)
+        return replies
+
+    def show_progress(self, under_way: float = 0) -> None:
+        if monotonic() >= self._next_progress:
+            self._next_progress = monotonic() + PROGRESS_EVERY_S
+            self.emit(Progressed(self.episodes_done + under_way, self.episodes_planned))
+
+
 class Plan(BaseModel):
-    """Train `policy` if `trains`, and then play `episodes` held-out episodes under it."""
+    """Train the policy if it has yet to learn, and evaluate it. Each task has a subclass."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="constants")
 
-    scenario: Scenario
-    policy: str
-    episodes: int
-    trains: bool = False
+    policy: AnyPolicy
+    episodes: int = 1  # to evaluate
     keeps_log: bool = False  # whether the results have every tick and every job
     checkpoints: str | None = None  # the folder
     care: Care = Care()
 
     @property
-    def sites(self) -> int:
-        return self.scenario.config.site_count
-
-    def site_name(self, site: int) -> str:
-        return self.scenario.config.site_names[site]
-
-    def episode_bytes(self, learning: bool = False) -> float:
-        """Estimate the memory that all sites together need for one episode of a batch."""
-        scenario, purpose = self.scenario, Purpose.TRAIN if learning else Purpose.TEST
-        config = scenario.config
-        machines, sites = sum(config.machine_counts), config.site_count
-        job_bytes = 0
-        if learning:  # what each job's site saw, twice over while the learner reads it
-            job_bytes += 3 * (SITE_VIEW.itemsize * sites + 4 * machines * (not config.holds))
-        log_bytes = (
-            100 * (self.keeps_log or learning) * len(scenario.timing(purpose).played) * sites
-        )
-        views_bytes = scenario.jobs_per_episode(purpose) * job_bytes
-        return layout.episode_bytes(scenario, purpose) + views_bytes + log_bytes
-
-    def batch_episodes(self, most: int = MAX_BATCH_EPISODES) -> int:
-        """This follows from the config alone: a user's policy may notice the size of a batch."""
-        return max(1, min(most, self.episodes, int(BATCH_BYTES / self.episode_bytes())))
-
-    def test_batches(self, most: int = MAX_BATCH_EPISODES) -> list[list[Episode]]:
-        size, seed = self.batch_episodes(most), self.scenario.config.seed
-        episodes = [Episode(seed, Purpose.TEST, number) for number in range(self.episodes)]
-        return [episodes[first : first + size] for first in range(0, self.episodes, size)]
-
-
-class GridPlan(BaseModel):
-    """Train `policy` on a gridworld. Only a decomposed learner can have several walkers."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    scenario: Grid
-    policy: str
-    trains: bool = True
-    checkpoints: str | None = None
-    care: Care = Care()
+    def site_names(self) -> list[str]:
+        raise NotImplementedError
 
     @property
-    def sites(self) -> int:
-        return self.scenario.walkers if self.policy in ("ssd", "independent") else 1
+    def has_sites(self) -> bool:
+        """Whether there is anything to spread over processes."""
+        return True
 
-    def site_name(self, site: int) -> str:
-        return f"site {site}"
+    def site(self, number: int) -> Handle:
+        raise NotImplementedError
 
+    def conduct(self, ask: Ask, emit: Emit) -> None:
+        """Be the combiner from start to end, and emit the results as they come."""
+        raise NotImplementedError
 
-AnyPlan = Plan | GridPlan
-parse_plan = TypeAdapter[AnyPlan](AnyPlan).validate_json
+    def run_alone(self, emit: Emit) -> bool:
+        """Carry it all out with no messages, or return False if that would change the result."""
+        return False
+
+    def needed_bytes(self) -> dict[str, float]:
+        return {}
+
+    def bundle(self, sites: Sequence[int]) -> dict[str, bytes]:
+        """Return the files that these sites need on a host that shares no file system."""
+        return {}
+
+    def unbundled(self, files: dict[str, bytes], folder: str) -> "Plan":
+        return self

@@ -3,153 +3,150 @@
 import numpy as np
 
 from dcsim.errors import RunError
-from dcsim.model.arrivals import Episode
+from dcsim.learners.protocol import Experience, Update
+from dcsim.learners.table import AnyPolicy, Untrained
 from dcsim.model.batch import Batch, Policy
-from dcsim.model.config import Config
-from dcsim.model.fields import Span
-from dcsim.model.mail import Mail, records_in
-from dcsim.model.records import JOB
-from dcsim.model.scenario import Scenario
+from dcsim.model.mail import Mail
 from dcsim.model.simulator import Simulator
-from dcsim.model.streams import Purpose
-from dcsim.policies.catalogue import load_policy
-from dcsim.policies.trained import unflatten
-from dcsim.runtime.checkpoints import Checkpoints, answer_checkpoint
-from dcsim.runtime.messages import Message
-from dcsim.runtime.plan import Plan
-from dcsim.runtime.stopwatch import Stopwatch
+from dcsim.policies.spec import Context
+from dcsim.policies.weights import unflatten
+from dcsim.runtime.checkpoints import Checkpoints
+from dcsim.runtime.messages import (
+    AskBackground,
+    Begin,
+    Message,
+    Outcomes,
+    Post,
+    Ready,
+    Results,
+    Scores,
+    Settle,
+    SharedBackground,
+)
+from dcsim.runtime.training import WEIGHTS, LearnerState, Stopwatch
+from dcsim.scenario.config import Config
+from dcsim.scenario.fields import Span
+from dcsim.scenario.scenario import Scenario
+from dcsim.scenario.streams import Purpose
 
 
-def results(batch: Batch, plan: Plan) -> dict[str, np.ndarray]:
-    """Return what a finished batch tells the user."""
-    tallies, flows = batch.tally()
-    arrays = {"results/tallies": tallies, "results/flows": flows}
-    if plan.scenario.record:
-        arrays["results/blocks"] = batch.tally_blocks()
-    if plan.keeps_log:  # without the warm-up
-        jobs = batch.own_jobs
-        arrays["results/log"] = batch.world.log[:, :, -batch.first_tick :]
-        arrays["results/jobs"] = jobs[jobs["tick"] >= 0] if batch.first_tick else jobs
-    return arrays
+def scores(batch: Batch, record: bool, keeps_log: bool) -> Scores:
+    blocks = batch.tally_blocks() if record else None
+    if not keeps_log:
+        return Scores(*batch.tally(), blocks)
+    jobs, log = batch.own_jobs, batch.world.log[:, :, -batch.first_tick :]  # without the warm-up
+    return Scores(
+        *batch.tally(), blocks, log, jobs[jobs["tick"] >= 0] if batch.first_tick else jobs
+    )
 
 
-def shared_background(config: Config) -> list[str]:
-    """Return the parts of its background that a site reports ahead of time.
-
-    Instant jobs see every machine. Failover takes each site's total demand.
-    """
-    return ["demand"] if config.fails_over else [] if config.holds else ["spare"]
+def shared_part(config: Config) -> str | None:
+    """Return the part of its background that a site reports ahead of time, if any."""
+    return "demand" if config.fails_over else None if config.holds else "spare"
 
 
-def check_background(
-    scenario: Scenario, purpose: Purpose, sites: range, name: str, reported: np.ndarray | None
-) -> None:
-    """Refuse a part of these sites' background that is not a number for each tick of the span."""
-    config, (start_s, end_s) = scenario.config, scenario.span_s(purpose)
+def checked_part(
+    scenario: Scenario, purpose: Purpose, sites: range, shared: SharedBackground | None
+) -> np.ndarray:
+    """Return that part of these sites' background, if it is a number for each tick of the span."""
+    config, (start_s, end_s), name = (
+        scenario.config,
+        scenario.span_s(purpose),
+        shared_part(scenario.config),
+    )
     machines = sum(config.machine_counts[sites.start : sites.stop])
     dtype, columns = (np.float32, machines) if name == "spare" else (float, len(sites))
-    shape = (end_s - start_s) // config.tick_s, columns
-    if (
-        reported is None
-        or (reported.dtype, reported.shape) != (dtype, shape)
-        or not np.isfinite(reported).all()
-    ):
+    shape, part = ((end_s - start_s) // config.tick_s, columns), getattr(shared, name or "", None)
+    if part is None or (part.dtype, part.shape) != (dtype, shape) or not np.isfinite(part).all():
         raise RunError(f"a peer's background does not fit: its {name} must be {shape} numbers")
+    return part
 
 
-class SiteWorker:
+class Site:
     """Answers each of the combiner's messages with one of its own."""
 
     batch: Batch
     policy: Policy
 
-    def __init__(self, plan: Plan, site: int) -> None:
-        self.plan, self.site = plan, site
-        self.simulator = Simulator(plan.scenario, site)
-        self.stopwatch = Stopwatch()
-        self.everyones: dict[str, np.ndarray] = {}  # what all sites reported of their background
-        self.reported_s: dict[str, Span] = {}  # and for which span
-        self.round: int | None = None
-        if plan.trains:
-            from dcsim.runtime.lessons import SiteStudent  # torch, which heuristics do without
-
-            self.student = SiteStudent(plan.policy, plan.scenario.config, site)
+    def __init__(
+        self, context: Context, policy: AnyPolicy, keeps_log: bool, checkpoints: str | None
+    ) -> None:
+        self.context, self.scenario, self.keeps_log = context, context.scenario, keeps_log
+        self.simulator, self.stopwatch = Simulator(context.scenario, context.site), Stopwatch()
+        self.everyones: dict[Span, dict[str, np.ndarray]] = {}  # of all sites' background
+        self.learner = policy.learner() if isinstance(policy, Untrained) else None
+        if self.learner:
+            self.rounds, self.part = self.learner.rounds(context), self.learner.site(context)
         else:
-            self.policy = load_policy(plan.policy, plan.scenario)
+            self.policy = policy.build(context)
+        memory = self.part.memory if self.learner else {}
+        self.state = LearnerState(memory, Checkpoints(checkpoints, f"site{context.site}"))
 
     def handle(self, message: Message) -> Message:
         with self.stopwatch("simulating"):
-            return HANDLERS[message.subject](self, message)
+            match message:
+                case Settle(offloads, reports):
+                    self.batch.deliver(Mail(offloads, reports))
+                    return Outcomes(self.batch.landed_jobs)
+                case Post(offloads, reports):
+                    return self._run_window(Mail(offloads, reports))
+                case AskBackground(purpose):
+                    return self._share_background(Purpose(purpose))
+                case Begin():
+                    return self._begin(message)
+                case Outcomes(jobs):
+                    return self._finish(jobs)
+            return self.state.answer(message)
 
-    def report_span(self, message: Message) -> Message:
-        spare, demand = self.simulator.background(Purpose(message.values["purpose"]))
-        own = {"spare": spare, "demand": demand[:, self.site : self.site + 1]}
-        shared = shared_background(self.simulator.config)
-        return Message("background", arrays={f"reports/{name}": own[name] for name in shared})
+    def _share_background(self, purpose: Purpose) -> SharedBackground:
+        spare, demand = self.simulator.background(purpose)
+        if shared_part(self.scenario.config) == "spare":
+            return SharedBackground(spare=spare)
+        return SharedBackground(demand=demand[:, self.simulator.sites])
 
-    def begin(self, message: Message) -> Message:
-        episodes = [
-            Episode(seed, Purpose(purpose), n) for seed, purpose, n in message.values["episodes"]
-        ]
-        self.round = message.values["round"]
-        scenario, purpose = self.plan.scenario, episodes[0].purpose
-        for name in shared_background(self.simulator.config):
-            reported = message.arrays.get(f"reports/{name}")
-            span_s = scenario.span_s(purpose)
-            if reported is not None or self.reported_s.get(name) != span_s:
-                check_background(scenario, purpose, range(self.plan.sites), name, reported)
-                self.everyones[name], self.reported_s[name] = (
-                    message.arrays[f"reports/{name}"],
-                    span_s,
-                )
-        learns = self.round is not None
+    def _begin(self, begin: Begin) -> Ready:
+        purpose, config = begin.episodes[0].purpose, self.scenario.config
+        span_s = self.scenario.span_s(purpose)
+        if (name := shared_part(config)) and (begin.background or span_s not in self.everyones):
+            part = checked_part(self.scenario, purpose, range(config.site_count), begin.background)
+            self.everyones = {span_s: {name: part}}
+        self.round = None if begin.round is None else self.rounds[begin.round]
         self.batch = self.simulator.start(
-            episodes,
-            self.simulator.background(purpose)._replace(**self.everyones),
-            keep_views=learns,
-            keep_log=learns or self.plan.keeps_log,
+            begin.episodes,
+            self.simulator.background(purpose)._replace(**self.everyones.get(span_s, {})),
+            keep_views=bool(self.round),
+            keep_log=bool(self.round) or self.keeps_log,
         )
         self.tick = self.batch.first_tick
-        if self.plan.trains:
-            self.student.networks |= unflatten(message.arrays, "weights/")
-            self.policy = self.student.policy(self.round, self.batch)
-        return Message("ready")
+        if self.round:  # the validation episodes that follow a round's never explore
+            jobs = self.batch.own_jobs
+            jobs["draw"][jobs["episode"] >= len(self.round.episodes)] = 1
+        if self.learner:
+            self.state.weights |= unflatten(begin.weights, WEIGHTS)
+            self.policy = self.learner.policy(self.context, self.state.weights, self.round)
+        return Ready()
 
-    def run_window(self, message: Message) -> Message:
-        if message.arrays:
-            self.batch.deliver(Mail.of(message.arrays))
+    def _run_window(self, mail: Mail) -> Post:
+        self.batch.deliver(mail)
         self.tick = min(self.tick + self.simulator.window, self.batch.end_tick)
         self.batch.run(self.policy, self.tick)
-        return Message("mail", arrays=self.batch.take_mail()._asdict())
+        return Post(*self.batch.take_mail())
 
-    def settle(self, message: Message) -> Message:
-        self.batch.deliver(Mail.of(message.arrays))
-        return Message("outcomes", arrays={"outcomes": self.batch.landed_jobs})
-
-    def finish(self, message: Message) -> Message:
-        self.batch.record_outcomes(records_in(message.arrays, "outcomes", JOB))
-        filled_share = float(self.simulator.services.filled_shares[self.site])
-        values: dict[str, object] = {"filled_share": filled_share}
-        if self.round is None:
-            arrays = results(self.batch, self.plan)
-        else:
-            arrays = {"results/tallies": self.batch.tally()[0]}
+    def _finish(self, outcomes: np.ndarray) -> Results:
+        self.batch.record_outcomes(outcomes)
+        if self.round:
+            played = Scores(self.batch.tally()[0])
             with self.stopwatch("learning"):
-                lesson = self.student.learn(self.round, self.batch)
-            arrays |= lesson.sent
-            values |= {"loss": lesson.loss, "updates": lesson.updates, "moves": lesson.moves}
-        return Message("results", values | {"seconds": self.stopwatch.take()}, arrays)
-
-    def checkpoint(self, message: Message) -> Message:
-        own = Checkpoints(self.plan.checkpoints, f"site{self.site}")
-        return answer_checkpoint(message, own, self.student)
-
-
-HANDLERS = {
-    **dict.fromkeys(("list", "save", "restore"), SiteWorker.checkpoint),
-    "report": SiteWorker.report_span,
-    "begin": SiteWorker.begin,
-    "window": SiteWorker.run_window,
-    "settle": SiteWorker.settle,
-    "finish": SiteWorker.finish,
-}
+                experience = Experience.of(self.batch, len(self.round.episodes))
+                update = self.part.learn(self.round, experience, self.state.weights)
+        else:
+            played, update = scores(self.batch, self.scenario.record, self.keeps_log), Update()
+        return Results(
+            scores=played,
+            filled_share=self.simulator.filled_share,
+            sent=self.state.take_in(update),
+            loss=update.loss,
+            updates=update.updates,
+            moves=update.moves,
+            seconds=self.stopwatch.take(),
+        )

@@ -1,17 +1,21 @@
-"""A policy's results on held-out episodes, gathered from what a run emits."""
+"""Carrying out a plan, and gathering what it emits into a value."""
 
+import logging
 from collections.abc import Callable
-from typing import Any
+from time import perf_counter
 
+import msgspec
 import numpy as np
 
-from dcsim.model import accounting
-from dcsim.model.scenario import Scenario
-from dcsim.runtime.hub import Emit
-from dcsim.runtime.messages import Message
+from dcsim.errors import LostError
+from dcsim.model.layout import load_edges
+from dcsim.runtime import events
+from dcsim.runtime.backends.choice import Runtime, checked_runtime, process_count, run
+from dcsim.runtime.events import BatchDone, Resumed, Traffic, TrainingDone
+from dcsim.runtime.messages import Scores
 from dcsim.runtime.plan import Plan
-from dcsim.runtime.runtimes import Runtime, run
-from dcsim.study.load_curve import LoadCurve
+
+log = logging.getLogger(__name__)
 
 Progress = Callable[[float, float], None]  # takes (done, total)
 
@@ -20,81 +24,105 @@ def no_progress(done: float, total: float) -> None:
     pass
 
 
-class Evaluation:
-    def __init__(self, scenario: Scenario) -> None:
-        self.scenario = scenario
-        self.batches: list[np.ndarray] = []
-        self.blocks: np.ndarray | None = None  # [blocks, sites] TALLY of a record
-        self.flows = np.zeros([scenario.config.site_count] * 2, int)  # jobs, from row to column
-        self.load = LoadCurve(scenario)  # filled in only by a plan that keeps the log
-        self.filled_share = self.simulating_s = 0.0
+class Evaluation(msgspec.Struct, frozen=True):
+    """A policy's episodes and, if it had to learn first, its training."""
 
-    def add(self, batch: Message) -> None:
-        self.batches.append(batch.arrays["results/tallies"])
-        self.blocks = batch.arrays.get("results/blocks")
-        self.flows += batch.arrays["results/flows"]
-        if "results/log" in batch.arrays:
-            self.load.add(batch.arrays["results/log"])
-        self.simulating_s += batch.values["simulating_s"]
-        machines = self.scenario.config.recorded_counts
-        self.filled_share = float(np.average(batch.values["filled_shares"], weights=machines))
-
-    @property
-    def tallies(self) -> np.ndarray:
-        """[episodes, sites] TALLY"""
-        return np.concatenate(self.batches)
+    tallies: np.ndarray  # [episodes, sites] TALLY
+    blocks: np.ndarray | None  # [blocks, sites] TALLY of a record
+    flows: np.ndarray | None  # [K, K] jobs, from the row's site to the column's
+    load: np.ndarray | None  # see LoadCurve
+    filled_share: float
+    simulating_s: float
+    seconds: float
+    processes: int
+    training: TrainingDone | None
+    traffic: Traffic
 
     @property
     def samples(self) -> np.ndarray:
         """[samples, sites] TALLY, for intervals."""
         return self.tallies if self.blocks is None else self.blocks
 
-    def _by_site(self, metered: bool) -> list[dict[str, Any]]:
-        """A site's overload is taken from the work of all that sent jobs there, in proportion."""
-        sites = [accounting.totals(site, metered) for site in self.tallies.T]
-        sent = self.flows + np.diag(~self.flows.any(axis=0))
-        overloads = sent / sent.sum(axis=0) @ [site["overload"] for site in sites]
-        for site, overload in zip(sites, overloads.tolist(), strict=True):
-            work = site["work_served"], overload, site["work_arrived"]
-            site["served_share"] = accounting.served_share(*work)
-        names = self.scenario.config.site_names
-        return [{"name": name} | site for name, site in zip(names, sites, strict=True)]
 
-    def summary(self) -> dict[str, Any]:
-        tallies = self.tallies
-        metered = self.scenario.config.energy is not None
-        totals = accounting.totals(tallies, metered)
-        return {
-            "digest": accounting.digest(tallies),
-            "episodes": len(tallies),
-            "decisions": totals["jobs"]["arrived"],
-            **totals,
-            "sites": self._by_site(metered),
-            "site_names": self.scenario.config.sites.names,
-            "flows": (self.flows / len(tallies)).tolist(),
-            "filled_share": self.filled_share,
-            "record": self.scenario.record,
-            "span_episodes": self.scenario.span_episodes(len(tallies)),
-            "replay": self.scenario.arrivals.alterations or None,
-        }
+class LoadCurve:
+    """The mean cores of the background and of the jobs, [2, episodes, sites, points].
+
+    The span is `parts` episodes long, and later episodes are averaged into the first of their part.
+    """
+
+    def __init__(self, parts: int) -> None:
+        self.parts, self.played, self.sums = parts, 0, list[np.ndarray]()
+
+    def add(self, ticks: np.ndarray) -> None:
+        edges = load_edges(length := ticks.shape[2], self.parts)
+        sums = [np.add.reduceat(ticks[name], edges, 2, float) for name in ("background", "held")]
+        for episode in np.stack(sums, axis=1) / np.diff(edges, append=length):
+            if self.played < self.parts:
+                self.sums.append(episode.copy())
+            else:
+                self.sums[self.played % self.parts] += episode
+            self.played += 1
+
+    def means(self) -> np.ndarray | None:
+        counts = np.bincount(np.arange(self.played) % self.parts)[:, None, None]
+        return np.stack(self.sums, axis=1) / counts if self.played else None
+
+
+class _Listener:
+    def __init__(self, parts: int, progress: Progress, on_batch: Callable[[Scores], None] | None):
+        self.load, self.progress, self.on_batch = LoadCurve(parts), progress, on_batch
+        self.batches: list[BatchDone] = []
+        self.training: TrainingDone | None = None
+        self.traffic = Traffic()
+
+    def __call__(self, event: events.Event) -> None:
+        match event:
+            case events.Progressed(done, total):
+                self.progress(done, total)
+            case Resumed(episodes):
+                log.info("Carrying on from the checkpoint after %d episodes.", episodes)
+            case TrainingDone():
+                self.training = event
+            case Traffic():
+                self.traffic = event
+            case BatchDone(scores):
+                if self.on_batch:
+                    self.on_batch(scores)
+                if scores.log is not None:
+                    self.load.add(scores.log)
+                event.scores = Scores(scores.tallies, scores.flows, scores.blocks)
+                self.batches.append(event)
 
 
 def evaluate(
     plan: Plan,
     runtime: Runtime = "inline",
     progress: Progress = no_progress,
-    listen: Emit | None = None,
+    parts: int = 1,
+    on_batch: Callable[[Scores], None] | None = None,
 ) -> Evaluation:
-    """Carry out a plan. `listen` also gets each message of the run."""
-    evaluation = Evaluation(plan.scenario)
-
-    def collect(message: Message) -> None:
-        if listen:
-            listen(message)
-        if message.subject == "progress":
-            progress(message.values["done"], message.values["total"])
-        elif message.subject == "batch":
-            evaluation.add(message)
-
-    run(plan, runtime, collect)
-    return evaluation
+    """The span is `parts` episodes long. Training restarts from its checkpoint if a process is lost."""
+    started, runtime = perf_counter(), checked_runtime(plan, runtime)
+    restarts = plan.care.restarts if plan.policy.trains and isinstance(runtime, str) else 0
+    for restart in range(1, restarts + 2):
+        try:
+            run(plan, runtime, heard := _Listener(parts, progress, on_batch))
+            break
+        except LostError as error:
+            if restart > restarts:
+                raise
+            log.warning("%s. Restarting (%d of %d).", str(error).rstrip(), restart, restarts)
+    scores = [batch.scores for batch in heard.batches]
+    flows = [each.flows for each in scores if each.flows is not None]
+    return Evaluation(
+        tallies=np.concatenate([each.tallies for each in scores]),
+        blocks=scores[-1].blocks,
+        flows=np.sum(flows, axis=0) if flows else None,
+        load=heard.load.means(),
+        filled_share=heard.batches[-1].filled_share,
+        simulating_s=sum(batch.simulating_s for batch in heard.batches),
+        seconds=perf_counter() - started,
+        processes=process_count(plan, runtime),
+        training=heard.training,
+        traffic=heard.traffic,
+    )

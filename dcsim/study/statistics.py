@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import stdtrit
 
-from dcsim.model.scenario import Scenario
-from dcsim.model.streams import Purpose
+from dcsim.model.metrics import Metric
+from dcsim.scenario.scenario import Scenario
+from dcsim.scenario.streams import Purpose
 from trace_tools.durations import format_duration
 
 CONFIDENCE = 0.95
@@ -22,24 +22,34 @@ class Estimate:
     high: float
 
     @property
-    def interval(self) -> list[float]:
-        return [self.low, self.high]
+    def interval(self) -> tuple[float, float]:
+        return self.low, self.high
 
 
-def estimate(values: np.ndarray, strata: np.ndarray) -> Estimate:
+def estimate(
+    values: np.ndarray, strata: np.ndarray, baseline: np.ndarray | None = None
+) -> Estimate:
     """Estimate the mean of `values` [seeds, episodes]. `strata` says where each episode starts.
 
     Every seed meets the same episodes, so the variances of the seeds' means and of the episodes'
     means add. The days are given, not sampled, so the interval is for the mean over all strata
-    alike, also where some have an episode more.
+    alike, also where some have an episode more. With a `baseline` it is for the difference, in
+    which seeds are paired too unless the two have several and not as many.
     """
     _, stratum, sizes = np.unique(strata, return_inverse=True, return_counts=True)
     weights = 1 / (len(sizes) * sizes[stratum])
-    noise, freedom = _noise(values.mean(axis=0), stratum, sizes)
-    parts = [(noise * float(weights @ weights), freedom)]
-    if len(values) > 1:
-        parts.append((float((values @ weights).var(ddof=1)) / len(values), len(values) - 1))
-    mean, centre, margin = float(values.mean()), float((values @ weights).mean()), _margin(parts)
+    groups = [values]
+    if baseline is not None:
+        paired = len(values) == len(baseline) or 1 in (len(values), len(baseline))
+        groups = [values - baseline] if paired else [values, -baseline]
+    means, parts = np.sum([group.mean(axis=0) for group in groups], axis=0), []
+    if len(means) > 1:
+        noise, freedom = _noise(means, stratum, sizes)
+        parts.append((noise * float(weights @ weights), freedom))
+    for group in groups:
+        if len(group) > 1:
+            parts.append((float((group @ weights).var(ddof=1)) / len(group), len(group) - 1))
+    mean, centre, margin = float(means.mean()), float(means @ weights), _margin(parts)
     centre = mean if sizes.min() == sizes.max() else centre
     return Estimate(mean, min(mean, centre - margin), max(mean, centre + margin))
 
@@ -59,7 +69,9 @@ def _noise(values: np.ndarray, stratum: np.ndarray, sizes: np.ndarray) -> tuple[
 
 def _margin(parts: list[tuple[float, float]]) -> float:
     """Combine (variance, degrees of freedom) as Welch does or, with few of those, as Banerjee."""
-    variances, freedoms = np.array(parts).T
+    from scipy.special import stdtrit  # slow to import
+
+    variances, freedoms = np.array(parts or [(0, 1)]).T
     if not variances.any():
         return 0.0
     if freedoms.min() >= WELCH_FREEDOM:
@@ -74,6 +86,7 @@ class Sampling:
     starts_s: np.ndarray  # [samples] of the episode that each belongs to
     shares: np.ndarray | None = None  # [samples] of the time, where they are blocks
     blocks: str | None = None  # in words
+    exact: bool = False  # whether nothing is sampled
 
     @classmethod
     def of(cls, scenario: Scenario, episodes: int) -> Self:
@@ -87,27 +100,22 @@ class Sampling:
 
     def covers(self, seeds: int, fitted: bool) -> str:
         """Say what varies within an interval."""
-        sampled = "days" if self.blocks else "arrivals"
-        return (
-            f"{sampled}, {seeds} seeds"
-            if seeds > 1
-            else f"{sampled}, not its seed"
-            if fitted
-            else sampled
-        )
+        sampled = [] if self.exact else ["days" if self.blocks else "arrivals"]
+        seeded = [f"{seeds} seeds"] if seeds > 1 else ["not its seed"] if fitted and sampled else []
+        return ", ".join(sampled + seeded) or "exact"
 
-    def amount(self, values: np.ndarray) -> Estimate:
-        """Estimate an episode's amount from `values` [seeds, samples]."""
-        if self.shares is not None:
-            totals = values.sum(axis=1, keepdims=True)
-            values = totals + len(self.shares) * (values - self.shares * totals)
-        return estimate(values, self.starts_s)
+    def values(self, metric: Metric, samples: np.ndarray) -> np.ndarray:
+        """Return a value for each of [samples, sites] TALLY, whose mean is the metric."""
+        parts = metric.part(samples)
+        if metric.whole is None:
+            return self.amounts(parts)
+        if not (wholes := metric.whole(samples)).any():
+            return np.full(len(parts), float(metric.of_nothing))
+        ratio = parts.sum() / wholes.sum()
+        return ratio + (parts - ratio * wholes) / wholes.mean()
 
-    def ratio(self, parts: np.ndarray, wholes: np.ndarray) -> Estimate:
-        """Estimate a ratio of sums, through the samples' deviations from it. 0 of 0 is all."""
-        if not wholes.any():
-            return Estimate(1, 1, 1)
-        ratio = float(parts.sum() / wholes.sum())
-        around = estimate(((parts - ratio * wholes) / wholes.mean())[None], self.starts_s)
-        margin = around.high - around.mean
-        return Estimate(ratio, ratio - margin, ratio + margin)
+    def amounts(self, parts: np.ndarray) -> np.ndarray:
+        """Scale each block's deviation from its share of a record's total to the whole."""
+        if self.shares is None:
+            return parts
+        return parts.sum() + len(parts) * (parts - self.shares * parts.sum())

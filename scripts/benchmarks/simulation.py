@@ -10,7 +10,7 @@ import numpy as np
 
 import dcsim
 from dcsim.model.simulator import Simulator
-from dcsim.model.streams import Purpose
+from dcsim.scenario.streams import Purpose
 from scripts.benchmarks import simpy_model
 from scripts.benchmarks.measuring import header, row
 from trace_tools.job_table import JobTable

@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from dcsim.model.config_file import read_any
-from dcsim.model.grid import Grid
-from dcsim.model.loading import resolve
-from dcsim.runtime.inline import run_workers
+from dcsim.runtime.backends.inline import AnyPlan, run_workers
+from dcsim.runtime.grids import GridPlan
 from dcsim.runtime.messages import Message
-from dcsim.runtime.plan import AnyPlan, GridPlan, Plan
+from dcsim.runtime.plan import Plan
+from dcsim.scenario.config_file import read_any
+from dcsim.scenario.grid import Grid
+from dcsim.scenario.loading import resolve
 from dcsim.study import grid_results, learning_cost
 
 ALIBABA_GOAL = 0.8  # of the gap from local to optimal; gridworlds have grid_results.OPTIMAL

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import dcsim
-from dcsim.model.arrivals import mean_cores
 from dcsim.model.simulator import Simulator
+from dcsim.scenario.arrivals import mean_cores
 from tests.worlds import held_out, scenario
 from trace_tools.job_table import JobTable
 

@@ -6,7 +6,7 @@ import pytest
 import dcsim
 from dcsim.cli.main import main
 from dcsim.model import accounting
-from dcsim.model.energy import tariff_table
+from dcsim.model.layout import tariff_table
 from dcsim.model.records import OUTCOMES
 from tests.worlds import Actions, by_hand, scenario
 from trace_tools.errors import TraceError

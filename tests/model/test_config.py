@@ -1,9 +1,9 @@
 import pytest
 
 from dcsim.errors import UserError
-from dcsim.model.config_file import parse_overrides, preset_names, preset_text, read_any
-from dcsim.model.defaults import configure
-from dcsim.model.grid import Grid
+from dcsim.scenario.config_file import parse_overrides, preset_names, preset_text, read_any
+from dcsim.scenario.defaults import configure
+from dcsim.scenario.grid import Grid
 
 
 def load_config(source, overrides=None):

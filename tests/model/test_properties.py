@@ -7,18 +7,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dcsim.api import load_policy, simulate
 from dcsim.envs.single import DataCenterEnv
 from dcsim.model import accounting
-from dcsim.model.loading import load_scenario
+from dcsim.model.bound import hindsight_bound
 from dcsim.model.records import OUTAGE, OUTCOMES
 from dcsim.model.simulator import Simulator
-from dcsim.policies.catalogue import load_policy
 from dcsim.policies.heuristics import HEURISTICS
-from dcsim.runtime.inline import run_workers
+from dcsim.runtime.backends.inline import run_workers
 from dcsim.runtime.plan import Plan
-from dcsim.study.bound import hindsight_bound
+from dcsim.scenario.loading import load_scenario
 from dcsim.study.evaluation import Evaluation
-from dcsim.study.simulation import simulate
 from tests.model.reference import Job, Reference
 from tests.worlds import held_out, leaving
 

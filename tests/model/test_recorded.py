@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 
 import dcsim
-from dcsim.model.arrivals import Episode
-from dcsim.model.config_file import preset_text
 from dcsim.model.simulator import Simulator
-from dcsim.model.streams import Purpose
+from dcsim.scenario.arrivals import Episode
+from dcsim.scenario.config_file import preset_text
+from dcsim.scenario.streams import Purpose
 from tests.company import TIMES
 from tests.worlds import BRIEF_LEARNING, BRIEF_SEARCH, scenario
 from trace_tools.job_table import JobTable

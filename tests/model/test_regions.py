@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
+from dcsim.api import load_policy
 from dcsim.errors import UserError
 from dcsim.model import accounting
-from dcsim.model.arrivals import Episode
 from dcsim.model.simulator import Simulator
-from dcsim.model.streams import Purpose
-from dcsim.policies.catalogue import load_policy
+from dcsim.scenario.arrivals import Episode
+from dcsim.scenario.streams import Purpose
 from tests.worlds import Actions, by_hand, held_out, leaving, scenario
 
 

@@ -3,10 +3,10 @@ import pytest
 
 import dcsim
 from dcsim.errors import UserError
-from dcsim.model.arrivals import Episode
 from dcsim.model.simulator import Simulator
-from dcsim.model.streams import Purpose
-from dcsim.study.assumptions import assumptions
+from dcsim.scenario.arrivals import Episode
+from dcsim.scenario.assumptions import assumptions
+from dcsim.scenario.streams import Purpose
 from tests.worlds import BRIEF_SEARCH, scenario
 from trace_tools.job_table import JobTable
 
@@ -79,4 +79,7 @@ def test_a_stored_run_keeps_its_settings_and_is_not_tested_on_its_training_jobs(
     dcsim.train(recorded, "search", tmp_path / "run", report=False)
     assert dcsim.load_scenario(tmp_path / "run" / "config.toml").fingerprint == recorded.fingerprint
     with pytest.raises(UserError, match="jobs of the table"):
-        dcsim.load_policy(str(tmp_path / "run"), replay(tmp_path, trace__span="busiest", **brief))
+        dcsim.load_policy(
+            str(tmp_path / "run"),
+            replay(tmp_path, trace__span="busiest", sites__shift="0s", **brief),
+        )

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from dcsim.api import load_policy
 from dcsim.model import accounting
 from dcsim.model.features import features
 from dcsim.model.simulator import Simulator
-from dcsim.policies.catalogue import load_policy
 from tests.worlds import Actions, by_hand, held_out, scenario
 
 SPARE = [[10, 20, 60, 5]] * 4  # two machines at each site

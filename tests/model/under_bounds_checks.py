@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from dcsim import RunError, UserError, load_policy, load_scenario
 from dcsim.envs.vector import DataCenterVectorEnv
+from dcsim.learners.acting import learned_rule
 from dcsim.model.batch import Rule
 from dcsim.model.records import JOB, JOB_VIEW, REPORT
 from dcsim.model.simulator import Simulator
-from dcsim.policies.acting import learned_rule
 from tests.model.test_properties import configs
 from tests.peers import run_with, setting
 from tests.worlds import held_out, networks, scenario

@@ -9,7 +9,7 @@ import pytest
 import dcsim
 from agents import frozen
 from dcsim.model.simulator import Simulator
-from dcsim.policies.trained import WEIGHTS_FILE, save_weights
+from dcsim.policies.weights import WEIGHTS_FILE, save_weights
 from tests.worlds import Actions, held_out, network, networks, scenario
 
 

@@ -6,10 +6,10 @@ import pytest
 import dcsim
 from agents.heads import DUELING
 from agents.network import QNetwork
+from dcsim.learners.protocol import Experience
+from dcsim.learners.ssd_held import Landed, Sent, crossings, within_site
+from dcsim.learners.valuing import SITE_INPUTS
 from dcsim.model.records import JOB_VIEW, SITE_VIEW
-from dcsim.policies.learners.halves import Experience
-from dcsim.policies.learners.held import Landed, Sent, crossings, within_site
-from dcsim.policies.valuing import SITE_INPUTS
 from tests.worlds import by_hand, scenario
 
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from agents.threads import one_thread
+from dcsim.learners.ssd_instant import Combiner
 from dcsim.model.features import features
-from dcsim.policies.learners.instant import Combiner
 from dcsim.runtime.combiner import conduct
-from dcsim.runtime.messages import decode, encode
 from dcsim.runtime.plan import Plan
 from dcsim.runtime.site import SiteWorker
+from dcsim.runtime.wire.codec import decode, encode
 from tests.worlds import BRIEF_LEARNING, scenario
 
 

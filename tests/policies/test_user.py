@@ -1,7 +1,7 @@
 import pytest
 
+from dcsim.api import simulate
 from dcsim.errors import RunError, UserError
-from dcsim.study.simulation import simulate
 from tests.worlds import scenario
 
 SOURCE = """\

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from dcsim.runtime.keys import read_keys
+from dcsim.runtime.wire.keys import read_keys
 from tests.released.make import HERE, OWN
 from trace_tools.job_table import JobTable
 from trace_tools.series import Series

@@ -37,7 +37,7 @@ def interrupted(monkeypatch, scenario, agent, folder, rounds):
 
 @pytest.fixture(autouse=True)
 def no_report(monkeypatch):
-    monkeypatch.setattr("dcsim.study.report.page.write_report", lambda folder: None)
+    monkeypatch.setattr("dcsim.report.page.write_report", lambda folder: None)
 
 
 @pytest.mark.parametrize("preset", ["thesis", "regions"])

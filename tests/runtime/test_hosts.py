@@ -9,12 +9,13 @@ import pytest
 import zmq
 
 import dcsim as api
-from dcsim.model.config_file import read_config
-from dcsim.model.loading import resolve
-from dcsim.runtime import session, transport
-from dcsim.runtime.hosts import host_sites, join_combiner
-from dcsim.runtime.messages import Message, encode
+from dcsim.runtime.backends.hosts import host_sites, join_combiner
+from dcsim.runtime.messages import Message
 from dcsim.runtime.plan import Care
+from dcsim.runtime.wire import session, transport
+from dcsim.runtime.wire.codec import encode
+from dcsim.scenario.config_file import read_config
+from dcsim.scenario.loading import resolve
 from tests.launching import Launch, free_address, rounds_saved, wait_for
 
 CONFIG = read_config("regions", {"sites.count": 2, "episode": "1h"})

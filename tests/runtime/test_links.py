@@ -11,11 +11,11 @@ from contextlib import suppress
 import pytest
 
 import dcsim as api
-from dcsim.model.config_file import read_config
-from dcsim.model.loading import resolve
-from dcsim.runtime import transport
-from dcsim.runtime.hosts import host_sites, join_combiner
+from dcsim.runtime.backends.hosts import host_sites, join_combiner
 from dcsim.runtime.plan import Care
+from dcsim.runtime.wire import transport
+from dcsim.scenario.config_file import read_config
+from dcsim.scenario.loading import resolve
 from tests.launching import free_address, wait_for
 from tests.worlds import BRIEF_SEARCH
 

@@ -3,7 +3,9 @@ import pytest
 
 from dcsim.errors import RunError
 from dcsim.model.records import JOB
-from dcsim.runtime.messages import Message, Traffic, decode, encode
+from dcsim.runtime.events import Traffic
+from dcsim.runtime.messages import Message
+from dcsim.runtime.wire.codec import decode, encode
 
 
 def test_arrays_survive_whatever_their_layout():

@@ -4,9 +4,9 @@ import signal
 
 import pytest
 
+from dcsim.api import simulate
 from dcsim.errors import LostError
 from dcsim.runtime.plan import Care
-from dcsim.study.simulation import simulate
 from tests.launching import Launch, rounds_saved, wait_for
 from tests.worlds import scenario
 

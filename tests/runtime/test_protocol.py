@@ -3,6 +3,7 @@
 import msgspec
 import numpy as np
 import pytest
+from dcsim.runtime.protocol import SUBJECTS, check
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -10,9 +11,9 @@ from dcsim.errors import RunError
 from dcsim.model.mail import Mail
 from dcsim.model.records import JOB, REPORT
 from dcsim.model.simulator import Simulator
-from dcsim.runtime import transport
-from dcsim.runtime.messages import DTYPES, Message, decode, encode
-from dcsim.runtime.protocol import SUBJECTS, check
+from dcsim.runtime.messages import Message
+from dcsim.runtime.wire import transport
+from dcsim.runtime.wire.codec import DTYPES, decode, encode
 from tests.launching import free_address, wait_for
 from tests.worlds import held_out, scenario
 

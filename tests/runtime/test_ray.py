@@ -5,8 +5,8 @@ import pytest
 
 import dcsim
 from dcsim.runtime import luggage
+from dcsim.runtime.backends.ray_cluster import cluster
 from dcsim.runtime.plan import Care
-from dcsim.runtime.ray_cluster import cluster
 from tests.worlds import BRIEF_LEARNING, BRIEF_SEARCH, scenario, write_series
 from trace_tools.series import Series
 

@@ -2,10 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from dcsim.api import simulate, train
 from dcsim.model.simulator import Simulator
-from dcsim.model.streams import Purpose
-from dcsim.study.simulation import simulate
-from dcsim.study.training import train
+from dcsim.scenario.streams import Purpose
 from tests.worlds import BRIEF_LEARNING, scenario
 from trace_tools.series import Series
 

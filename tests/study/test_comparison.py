@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import dcsim
+from dcsim.model import bound
 from dcsim.model.simulator import Simulator
-from dcsim.model.streams import Purpose
-from dcsim.study import bound
+from dcsim.scenario.streams import Purpose
 from dcsim.study.statistics import estimate
 from tests.worlds import (
     BRIEF_LEARNING,

@@ -4,8 +4,8 @@ import pytest
 
 import dcsim as api
 from agents.decomposability import decomposability
+from dcsim.runtime.actors import grid_task
 from dcsim.runtime.plan import Care
-from dcsim.runtime.walkers import grid_task
 from tests.worlds import BRIEF_LEARNING, scenario
 
 BRIEF = {"learning": BRIEF_LEARNING, "grid.size": 6}

@@ -7,7 +7,7 @@ from scipy import stats
 
 import dcsim as api
 from dcsim.model.simulator import Simulator
-from dcsim.model.streams import Purpose
+from dcsim.scenario.streams import Purpose
 from tests.company import SITES, TIMES
 
 CORES = pd.Series({site: sum(about[0]) for site, about in SITES.items()})

@@ -5,9 +5,8 @@ import pandas as pd
 import pytest
 
 import dcsim as api
-from dcsim.study.break_even import break_evens
 from dcsim.study.fleet_search import grown, smallest
-from dcsim.study.sweeps import parse_vary
+from dcsim.study.sweep import break_evens, parse_vary
 from tests.model.test_properties import erlang_b
 from tests.worlds import scenario
 

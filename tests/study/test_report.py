@@ -16,11 +16,11 @@ from markdown_it import MarkdownIt
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from dcsim import compare, simulate
-from dcsim.study.comparison import QUALITY
-from dcsim.study.presentation import Table
-from dcsim.study.report import curves, differences, exports, sites
-from dcsim.study.report.events import write_events
-from dcsim.study.report.page import write_report
+from dcsim.report import curves, differences, exports, sites
+from dcsim.report.events import write_events
+from dcsim.report.page import write_report
+from dcsim.report.tables import Table
+from dcsim.study.compare import QUALITY
 from tests.worlds import BRIEF_LEARNING, BRIEF_SEARCH, scenario
 
 BRIEF = {"tick": "10m", "sites__count": 2, "learning": BRIEF_LEARNING, "search": BRIEF_SEARCH}

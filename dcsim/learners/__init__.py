@@ -1,0 +1,1 @@
+"""What learns: the protocol, a module for each learner, and the one table of their names."""

@@ -1,0 +1,73 @@
+"""How trained networks choose a site. These rules are compiled into the simulation loop."""
+
+from typing import Any
+
+import numpy as np
+
+from agents.frozen import absent, combined, inputs, misfit, pack
+from dcsim.errors import UserError
+from dcsim.learners.protocol import site_network
+from dcsim.learners.valuing import OFFLOAD_INPUTS, SITE_INPUTS, allowed, best_advantage, explore
+from dcsim.model.batch import Rule
+from dcsim.model.boundary import Setting
+from dcsim.model.features import feature_count, write_features
+from dcsim.policies.heuristics import HOME
+from dcsim.policies.spec import Context
+from dcsim.policies.weights import Weights
+from dcsim.scenario.config import Config
+
+Array = np.ndarray
+
+CENTRAL, COMBINER = "central", "combiner"
+
+
+def best_value(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
+    """Take the largest Q-value: of the origin's or the central network, then the combiner's."""
+    if job.draw < given[0]:
+        return explore(job, sites, given[0])
+    network, combiner = networks[min(int(job.site), len(networks) - 2)], networks[-1]
+    if absent(network):
+        return HOME
+    write_features(job, sites, cpu, inputs(network))
+    values = combined(network, combiner)
+    best = -1
+    for action in range(len(values)):
+        if allowed(job, sites, action) and (best < 0 or values[action] > values[best]):
+            best = action
+    return best
+
+
+def learned_rule(
+    networks: Weights, context: Context, epsilon: float = 0, at_home: bool = False
+) -> Rule:
+    """Act ε-greedily on these networks. `at_home` keeps held jobs from being offloaded."""
+    config = context.config
+    setting, names = Setting.of(config), _deciding(networks, config)
+    if unknown := sorted(networks.keys() - {*names, COMBINER}):
+        raise UserError(f"the weights have a network {unknown[0][:40]!r}, which nothing here uses")
+    if config.holds and CENTRAL not in networks:
+        function, ends, combiner = best_advantage, (SITE_INPUTS, 2), (OFFLOAD_INPUTS, 1)
+    else:
+        function, ends = best_value, (feature_count(config), config.actions)
+        combiner = (config.actions, config.actions)
+    all_ends = dict.fromkeys(names, ends) | {COMBINER: combiner}
+    for name in sorted(networks):
+        if fault := misfit(networks[name], all_ends[name]):
+            raise UserError(f"the network {name} {fault}")
+    packed = pack([networks.get(name) for name in all_ends], list(all_ends.values()))
+    return Rule(function, np.array([epsilon, at_home], np.float32), packed, setting)
+
+
+def trained_rule(networks: Weights, context: Context) -> Rule:
+    """Act on a finished run's networks. Only during training may a site be without its own."""
+    needed = _deciding(networks, context.config)
+    if context.site is not None and len(needed) > 1 and not context.config.holds:
+        needed = [needed[context.site]]  # an instant job is decided by its origin's alone
+    if missing := [name for name in needed if name not in networks]:
+        raise UserError(f"the network {missing[0]} is missing")
+    return learned_rule(networks, context)
+
+
+def _deciding(networks: Weights, config: Config) -> list[str]:
+    """Name the networks that come before the combiner's."""
+    return [CENTRAL] if CENTRAL in networks else list(map(site_network, range(config.site_count)))

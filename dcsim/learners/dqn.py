@@ -1,0 +1,70 @@
+"""DQN, the central baseline: sites ship every decision, and one network learns at the combiner."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from agents import ssd
+from agents.heads import DUELING, PLAIN
+from agents.schedule import Round
+from agents.state import Stateful
+from agents.transitions import Steps, chain
+from dcsim.learners.acting import CENTRAL
+from dcsim.learners.protocol import Experience, Update, gather, place_of, post
+from dcsim.learners.q_parts import first_weights, learn_round
+from dcsim.model.features import feature_count, features
+from dcsim.policies.spec import Context
+from dcsim.policies.weights import Arrays, Weights
+
+
+class Decisions(NamedTuple):
+    episode: np.ndarray
+    tick: np.ndarray
+    state: np.ndarray
+    legal: np.ndarray
+    action: np.ndarray
+    reward: np.ndarray
+
+
+class DqnSite:
+    def __init__(self, context: Context) -> None:
+        self.config = context.config
+        self.memory: Mapping[str, Stateful] = {}
+
+    def learn(self, round_: Round, experience: Experience, weights: Weights) -> Update:
+        obs, reward = experience.obs, experience.rewards
+        if self.config.holds:  # count what is lost, as SSD-RL's sites do
+            reward = reward - obs.work * obs.priority - experience.penalties
+        decisions = Decisions(
+            episode=place_of(experience.ids),
+            tick=obs.tick.astype(np.int32),
+            state=features(obs, self.config),
+            legal=obs.legal.astype(np.uint8),
+            action=experience.actions.astype(np.uint8),
+            reward=reward.astype(np.float32),
+        )
+        return Update(sent=post("transitions", decisions))
+
+
+class DqnCombiner:
+    def __init__(self, context: Context, parameters: int) -> None:
+        self.config = config = context.config
+        head = DUELING if config.holds else PLAIN
+        problem = ssd.Problem(feature_count(config), config.actions, 1, head)
+        self.learner = ssd.dqn_learner(
+            problem, parameters, config.learning, first_weights(config.seed)
+        )
+        self.memory: Mapping[str, Stateful] = {"learner": self.learner}
+
+    def learn(self, round_: Round, received: Sequence[Arrays], networks: Weights) -> Update:
+        settings = self.config.learning
+        unordered = gather("transitions", Decisions, received)
+        order = np.lexsort((unordered.tick, unordered.episode))
+        made = Decisions(*(column[order] for column in unordered))
+        continues = np.diff(made.episode, append=-1) == 0
+        discount = settings.discount ** (np.diff(made.tick, append=0) * continues)
+        bonus = np.where(made.legal, 0, -np.inf)
+        steps = Steps(made.state, bonus, made.action, made.reward, discount, continues)
+        self.learner.replay.add(chain(steps, settings.return_steps))
+        return learn_round(self.learner, CENTRAL, round_, self.config.seed)

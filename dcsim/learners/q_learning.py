@@ -1,0 +1,91 @@
+"""The Q-learners as wholes. Their parts need torch, and load only where something learns."""
+
+from agents.schedule import Round, plan_rounds
+from dcsim.learners.acting import COMBINER, learned_rule, trained_rule
+from dcsim.learners.protocol import CombinerLearner, Learner, SiteLearner
+from dcsim.learners.valuing import SITE_INPUTS
+from dcsim.model.batch import Policy
+from dcsim.model.features import feature_count
+from dcsim.policies.spec import Context
+from dcsim.policies.weights import Weights
+from dcsim.scenario.streams import Purpose
+
+
+def _buffer_bytes(context: Context, buffers: int, inputs: int) -> float:
+    settings, jobs = context.config.learning, context.scenario.jobs_per_episode(Purpose.TRAIN)
+    stored = min(settings.buffer * buffers, settings.episodes * jobs)
+    return 2 * stored * 4 * (2 * inputs + context.actions + 3)  # and a copy
+
+
+class Independent(Learner):
+    """A network at each site, which learns from that site's own jobs."""
+
+    def site(self, context: Context) -> SiteLearner:
+        from dcsim.learners import ssd_held, ssd_instant
+
+        if context.config.holds:
+            return ssd_held.HeldSite(context)
+        return ssd_instant.InstantSite(context, combines=False)
+
+    def policy(self, context: Context, weights: Weights, round_: Round | None) -> Policy:
+        if round_ is None:
+            return trained_rule(weights, context)
+        acting = {
+            name: each for name, each in weights.items() if round_.combined or name != COMBINER
+        }
+        return learned_rule(acting, context, round_.epsilon, at_home=round_.stage == 1)
+
+    def shares_weights(self, context: Context) -> bool:
+        return context.config.holds
+
+    def buffer_bytes(self, context: Context) -> float:
+        config = context.config
+        inputs = SITE_INPUTS if config.holds else feature_count(config)
+        return _buffer_bytes(context, config.site_count + 1, inputs)
+
+
+class Ssd(Independent):
+    """SSD-RL: the sites' networks learn and freeze, and then the combiner learns."""
+
+    def rounds(self, context: Context) -> list[Round]:
+        return plan_rounds(context.config.learning, two_stages=True)
+
+    def site(self, context: Context) -> SiteLearner:
+        from dcsim.learners import ssd_instant
+
+        if context.config.holds:
+            return super().site(context)
+        return ssd_instant.InstantSite(context, combines=True)
+
+    def combiner(self, context: Context) -> CombinerLearner:
+        from dcsim.learners import ssd_held, ssd_instant
+
+        return (
+            ssd_held.HeldCombiner(context)
+            if context.config.holds
+            else ssd_instant.InstantCombiner(context)
+        )
+
+
+class Dqn(Learner):
+    """One network at the combiner, with as many parameters as all of SSD-RL's."""
+
+    def site(self, context: Context) -> SiteLearner:
+        from dcsim.learners import dqn
+
+        return dqn.DqnSite(context)
+
+    def combiner(self, context: Context) -> CombinerLearner:
+        from dcsim.learners import dqn, ssd_held, ssd_instant
+
+        return dqn.DqnCombiner(
+            context, (ssd_held if context.config.holds else ssd_instant).parameters(context)
+        )
+
+    def policy(self, context: Context, weights: Weights, round_: Round | None) -> Policy:
+        if round_ is None:
+            return trained_rule(weights, context)
+        return learned_rule(weights, context, round_.epsilon)
+
+    def buffer_bytes(self, context: Context) -> float:
+        return _buffer_bytes(context, 1, feature_count(context.config))

@@ -1,1 +1,0 @@
-"""The learners of `agents`, divided between the sites and the combiner."""

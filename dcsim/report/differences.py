@@ -1,0 +1,82 @@
+"""The figure of each policy's paired difference from the baseline."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from dcsim.model.metrics import METRICS, Metric
+from dcsim.report.blocks import Chart
+from dcsim.report.canvas import BLUE, GREY, INK, ORANGE, WIDTH_IN, label, share
+from dcsim.study.results import Comparison, Row
+
+CLOSE = 0.2  # of the widest difference: what lies within it is shown again, enlarged
+MEANINGS = {BLUE: "better", GREY: "no detectable difference", ORANGE: "worse"}
+
+
+def difference_chart(result: Comparison) -> Chart:
+    metric, others = (
+        METRICS[result.metric],
+        (r for r in result.policies if r.name != result.baseline),
+    )
+    rows = sorted(others, key=lambda row: -metric.sign * row.metrics[metric.name].vs_baseline)
+    reaches = np.abs([row.metrics[metric.name].vs_baseline_ci for row in rows]).max(axis=1)
+    close = np.flatnonzero(reaches < CLOSE * reaches.max())
+    views: dict[str, Sequence[int]] = {"All policies": range(len(rows))}
+    if reaches[close].any():
+        views["The closest, enlarged"] = close.tolist()
+    names, days = [label(row.name) for row in rows], len(rows[0].by_day)
+    row_in = max(0.3 + 0.05 * min(days, 10), *(0.17 * len(name.splitlines()) for name in names))
+
+    figure = Figure((WIDTH_IN, 1.1 + row_in * len(rows)), layout="constrained")
+    plots = figure.subplots(1, len(views), squeeze=False)[0]
+    whole = result.baseline_row.metrics[metric.name].mean
+    for axes, (title, places) in zip(plots, views.items(), strict=True):
+        _draw(axes, rows, places, whole if whole > 0 else 1, metric)
+        axes.set_title(title if len(views) > 1 else "")
+        if whole > 0:
+            axes.xaxis.set_major_formatter(share)
+        axes.set_xlabel(f"{metric.title} against the baseline")
+    plots[0].set_yticks(range(len(rows)), names)
+    keys = [Line2D([], [], color=colour, marker="o", linewidth=2) for colour in MEANINGS]
+    figure.legend(keys, MEANINGS.values(), loc="outside upper right", ncols=3)
+
+    caption = f"Differences from {result.baseline} on the same episodes, with 95% intervals."
+    if days > 1:
+        caption += f" Under each, the thin lines are the {days} test days, the first on top."
+    return Chart("differences", figure, caption)
+
+
+def _draw(
+    axes: Axes, rows: Sequence[Row], places: Sequence[int], unit: float, metric: Metric
+) -> None:
+    overall, daily = [], []
+    for place in places:
+        own, days = rows[place].metrics[metric.name], rows[place].by_day
+        overall.append((place, own.vs_baseline, *own.vs_baseline_ci))
+        if len(days) > 1:
+            for depth, day in zip(np.linspace(0.22, 0.62, len(days) + 1), days, strict=False):
+                daily.append((place + depth, day.mean, *day.ci))
+    for estimates, width, size in ((overall, 2.2, 26), (daily, 0.8, 4)):
+        if estimates:
+            heights, means, lows, highs = np.divide(estimates, [1, unit, unit, unit]).T
+            colours = [
+                _colour(*sorted(metric.sign * np.array(ends)))
+                for ends in zip(lows, highs, strict=True)
+            ]
+            axes.hlines(heights, lows, highs, colors=colours, linewidth=width)
+            axes.scatter(means, heights, size, colours, linewidths=0, zorder=3)
+    for place in range(1, len(rows), 2):
+        axes.axhspan(place - 0.3, place + 0.7, color="#f4f6f8", linewidth=0, zorder=0)
+    axes.axvline(0, color=INK, linewidth=0.8)
+    axes.set(ylim=(len(rows) - 0.3, -0.3), yticks=[])
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+    axes.locator_params(axis="x", nbins=6, steps=[1, 2, 5, 10])
+    axes.grid(axis="x")
+
+
+def _colour(low: float, high: float) -> str:
+    return BLUE if low > 0 else ORANGE if high < 0 else GREY

@@ -1,0 +1,1 @@
+"""How messages travel: their bytes, the sockets, the keys and the conversation."""

@@ -1,0 +1,85 @@
+"""The typed config of a gridworld, which is a whole scenario: it needs no trace."""
+
+import hashlib
+from typing import ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from agents.settings import Settings
+from dcsim.scenario.fields import Share, Table, Word
+
+
+class Layout(Table):
+    size: int = Field(ge=5, le=200)
+    split: Word[Literal["rooms", "auto"]] = "rooms"  # the hand-made split, or one from experience
+    discovery_steps: int = Field(200_000, ge=100, le=10**8)  # that "auto" takes
+
+
+class RoomMaze(Layout):
+    kind: Literal["maze"] = "maze"
+    reward: Word[Literal["sub-goal", "single-goal"]] = "sub-goal"
+
+
+class TwoGoals(Layout):
+    kind: Literal["two-goals"] = "two-goals"
+    epsilon: Share = 0.1
+    strips: int = Field(2, ge=2, le=64)
+    walkers: Word[Literal["one", "each"]] = "one"  # or one for each sub-space (section 10.2)
+
+    @model_validator(mode="after")
+    def _walkers_have_strips(self) -> Self:
+        if self.strips > self.size:
+            raise ValueError("there can't be more strips than columns")
+        if self.walkers == "each" and self.split == "auto":
+            raise ValueError('walkers = "each" starts each in its strip, so split must be "rooms"')
+        return self
+
+
+class FourRooms(Layout):
+    kind: Literal["four-rooms"] = "four-rooms"
+
+
+class Grid(Table):
+    """It answers to the names of a `Scenario` wherever a run or a study only stores one."""
+
+    trace: ClassVar[None] = None
+    hosted: ClassVar[bool] = False
+    data_digest: ClassVar[str] = ""
+
+    seed: int = Field(0, ge=0, lt=2**62)
+    grid: RoomMaze | TwoGoals | FourRooms = Field(RoomMaze(size=35), discriminator="kind")
+    learning: Settings = Settings()
+
+    @property
+    def config(self) -> Self:
+        return self
+
+    @property
+    def subspaces(self) -> int:
+        return self.grid.strips if isinstance(self.grid, TwoGoals) else ROOMS[self.grid.kind]
+
+    @property
+    def walkers(self) -> int:
+        return self.subspaces if getattr(self.grid, "walkers", "one") == "each" else 1
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
+
+    def with_config(self, **changes: object) -> Self:
+        return self.model_copy(update=changes)
+
+    def found_again(self, trace: object) -> Self:
+        return self
+
+    def notes(self) -> list[str]:
+        size, how = (
+            self.grid.size,
+            "found from experience" if self.grid.split == "auto" else "given",
+        )
+        return [
+            f"A {size} × {size} {self.grid.kind} gridworld, with {self.subspaces} sub-spaces {how}."
+        ]
+
+
+ROOMS = {"maze": 2, "four-rooms": 4}

@@ -1,0 +1,197 @@
+"""A job table replayed as it was recorded: each job at its own site, time and size."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from dcsim.errors import UserError
+from dcsim.scenario.arrivals import (
+    MAX_DURATION_TICKS,
+    Episode,
+    Extremes,
+    Jobs,
+    draw_priorities,
+    ticks_left,
+)
+from dcsim.scenario.config import Config, Replay
+from dcsim.scenario.fields import DAY_S, Span, cycle
+from dcsim.scenario.fleet import CORE_STEP, whole_steps
+from dcsim.scenario.streams import Purpose, stream
+from trace_tools.durations import is_dated
+from trace_tools.job_table import JobTable
+from trace_tools.machine import site_key
+
+PIECE_SHARE = 0.25  # of the smallest machine: one with background never has room for a whole one
+UNNAMED = -2  # as a task's site
+# Past these, a difference of times would wrap around or a reward overflow float32.
+LARGEST = {"arrival_s": 1e15, "duration_s": 1e19, "cores": 1e19, "priority": 1e19}
+GOLDEN = (5**0.5 - 1) / 2
+
+NOWHERE = -1
+
+
+def open_table(path: str) -> JobTable:
+    """Read a job table, or return the one just read if its file is unchanged."""
+    file = Path(path).absolute()
+    if not file.is_file():
+        return JobTable.open(path)  # which says what is wrong
+    return _open_table(file, file.stat().st_ctime_ns, file.stat().st_size)
+
+
+@lru_cache(maxsize=1)
+def _open_table(file: Path, changed_ns: int, size: int) -> JobTable:
+    table = JobTable.open(file)
+    for name, values in table.columns.items():
+        farthest = max(float(values.min()), float(values.max()), key=abs)
+        if name in LARGEST and abs(farthest) > LARGEST[name]:
+            raise UserError(
+                f"{file} has a task whose {name} is {farthest:g}, and the limit is "
+                f"{LARGEST[name]:g}: remove it, or import the table with the right unit"
+            )
+    return table
+
+
+def has_dates(table: JobTable) -> bool:
+    return is_dated(int(table.arrival_s[len(table) // 2]))
+
+
+def arrival_times_s(config: Config, table: JobTable) -> np.ndarray:
+    """Return when each task arrives on the trace's clock."""
+    start_s = getattr(config.arrivals, "start_s", None)
+    if start_s is None:
+        return table.arrival_s
+    first_day_s = table.arrival_s[0] // DAY_S * DAY_S if has_dates(table) else 0
+    return table.arrival_s - first_day_s + start_s
+
+
+def extent_s(config: Config, table: JobTable) -> Span:
+    arrival_s = arrival_times_s(config, table)
+    return int(arrival_s[0]), int(arrival_s[-1]) + 1
+
+
+def _within(arrival_s: np.ndarray, table: JobTable, span_s: Span) -> np.ndarray:
+    """Say which tasks arrive in a span, or are still running when it starts."""
+    running = arrival_s + table.duration_s > span_s[0]
+    return (running | (arrival_s >= span_s[0])) & (arrival_s < span_s[1])
+
+
+def history_s(config: Config, table: JobTable, span_s: Span) -> int:
+    """Return how long before the span its first task arrives, in whole ticks."""
+    arrival_s = arrival_times_s(config, table)
+    before_s = span_s[0] - int(arrival_s[_within(arrival_s, table, span_s)].min(initial=span_s[0]))
+    return before_s + -before_s % config.tick_s
+
+
+class RecordedArrivals:
+    """Each instance of a task is a job. Only one that is larger than every machine is split."""
+
+    def __init__(
+        self,
+        config: Config,
+        settings: Replay,
+        table: JobTable,
+        sizes: Sequence[Sequence[float]],
+        span_s: Span,
+        training_end_s: int,
+    ) -> None:
+        self.config, self.training_end_s = config, training_end_s
+        rng, arrival_s = (
+            stream(config.seed, Purpose.RECORD, None, 0),
+            arrival_times_s(config, table),
+        )
+        named, within = _named_sites(config, table), _within(arrival_s, table, span_s)
+        edges = np.cumsum(list(map(sum, sizes)))
+        drawn = np.searchsorted(edges[:-1], rng.random(len(table)) * edges[-1], "right")
+        priority = draw_priorities(settings, rng, len(table))
+        (self.rows,) = rows = np.nonzero(within & (named != NOWHERE))
+        if not len(self.rows):
+            raise UserError(f"{settings.table} has no job at these sites within the span")
+        self.arrival_s, self.site = arrival_s[rows], np.where(named == UNNAMED, drawn, named)[rows]
+        self.priority = (priority if table.priority is None else table.priority)[rows]
+
+        machines = config.sites.cores or [cores for site in sizes for cores in site]
+        largest = settings.largest_cores or config.background.limit * max(machines)
+        piece = settings.largest_cores or PIECE_SHARE * config.background.limit * min(machines)
+        cores, instances = table.cores[rows], table.instances[rows]
+        pieces = np.where(cores > largest, np.ceil(cores / piece), 1)
+        self.cores = np.maximum(whole_steps(cores / pieces), CORE_STEP)
+        self.duration = np.maximum(1, np.ceil(table.duration_s[rows] / config.tick_s))
+        if self.duration.max() > MAX_DURATION_TICKS:
+            raise UserError(
+                f"{settings.table} has a job of decades: remove it, or lengthen the tick"
+            )
+        work = self.cores * self.duration * config.tick_s / 3600
+        self.copies = _scaled(
+            instances * pieces, np.take(config.job_scales, self.site), self.site, work
+        )
+
+        ticks = (span_s[1] - min(span_s[0], self.arrival_s[0])) / config.tick_s
+        self.per_tick = float(self.copies.sum()) / ticks
+        self.ticks_left = ticks_left(self.duration, self.cores * instances * pieces)
+        top = max(1, float(self.priority.max()))
+        self.extremes = Extremes(float(self.cores.max()), int(self.duration.max()), top)
+        training = slice(int(np.searchsorted(self.arrival_s, training_end_s)) or None)
+        self.mean_work = float(np.average(work[training], weights=(instances * pieces)[training]))
+
+        at_home = np.multiply(
+            cycle(config.sites.cores or list(map(max, sizes)), len(sizes)), config.background.limit
+        )
+        at_home += CORE_STEP if config.background.source == "none" else 0
+        recorded = cores * instances * table.duration_s[rows] / 3600
+        whole = max(float(recorded.sum()), 1e-9)
+        self.alterations = {
+            "split_share": float(recorded[pieces > 1].sum()) / whole,
+            "rounded_up_share": float(work @ (instances * pieces)) / whole - 1,
+            "too_large": int(np.count_nonzero(self.cores >= np.take(at_home, self.site))),
+            "tasks": len(self.rows),
+            "outside_span": int(np.count_nonzero(~within)),
+            "at_other_sites": int(np.count_nonzero(within & (named == NOWHERE))),
+            "without_site": int(np.count_nonzero(within & (named == UNNAMED))),
+        }
+
+    def arrive_within(self, span_s: Span) -> bool:
+        first, end = np.searchsorted(self.arrival_s, span_s)
+        return bool(first < end)
+
+    def tasks(self, purpose: Purpose, start_s: int, ticks: range, site: int) -> np.ndarray:
+        """Return the task, as a position in `rows`, of each of a site's jobs in an episode."""
+        first_s, end_s = (start_s + tick * self.config.tick_s for tick in (ticks.start, ticks.stop))
+        if purpose != Purpose.TEST:
+            end_s = min(end_s, self.training_end_s)
+        first, end = np.searchsorted(self.arrival_s, [first_s, end_s])
+        own = first + np.flatnonzero(self.site[first:end] == site)
+        return own.repeat(self.copies[own].astype(np.int64))
+
+    def draw(
+        self, episode: Episode, start_s: int, ticks: range, sites: Sequence[int]
+    ) -> list[Jobs]:
+        def jobs(site: int) -> Jobs:
+            tasks = self.tasks(episode.purpose, start_s, ticks, site)
+            return Jobs(
+                tick=(self.arrival_s[tasks] - start_s) // self.config.tick_s,
+                cores=self.cores[tasks],
+                duration=self.duration[tasks],
+                priority=self.priority[tasks],
+                draw=episode.stream(site).random(len(tasks), np.float32),
+            )
+
+        return list(map(jobs, sites))
+
+
+def _named_sites(config: Config, table: JobTable) -> np.ndarray:
+    """Return each task's site: UNNAMED if it has none, and NOWHERE if the scenario lacks it."""
+    if table.site is None:
+        return np.full(len(table), UNNAMED if config.site_count > 1 else 0)
+    numbers = {"": UNNAMED} | {site_key(name): n for n, name in enumerate(config.site_names)}
+    return np.take([numbers.get(site_key(name), NOWHERE) for name in table.site_names], table.site)
+
+
+def _scaled(jobs: np.ndarray, scale: np.ndarray, site: np.ndarray, work: np.ndarray) -> np.ndarray:
+    """Repeat or drop jobs evenly over each site's sizes. A larger scale keeps a smaller one's."""
+    if np.all(scale == 1):
+        return jobs
+    phase = np.empty(len(jobs))
+    phase[np.lexsort((work, site))] = (np.arange(len(jobs)) * GOLDEN + 0.5) % 1
+    return np.floor(jobs * scale + phase)

@@ -1,0 +1,311 @@
+"""A config resolved against a trace: which machines stand where, and which time counts."""
+
+import hashlib
+import itertools
+import json
+import math
+from datetime import UTC, datetime
+from functools import lru_cache
+from numbers import Integral
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import BaseModel, ConfigDict
+
+from dcsim.errors import UserError
+from dcsim.scenario.arrivals import Arrivals, PoissonArrivals, SwitchingArrivals
+from dcsim.scenario.config import Config, Outage, Poisson, Replay, Switching
+from dcsim.scenario.config_file import TypedConfig
+from dcsim.scenario.fields import DAY_S, Span, cycle
+from dcsim.scenario.fleet import Machines, site_machines
+from dcsim.scenario.migration import as_version_1
+from dcsim.scenario.signals import Signal, rate_file, read_signal
+from dcsim.scenario.streams import Purpose
+from trace_tools.durations import format_moment, is_dated
+from trace_tools.series import Series
+from trace_tools.synthetic import builtin_series
+
+FEW_PARTS = 4  # are simply taken in order
+MOST_BLOCKS = 10  # that a record is cut into for its intervals
+
+Sizes = tuple[tuple[float, ...], ...]  # the cores of each machine, by site
+
+
+class Timing(NamedTuple):
+    """An episode's ticks. Those below 0 are played, and don't count."""
+
+    first: int
+    ticks: int
+    block: int  # the ticks of a block; the last takes what is left over
+
+    @property
+    def played(self) -> range:
+        return range(self.first, self.ticks)
+
+    @property
+    def blocks(self) -> int:
+        return max(1, round(self.ticks / self.block))
+
+
+class Scenario(BaseModel):
+    """All that a site needs to know to load its own data and play its part."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    config: Config
+    typed: TypedConfig  # what a sweep changes, so that a key means there what it means in --set
+    trace: str | None  # None is the built-in trace
+    trace_digest: str
+    machine_ids: tuple[tuple[str, ...], ...]  # by site, as recorded
+    train_s: Span  # empty where the whole span counts
+    test_s: Span
+    table_digest: str | None = None  # of the job table, where one is replayed
+    signals: dict[str, Signal] = {}  # the price and carbon series, by the config's names for them
+    left_out: tuple[str, ...] = ()  # only in a run stored in version 1: hosts with a long hole
+    hosted: bool = False  # whether each site has its own trace on its own host
+    recorded_cores: Sizes | None = None  # where the trace has them
+    own_fleet: bool = False  # whether the trace's sites stand as they are, with their holes filled
+    retired_ids: tuple[tuple[str, ...], ...] = ()  # by site: hosts of which only the load is left
+    record: bool = False  # whether the job table is replayed once, on its own clock
+    stand_in_s: Span | None = None  # the part of an undated trace that repeats under a record
+    history_s: int = 0  # how long before the span a record's first job of any effect arrives
+    warmup_s: int = 0
+
+    @property
+    def fingerprint(self) -> str:
+        """Hash all that bears on a result, which is not where the files are."""
+        content = self.model_dump(mode="json", exclude={"typed", "trace", "signals"})
+        content["config"]["arrivals"].pop("table", None)
+        for key in ("price", "carbon") if (energy := content["config"]["energy"]) else ():
+            energy[key] = [self.signals.get(rate, rate) for rate in energy[key]]
+        return hashlib.sha256(json.dumps(as_version_1(content)).encode()).hexdigest()
+
+    @property
+    def data_digest(self) -> str:
+        """Name the part of the user's files that this reads."""
+        return f"{self.machine_ids} {self.retired_ids} {self.table_digest}"
+
+    @property
+    def fleet(self) -> list[Machines]:
+        config = self.config
+        sizes = cycle(config.sites.cores or [None], config.site_count)
+        return list(map(site_machines, self._recorded_sizes, config.machine_counts, sizes))
+
+    @property
+    def _recorded_sizes(self) -> Sizes:
+        counts = self.config.recorded_counts
+        sizes = zip(counts, cycle(self.config.sites.cores or [0], len(counts)), strict=True)
+        return self.recorded_cores or tuple((cores,) * count for count, cores in sizes)
+
+    def hosts(self, site: int) -> tuple[str, ...]:
+        """Return every machine whose series is part of a site's background."""
+        return self.machine_ids[site] + (self.retired_ids[site] if self.retired_ids else ())
+
+    @property
+    def whole_s(self) -> Span:
+        return self.train_s[0], self.test_s[1]
+
+    @property
+    def counts_whole(self) -> bool:
+        return self.train_s[0] == self.train_s[1]
+
+    @property
+    def test_share(self) -> float:
+        """The share of a job table's time that is held out, at its end."""
+        train_s, test_s = (end_s - start_s for start_s, end_s in (self.train_s, self.test_s))
+        return test_s / (train_s + test_s)
+
+    @property
+    def arrivals(self) -> Arrivals:
+        unchanged = self.config.sites.model_copy(update={"add": (0,)})
+        config = self.config.model_copy(update={"sites": unchanged})
+        spans_s = (self.whole_s, self.train_s[1]) if self.record else None
+        table = self.table_digest, self.test_share, spans_s
+        return _arrivals(config, self._recorded_sizes, self.warmup_s, *table)
+
+    def judged(self, fitted: bool, sizing: bool = False) -> "Scenario":
+        """Return the scenario with the days that count.
+
+        With nothing fitted that is the whole span, for a user's own fleet or record and in sizing.
+        """
+        wanted = self.config.trace.evaluate
+        if fitted and wanted == "whole":
+            raise UserError(
+                'trace.evaluate = "whole" would test a trained or tuned policy on its own '
+                "training days: remove that key, or give the policy's parameters"
+            )
+        own = (self.own_fleet and self.config.holds) or self.record
+        if fitted or wanted == "test" or (wanted == "auto" and not (own or sizing)):
+            self._check_jobs(self.test_s, "test days")
+            return self
+        return self.model_copy(update={"train_s": (self.train_s[0],) * 2, "test_s": self.whole_s})
+
+    def check_training(self) -> None:
+        if self.counts_whole:
+            raise UserError(
+                f"the trace has only {span_text(self.test_s)}, which leaves no day to train on "
+                "beside one to test on: use a longer trace, or hold out only arrivals with "
+                "--set trace.span=busiest"
+            )
+        self._check_jobs(self.train_s, "training days")
+
+    def _check_jobs(self, span_s: Span, days: str) -> None:
+        if self.record and not self.arrivals.arrive_within(span_s):  # type: ignore[attr-defined]
+            raise UserError(
+                f"the job table has no job on the {days}, {span_text(span_s)}: set trace.start and "
+                "trace.end to the days that it covers"
+            )
+
+    def is_replay(self, purpose: Purpose) -> bool:
+        """Say whether this purpose has a single episode: the record, unbroken."""
+        return self.record and purpose == Purpose.TEST
+
+    def span_s(self, purpose: Purpose) -> Span:
+        """Return the part of the background that episodes of this purpose run on."""
+        if purpose != Purpose.TEST:
+            self.check_training()
+            return self.train_s
+        return self.whole_s if self.record else self.test_s
+
+    def timing(self, purpose: Purpose) -> Timing:
+        config = self.config
+        if not self.is_replay(purpose):
+            return Timing(-self.warmup_s // config.tick_s, config.ticks, config.ticks)
+        earlier_s, length_s = self.test_s[0] - self.train_s[0], self.test_s[1] - self.test_s[0]
+        days = length_s // DAY_S
+        block_s = -(-days // MOST_BLOCKS) * DAY_S if days > 1 else length_s // 8
+        first = -(earlier_s + self.history_s) // config.tick_s
+        return Timing(first, length_s // config.tick_s, max(1, block_s // config.tick_s))
+
+    def jobs_per_episode(self, purpose: Purpose) -> float:
+        """Return the jobs to expect at all sites, those of the warm-up included."""
+        return self.arrivals.per_tick * len(self.timing(purpose).played)
+
+    def parts(self, purpose: Purpose) -> int:
+        """Return how many episodes fit in a span, end to end, or cover the whole one."""
+        if self.is_replay(purpose):
+            return 1
+        start_s, end_s = self.span_s(purpose)
+        parts = (end_s - start_s) / self.config.episode_s
+        return math.ceil(parts) if self.counts_whole else max(1, math.floor(parts))
+
+    def part(self, purpose: Purpose, number: int) -> int:
+        """Return an episode's part of its span. A few episodes in a row are spread over it."""
+        parts = self.parts(purpose)
+        near_golden = itertools.count(round(0.618 * parts) if parts > FEW_PARTS else 1)
+        return number * next(n for n in near_golden if math.gcd(n, parts) == 1) % parts
+
+    def start_s(self, purpose: Purpose, number: int) -> int:
+        first_s = (self.test_s if purpose == Purpose.TEST else self.train_s)[0]
+        return first_s + self.part(purpose, number) * self.config.episode_s
+
+    def episodes(self, asked: int | None, default: int, least: int = 1) -> int:
+        """Return how many episodes to play. A default is rounded up to cover all parts alike."""
+        if not isinstance(asked or 0, Integral):
+            raise UserError(f"episodes must be a whole number, not {asked!r}")
+        if self.record and asked not in (None, 1):
+            raise UserError(
+                f"the job table is a record, which is replayed once and not {asked} times: leave "
+                "out --episodes, or draw episodes from the table with --set arrivals.record=false"
+            )
+        if self.record:
+            return 1
+        if asked is not None and asked < least:
+            raise UserError(f"episodes must be at least {least}")
+        parts = self.parts(Purpose.TEST)
+        even, once = -(-(asked or default) // parts) * parts, self._has_dated_outage
+        if once and asked not in (None, even):
+            raise UserError(
+                f"{asked} episodes could miss the outage or count it too often: play a multiple of "
+                f"{parts}, which cover the span"
+            )
+        return asked or (even if once or parts <= 20 * default else default)
+
+    @property
+    def _has_dated_outage(self) -> bool:
+        return any(is_dated(outage.start_s) for outage in self.config.outages)
+
+    def span_episodes(self, episodes: int) -> int | None:
+        """Return how many episodes make up the span, where a user would want its total."""
+        parts = self.parts(Purpose.TEST)
+        wanted = self.record or self.own_fleet or self._has_dated_outage
+        return parts if wanted and not episodes % parts else None
+
+    def outage_start_s(self, outage: Outage) -> int | None:
+        """Return when an outage that happens once begins, and None if every episode has it."""
+        if is_dated(outage.start_s):
+            return outage.start_s
+        return self.train_s[0] + outage.start_s if self.record else None
+
+    def with_config(self, **changes: object) -> "Scenario":
+        """Change parts of the config that have no bearing on the recorded machines and spans."""
+        return self.model_copy(update={"config": self.config.model_copy(update=changes)})
+
+    def open_series(self) -> Series:
+        series = open_trace(self.trace)
+        if series.digest != self.trace_digest:
+            raise UserError(f"{self.trace or 'the built-in trace'} has changed since the run began")
+        return series
+
+    def found_again(self, trace: str | Path | None) -> "Scenario":
+        """Return this with its trace where it has moved to, or raise if any of its data changed."""
+        scenario = self.model_copy(update={"trace": str(Path(trace).absolute())}) if trace else self
+        scenario._check_data()
+        return scenario
+
+    def _check_data(self) -> None:
+        self.open_series()
+        for source, signal in self.signals.items():
+            if rate_file(source)[0].is_file() and read_signal(source, self.whole_s) != signal:
+                raise UserError(f"{source} has changed since the run began")
+        _arrivals.cache_clear()
+        assert self.arrivals
+
+
+@lru_cache(maxsize=2)
+def _arrivals(
+    config: Config,
+    sizes: Sizes,
+    warmup_s: int,
+    table_digest: str | None,
+    test_share: float,
+    record_s: tuple[Span, int] | None,
+) -> Arrivals:
+    match config.arrivals:
+        case Switching() as switching:
+            return SwitchingArrivals(config, switching)
+        case Poisson() as poisson:
+            return PoissonArrivals(config, poisson, list(map(sum, sizes)))
+        case Replay() as replay:
+            from dcsim.scenario.recorded import (  # and with them pyarrow
+                RecordedArrivals,
+                open_table,
+            )
+            from dcsim.scenario.replay import ReplayedArrivals
+
+            table = open_table(replay.table)
+            if table.digest != table_digest:
+                raise UserError(f"{replay.table} has changed since the run began")
+            if record_s:
+                return RecordedArrivals(config, replay, table, sizes, *record_s)
+            longest = config.ticks + warmup_s // config.tick_s
+            return ReplayedArrivals(config, replay, table, sizes, test_share, longest)
+
+
+def open_trace(trace: str | Path | None) -> Series:
+    return builtin_series() if trace is None else Series.open(trace)
+
+
+def day_name(time_s: int) -> str:
+    """Name the day of a moment: by its date on the Unix clock, or counted from 1."""
+    if is_dated(time_s):
+        return datetime.fromtimestamp(time_s, UTC).date().isoformat()
+    return f"day {time_s // DAY_S + 1}"
+
+
+def span_text(span_s: Span) -> str:
+    """Name a span by its days, if it is made of whole ones, and otherwise by its ends."""
+    if span_s[0] % DAY_S or span_s[1] % DAY_S:
+        return " to ".join(map(format_moment, span_s))
+    first, last = day_name(span_s[0]), day_name(span_s[1] - DAY_S)
+    return first if first == last else f"{first} to {last}"

@@ -1,0 +1,278 @@
+"""What the commands find. `to_json` gives the documented keys, of those that apply."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, JsonValue, model_validator
+
+from dcsim.model.metrics import Metric
+from trace_tools.durations import parse_duration
+from trace_tools.errors import TraceError
+
+Interval = tuple[float, float]
+
+
+class Result(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    def to_json(self) -> dict[str, JsonValue]:
+        return self.model_dump(mode="json", exclude_unset=True)
+
+
+class Totals(Result):
+    """Each metric that applies is a field of its own name."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, float]
+
+    @property
+    def totals(self) -> dict[str, float]:
+        return self.__pydantic_extra__
+
+    @property
+    def reward(self) -> float:
+        return self.totals["reward"]
+
+
+class Counted(Totals):
+    jobs: dict[str, int]  # arrived, local, offloaded and lost
+    lost: dict[str, dict[str, int]]  # by cause and priority
+
+
+class SiteTotals(Counted):
+    name: str = ""
+
+
+class Basis(Result):
+    """What a result was measured on. Where returns are exact, none of this applies."""
+
+    episodes: int | None = None
+    record: bool = False  # whether that one episode is the replay of a record
+    blocks: str | None = None  # of days, that a record's intervals are over
+    span_episodes: int | None = None  # that make up the span of a user's own fleet
+    site_names: list[str] | None = None
+    filled_share: float = 0
+    replay: dict[str, int | float] | None = None  # how a job table was altered
+    notes: list[str] = []
+
+
+class Played(Counted, Basis):
+    """One policy's episodes."""
+
+    digest: str = ""
+    decisions: int
+    sites: list[SiteTotals]
+    flows: list[list[float]]  # jobs an episode, from the row's site to the column's
+
+
+class Simulation(Played):
+    policy: str
+    seconds: float
+    process_seconds: dict[str, float]
+
+
+class Effort(Result):
+    """What training took."""
+
+    episodes: int
+    decisions: int
+    updates: int
+    decomposability: float | None
+    process_seconds: dict[str, float]
+    messages: int
+    bytes_sent: dict[str, int]
+
+
+class Training(Effort):
+    agent: str
+    seconds: float
+    digest: str
+    reward: float
+    test: Played | None = None
+    gap_closed: float | None = None  # in place of `test`, where returns are exact
+
+
+class Tuning(Result):
+    policy: str
+    parameters: dict[str, float]
+    validation_reward: float
+    untuned_validation_reward: float
+    episodes: int
+    seconds: float
+
+
+class Paired(Result):
+    """A metric's mean, and its difference from the baseline's on the same episodes."""
+
+    mean: float
+    ci: Interval
+    vs_baseline: float
+    vs_baseline_ci: Interval
+
+    @property
+    def detectable(self) -> bool:
+        return not self.vs_baseline_ci[0] <= 0 <= self.vs_baseline_ci[1]
+
+    def wins(self, metric: Metric) -> bool:
+        """Say whether it is detectably better than the baseline."""
+        return self.detectable and (self.vs_baseline > 0) == (metric.better == "higher")
+
+
+class Day(Result):
+    """The difference from the baseline in the study's metric."""
+
+    day: str
+    mean: float
+    ci: Interval
+
+
+class LearningCost(Result):
+    seeds_at_quality: int
+    episodes_to_quality: int | float | None
+    seconds_to_quality: float | None
+    episodes: int
+    seconds: float
+    bytes_sent: dict[str, int]
+
+
+class Row(Totals):
+    """One policy of a study. The fields from `ci` to `detectable` are those of the reward."""
+
+    name: str
+    ci: Interval
+    vs_baseline: float
+    vs_baseline_ci: Interval
+    detectable: bool
+    metrics: dict[str, Paired]
+    by_day: list[Day]
+    seeds: int
+    interval_covers: str
+    reward_by_seed: list[float]
+    flows: list[list[float]] | None = None
+    tuned: list[str] | None = None
+    learning: LearningCost | None = None
+    gap_closed: float | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_an_older_run(cls, row: Any) -> Any:
+        if "metrics" in row:
+            return row
+        reward = {key: row[key] for key in ("ci", "vs_baseline", "vs_baseline_ci")}
+        sampled = ["arrivals"] if "flows" in row else []
+        seeds = [f"{row['seeds']} seeds"] if row["seeds"] != 1 else []
+        covers = ", ".join(sampled + seeds) or "exact"
+        return {
+            "metrics": {"reward": reward | {"mean": row["reward"]}},
+            "interval_covers": covers,
+        } | row
+
+
+class Study(Basis):
+    baseline: str
+    metric: str = "reward"  # that ranks the policies
+    parts_reused: int
+    seconds: float
+
+
+class Comparison(Study):
+    policies: list[Row]
+    digest: str | None = None
+    bound: float | None  # on the reward
+    bound_note: str
+    quality: str  # what a learner's cost is measured up to
+
+    @property
+    def baseline_row(self) -> Row:
+        return next(row for row in self.policies if row.name == self.baseline)
+
+
+class SweepRow(Row):
+    point: dict[str, JsonValue]
+    machines: int = 0
+    span_episodes: int | None = None
+
+
+class BreakEven(Result):
+    """Where along the sweep's first key a policy stops or starts beating the baseline."""
+
+    name: str
+    key: str
+    where: str  # the other keys' values
+    value: float | None  # None where there is no change, or the gain only fades away
+    ci: Interval | None
+    between: list[JsonValue] | None  # the two values around the first change
+
+
+class Sweep(Study):
+    seeds: int
+    vary: dict[str, list[JsonValue]]
+    points: list[SweepRow]
+    break_even: list[BreakEven] = []
+
+    @property
+    def curves(self) -> dict[tuple[str, str], list[SweepRow]]:
+        """The rows by policy and the other keys' values, in order along the first key."""
+        key, groups = next(iter(self.vary)), dict[tuple[str, str], list[SweepRow]]()
+        for row in sorted(self.points, key=lambda row: magnitude(row.point[key]) or 0):
+            others = ", ".join(f"{name} = {v}" for name, v in row.point.items() if name != key)
+            groups.setdefault((row.name, others), []).append(row)
+        return groups
+
+
+def magnitude(value: object) -> float | None:
+    """Return a number as it is and a duration in seconds."""
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return float(value)
+    with suppress(TraceError):
+        return float(parse_duration(str(value)))
+    return None
+
+
+Cause = Literal["services", "outage", "no_room", "overload"]
+
+
+class Sized(Result):
+    """What one policy needs for a target, or what it carries."""
+
+    name: str
+    machines: int | None  # None where the target can't be met
+    ci: tuple[int | float | None, int | float | None]
+    achieved: float
+    cause: Cause  # of most that is not served
+    saved: int | None = None
+    by_site: list[int] | None = None
+    cores_by_site: list[float] | None = None
+    add: list[int] | None = None
+    overload_share: float = 0
+    load_factor: float | None = None
+    at_least: bool = False  # whether the search ended before the target failed
+
+
+class Capacity(Basis):
+    target: str
+    find: Literal["machines", "load"]
+    policies: list[Sized]  # `local` first
+    configured: int
+    configured_by_site: list[int]
+    background_unserved: float  # on that fleet
+    placement: str | None
+    searched: int  # times the machines or the load
+    each_site_searched: bool
+    simulate_options: list[str]
+    seconds: float
+
+
+Stored = Simulation | Training | Comparison | Sweep
+KINDS: dict[str, type[Stored]] = {
+    "simulate": Simulation,
+    "train": Training,
+    "compare": Comparison,
+    "sweep": Sweep,
+}
+
+
+def stored_result(kind: str, content: Mapping[str, JsonValue]) -> Stored:
+    """Read back what a run's record holds, without its words."""
+    return KINDS[kind].model_validate({key: v for key, v in content.items() if key != "verdict"})

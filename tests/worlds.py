@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 import numpy as np
-from dcsim.policies.scoring import WEIGHTS
+from dcsim.learners.scoring import WEIGHTS
 
 from agents.heads import PLAIN
 from dcsim.cli.main import main

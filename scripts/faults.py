@@ -37,7 +37,8 @@ def faulty_run(folder: Path, rng: random.Random, kills: Counter[tuple[str, int]]
     with launch:
         status, result, errors = launch.finish()
     assert status == 0, errors
-    assert not [path for path in folder.iterdir() if path.name.startswith((".", "unfinished"))]
+    hidden = [path.name for path in folder.iterdir() if path.name.startswith((".", "unfinished"))]
+    assert hidden == [".dcsim-files.json"], hidden
     return result["digest"]
 
 

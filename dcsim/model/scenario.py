@@ -6,6 +6,7 @@ import json
 import math
 from datetime import UTC, datetime
 from functools import lru_cache
+from numbers import Integral
 from pathlib import Path
 from typing import NamedTuple
 
@@ -195,6 +196,8 @@ class Scenario(BaseModel):
 
     def episodes(self, asked: int | None, default: int, least: int = 1) -> int:
         """Return how many episodes to play. A default is rounded up to cover all parts alike."""
+        if not isinstance(asked or 0, Integral):
+            raise UserError(f"episodes must be a whole number, not {asked!r}")
         if self.record and asked not in (None, 1):
             raise UserError(
                 f"the job table is a record, which is replayed once and not {asked} times: leave "

@@ -1,6 +1,7 @@
 """What a run assumes, alters or leaves out of a user's data. It is said before the answer."""
 
 import logging
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -43,6 +44,21 @@ def stored_assumptions(scenario: Scenario, altered: Mapping[str, float] | None) 
     """Say what can be said without the files, for a run of version 1, which stored no notes."""
     jobs = _alterations(scenario, altered) if altered else ()
     return _paragraphs(_machines(scenario), _time(scenario), jobs, _outages(scenario))
+
+
+def by_point(notes: Mapping[str, Sequence[str]]) -> list[str]:
+    """Join the notes of a sweep's points. A later point has only what no earlier one has said."""
+    said, texts = set[str](), list[str]()
+    for point, own in notes.items():
+        sentences = [
+            sentence for note in own for sentence in re.split(r"(?<=\.) (?=[A-Z\d])", note)
+        ]
+        if not said:
+            texts += [f"At {point}:", *own]
+        elif new := [s for s in sentences if s not in said or s.startswith("Rounded")]:
+            texts.append(" ".join([f"At {point}:", *new]))
+        said.update(sentences)
+    return texts
 
 
 def _paragraphs(*topics: Iterable[str]) -> list[str]:

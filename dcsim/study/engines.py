@@ -3,6 +3,7 @@
 import logging
 import tempfile
 from collections.abc import Sequence
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ def side_by_side(
     """Use at most `workers` on this machine. With one, and no `care`, stay in this process."""
     if engine not in ("local", "ray"):
         raise UserError(f"{engine!r} is no engine: use local or ray")
-    if workers < 1:
+    if not isinstance(workers, Integral) or workers < 1:
         raise UserError(f"a study needs at least 1 worker, not {workers}")
     if not parts:
         return iter(())

@@ -1,5 +1,6 @@
 """A run's folder. Results appear in it together, once the run has succeeded."""
 
+import hashlib
 import json
 import platform
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,7 +15,7 @@ from dcsim.errors import EXPECTED, UserError
 from dcsim.model.grid import Grid
 from dcsim.model.migration import from_version_1
 from dcsim.model.scenario import Scenario
-from dcsim.study.ownership import PAGE, RECORD, REPORT, Folder, claim, is_empty
+from dcsim.study.ownership import PAGE, RECORD, REPORT, Folder, claim, is_empty, sha256
 
 FORMAT_VERSION = 2
 CONFIG, UNFINISHED = "config.toml", "unfinished.json"
@@ -107,7 +108,9 @@ def write_record(
         "scenario": scenario.model_dump(mode="json"),
         "result": result,
         "files": files,
+        "hashes": {name: sha256(folder / name) for name in files},
     }
+    record["checksum"] = _checksum(record)
     (folder / RECORD).write_text(json.dumps(record, indent=2, allow_nan=False), "utf-8")
 
 
@@ -117,18 +120,28 @@ def restate_record(folder: Path, scenario: Scenario | Grid) -> None:
     write_record(folder, record["kind"], scenario, record["command"][-2:], record["result"])
 
 
+def _checksum(record: Mapping[str, object]) -> str:
+    content = {key: value for key, value in record.items() if key != "checksum"}
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+
+
 def read_record(folder: Path) -> dict[str, Any]:
     if (folder / RECORD).exists():
         Folder(folder).check_unchanged(RECORD)
     try:
         record = json.loads((folder / RECORD).read_text("utf-8"))
         newer = record["format_version"] > FORMAT_VERSION
+        whole = record["format_version"] == 1 or record.get("checksum") == _checksum(record)
         if record["format_version"] == 1:
             record["scenario"] = from_version_1(record["scenario"])
     except (OSError, ValueError, KeyError, TypeError):
         raise UserError(f"{folder} holds no finished run: it has no readable {RECORD}") from None
     if newer:
         raise UserError(f"{folder} is from a newer dcsim: upgrade to read it")
+    if not whole:
+        raise UserError(
+            f"{folder / RECORD} is damaged, or was edited: restore it, or repeat the run"
+        )
     return record
 
 

@@ -52,7 +52,7 @@ class Folder:
         try:
             self._hashes = msgspec.json.decode((path / LIST).read_bytes(), type=_List).files
         except (OSError, msgspec.MsgspecError):
-            self._hashes = {name: [UNHASHED] for name in _unlisted_files(path)}
+            self._hashes = {name: [own] for name, own in _unlisted_files(path).items()}
 
     @property
     def listed(self) -> list[str]:
@@ -112,12 +112,20 @@ class Folder:
         self.check_free(new)
         gone = [name for name in self._hashes if name in new or outdated(name)]
         self._store(self._hashes | {n: self._hashes.get(n, []) + own for n, own in new.items()})
+        for name in filter(self.owns, (name for name in gone if name.endswith(f"/{RECORD}"))):
+            Folder((self.path / name).parent).forget_report()
         for name in filter(self.owns, sorted(gone, key=lambda name: name != RECORD)):
             self._remove(self.path / name)
         for name in sorted(new, key=lambda name: name == RECORD):
             (self.path / name).parent.mkdir(parents=True, exist_ok=True)
             (staging / name).replace(self.path / name)
         self._store({name: own for name, own in self._hashes.items() if name not in gone} | new)
+
+    def forget_report(self) -> None:
+        """Remove what was drawn of a study's trained seed, which the study is about to replace."""
+        for name in filter(self.owns, filter(is_report, self._hashes)):
+            self._remove(self.path / name)
+        (self.path / LIST).unlink(missing_ok=True)
 
     def _store(self, hashes: dict[str, list[str]]) -> None:
         with atomic_output(self.path / LIST, force=True) as path:
@@ -143,23 +151,25 @@ def _is_staging(entry: Path) -> bool:
     return bool(STAGING.fullmatch(entry.name)) and entry.is_dir() and not entry.is_symlink()
 
 
-def _unlisted_files(path: Path) -> list[str]:
-    """A folder of version 1, or a study's trained seed, names its files in its record."""
+def _unlisted_files(path: Path) -> dict[str, str]:
+    """A record names its files, from version 2 with their hashes. Its own is inside it."""
     names: list[str] = []
+    hashes: dict[str, str] = {}
     with suppress(OSError, ValueError, LookupError, TypeError):
         record = json.loads((path / RECORD).read_bytes())
         names += [RECORD, *map(str, record["files"])]
+        hashes |= record.get("hashes", {})
         for row in record["result"]["policies"] if record["kind"] == "compare" else ():
             first = record["scenario"].get("config", record["scenario"])["seed"]
             for seed in range(first, first + row["seeds"]) if row["learning"] else ():
                 run = f"runs/{row['name']}-{seed}"
-                names += [f"{run}/{name}" for name in _unlisted_files(path / run)]
+                hashes |= {f"{run}/{n}": own for n, own in _unlisted_files(path / run).items()}
     with suppress(OSError, ValueError):
         drawn = [".written", *(path / REPORT / ".written").read_text("utf-8").split()]
         logs = (path / REPORT).glob("tensorboard/*/events.out.tfevents.dcsim")
         names += [PAGE, *(f"{REPORT}/{name}" for name in drawn)]
         names += [log.relative_to(path).as_posix() for log in logs]
-    return names
+    return dict.fromkeys(names, UNHASHED) | hashes
 
 
 @contextmanager

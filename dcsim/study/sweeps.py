@@ -16,7 +16,7 @@ from dcsim.model.loading import resolve
 from dcsim.model.scenario import Scenario
 from dcsim.runtime.plan import Care
 from dcsim.study import tables
-from dcsim.study.assumptions import announce
+from dcsim.study.assumptions import assumptions, by_point, log
 from dcsim.study.break_even import break_evens, magnitude
 from dcsim.study.contest import entrants, hold_contests, judged
 from dcsim.study.evaluation import Progress, no_progress
@@ -80,6 +80,8 @@ def sweep(
     Policies are tuned or trained anew at each. The baseline is the first policy by default.
     """
     policies = entrants("sweep", policies, seeds)
+    if any(isinstance(own, str) for own in vary.values()):
+        raise UserError("give each key of a sweep a list of values, not text")
     vary = {
         k: [getattr(v, "tolist", lambda v=v: v)() for v in values] for k, values in vary.items()
     }
@@ -91,14 +93,25 @@ def sweep(
     scenarios = [judged(resolve(scenario.typed.changed(p), scenario.trace), names) for p in points]
     played = judged(scenario, names)
     counted = [each.episodes(episodes, EPISODES, least=2) for each in scenarios]
-    notes = announce(
-        scenarios[0], counted[0], f"At {', '.join(f'{k} = {v}' for k, v in points[0].items())}:"
-    )
+    said = [assumptions(each) for each in scenarios]
+    at = [", ".join(f"{key} = {value}" for key, value in point.items()) for point in points]
+    notes = by_point(dict(zip(at, said, strict=True)))
+    for note in notes:
+        log.info("%s", note)
 
     counts: dict[str, Any] = {"episodes": episodes, "seeds": seeds, "baseline": baseline}
     arguments = counts | {"vary": vary, "policies": names}
     with open_study(
-        "sweep", scenario, arguments, out, force, workers, engine, progress, care
+        "sweep",
+        scenario,
+        arguments,
+        out,
+        force,
+        workers,
+        engine,
+        progress,
+        care,
+        points=[each.fingerprint for each in scenarios],
     ) as study:
         workshop, folder = study
         contests = hold_contests(workshop, scenarios, names, seeds, counted)

@@ -25,6 +25,7 @@ class Unfinished(BaseModel):
     scenario: Scenario | Grid
     arguments: dict[str, Any]  # of the kind's function
     directory: str = ""  # where relative paths among them start
+    points: list[str] = []  # the fingerprints of a sweep's scenarios
 
 
 def read_unfinished(out: Path) -> Unfinished | None:

@@ -86,6 +86,7 @@ def open_study(
     progress: Progress,
     care: Care | None = None,
     runs: Sequence[str] = (),
+    points: Sequence[str] = (),
 ) -> Iterator[tuple[Workshop, Path | None]]:
     """Yield a study's workshop and, given `out`, the place for its results.
 
@@ -98,16 +99,17 @@ def open_study(
     shelf = Path(out) / PARTS
     arguments = arguments | {"workers": workers, "engine": engine, "care": care and dict(care)}
     name = " ".join([kind, *arguments.get("vary", ()), scenario.fingerprint])
-    study = Unfinished(kind=kind, scenario=scenario, arguments=arguments)
+    study = Unfinished(kind=kind, scenario=scenario, arguments=arguments, points=list(points))
     with claim(Path(out)) as folder:
         label = _label(Path(out))
-        carry_on = not force and _is_same(Path(out), study, label, name)
-        with resumable_results(
-            folder, study, force, carry_on, arguments["policies"], runs
-        ) as staging:
+        same = not force and _is_same(Path(out), study, label, name)
+        carry_on = same and label in (None, name)  # or it carries on with replacing another study
+        inputs = arguments["policies"]
+        with resumable_results(folder, study, force or same, carry_on, inputs, runs) as staging:
             shelf.mkdir(exist_ok=True)
-            (shelf / "study.txt").write_text(name, "utf-8")
+            (shelf / "study.txt").write_text(label or name, "utf-8")
             yield (workshop := Workshop(shelf, workers, progress, engine, care, not force)), staging
+        (shelf / "study.txt").write_text(name, "utf-8")
         if force:
             folder.remove_work(PARTS, CACHED, [shelf / f"{key}.part" for key in workshop.done])
 
@@ -128,6 +130,11 @@ def _is_same(out: Path, study: Unfinished, label: str | None, name: str) -> bool
         study.scenario,
         study.arguments,
     ):
+        if earlier.points not in ([], study.points):
+            raise UserError(
+                f"a file that the unfinished study in {out} varies has changed since it began: "
+                "restore it, or start over with --force"
+            )
         return True
     if label is None:
         return False

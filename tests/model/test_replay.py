@@ -79,4 +79,7 @@ def test_a_stored_run_keeps_its_settings_and_is_not_tested_on_its_training_jobs(
     dcsim.train(recorded, "search", tmp_path / "run", report=False)
     assert dcsim.load_scenario(tmp_path / "run" / "config.toml").fingerprint == recorded.fingerprint
     with pytest.raises(UserError, match="jobs of the table"):
-        dcsim.load_policy(str(tmp_path / "run"), replay(tmp_path, trace__span="busiest", **brief))
+        dcsim.load_policy(
+            str(tmp_path / "run"),
+            replay(tmp_path, trace__span="busiest", sites__shift="0s", **brief),
+        )

@@ -26,6 +26,7 @@ class Mine:
             while fault.name == "hang":
                 time.sleep(len(obs) / 1000)
             os.kill(os.getpid(), getattr(signal, fault.name))
+            time.sleep(5)  # a signal takes a moment to reach a thread
         return ACTION
 """
 

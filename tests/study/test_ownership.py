@@ -1,8 +1,11 @@
 """A run writes, replaces and deletes only what a run wrote, and only once it has succeeded."""
 
+import shutil
 from pathlib import Path
 
 import pytest
+
+import dcsim as api
 
 STUDY = "-plocal", "-psearch", "--seeds=2", "--episodes=4"
 OTHERS = [
@@ -95,3 +98,64 @@ def test_nothing_is_written_through_a_link(dcsim, tiny):
     Path("run/report").symlink_to("../elsewhere")
     assert "in the way" in dcsim.error("simulate", tiny, "-plocal", "-o", "run", "--force")
     assert list(contents("elsewhere")) == [Path("elsewhere/keep.txt")]
+
+
+def _study(out, changes=(), policies=("local", "search"), **options):
+    brief = {"generations": 1, "population": 4, "episodes": 1}
+    changes = {"episode": "2h", "sites.count": 2, "search": brief, **dict(changes)}
+    scenario = api.load_scenario("regions", overrides=changes)
+    return api.compare(scenario, policies, episodes=2, seeds=1, out=out, **options)
+
+
+def test_a_trained_seed_is_guarded_as_any_run_is(dcsim, tmp_path):
+    _study(tmp_path / "study")
+    seed = tmp_path / "study" / "runs" / "search-0"
+    shutil.copytree(seed, copy := tmp_path / "copy")
+    (copy / "config.toml").write_text("# my notes")
+    with pytest.raises(api.UserError, match="has changed"):
+        api.simulate(api.load_scenario("thesis"), "local", episodes=1, out=copy, force=True)
+    (copy / "run.json").write_text(
+        (seed / "run.json").read_text().replace('"reward": ', '"reward": 7')
+    )
+    with pytest.raises(api.UserError, match="was edited"):
+        api.resume(copy)
+
+    api.resume(seed)
+    assert (seed / "report.html").exists()
+    _study(tmp_path / "study", {"links.cost": 5}, force=True)
+    assert not (seed / "report.html").exists()
+    assert api.resume(seed)[0] == "train"
+
+
+def test_a_failed_force_leaves_the_finished_study_as_it_was(tmp_path):
+    (tmp_path / "bad.py").write_text("class Bad:\n    def act(self, obs): return 99")
+    _study(out := tmp_path / "study")
+    with pytest.raises(api.UserError, match="returned 99"):
+        _study(out, {"links.cost": 5}, [f"{tmp_path}/bad.py:Bad"], force=True)
+    with pytest.raises(api.UserError, match="another config"):
+        _study(out, {"links.cost": 5}, ["local"])
+    assert _study(out)["parts_reused"]
+
+
+def test_a_sweep_says_what_each_point_alters_and_resumes_only_on_the_same_files(tmp_path):
+    changes = {"episode": "2h", "sites.count": 2, "energy": {"idle_w": 100, "peak_w": 300}}
+    scenario = api.load_scenario("regions", overrides=changes)
+    notes = api.sweep(scenario, {"links.delay": ["1m", "70s"]}, ["local"], episodes=2)["notes"]
+    assert notes[-1] == "At links.delay = 70s: Rounded to whole ticks of 1m: links.delay."
+
+    def stop(done, total):
+        raise KeyboardInterrupt
+
+    (prices := tmp_path / "prices.csv").write_text("time,price\n00:00,0.1\n12:00,0.2\n")
+    with pytest.raises(KeyboardInterrupt):
+        api.sweep(
+            scenario,
+            {"energy.price": [prices]},
+            ["local"],
+            episodes=2,
+            out=tmp_path / "out",
+            progress=stop,
+        )
+    prices.write_text("time,price\n00:00,0.3\n12:00,0.2\n")
+    with pytest.raises(api.UserError, match="has changed"):
+        api.resume(tmp_path / "out")

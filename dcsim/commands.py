@@ -14,6 +14,7 @@ from dcsim.runtime.backends.choice import Runtime, checked_runtime
 from dcsim.runtime.plan import Care
 from dcsim.scenario.grid import Grid
 from dcsim.scenario.scenario import Scenario
+from dcsim.scenario.user_code import split_reference
 from dcsim.storage.cache import open_study
 from dcsim.storage.folder import CHECKPOINTS, PAGE, claim, new_results
 from dcsim.storage.record import (
@@ -112,7 +113,8 @@ def train(
 ) -> Training:
     """Train into the folder `out`. `episodes` stretches or shrinks the plan, stages and ε included."""
     out, task = Path(out), task_of(scenario)
-    if not isinstance(policy := task.parse(agent), Untrained):
+    named = split_reference(agent)[0] or agent.partition(":")[0] in task.learners
+    if not (named and isinstance(policy := task.parse(agent), Untrained)):
         raise UserError(f"{agent!r} is no agent here: use one of {', '.join(task.learners)}")
     task = task.judged([policy]).for_learner(policy, episodes)
     policy = policy.model_copy(update={"settings": {}})  # which the task has now

@@ -4,7 +4,7 @@ import pytest
 
 import dcsim as api
 from agents.decomposability import decomposability
-from dcsim.runtime.actors import grid_task
+from dcsim.runtime.grids import gym_task
 from dcsim.runtime.plan import Care
 from tests.worlds import BRIEF_LEARNING, scenario
 
@@ -41,7 +41,7 @@ def test_a_walkers_run_resumes_exactly(agent, tmp_path, monkeypatch):
         if done == total:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr("dcsim.runtime.hub.PROGRESS_EVERY_S", 0)
+    monkeypatch.setattr("dcsim.runtime.plan.PROGRESS_EVERY_S", 0)
     grid, care = api.load_gridworld("maze", BRIEF), Care(checkpoint_every_s=0)
     with pytest.raises(KeyboardInterrupt):
         api.train(grid, agent, tmp_path / "run", care=care, progress=stop_in_the_last_round)
@@ -52,7 +52,7 @@ def test_a_walkers_run_resumes_exactly(agent, tmp_path, monkeypatch):
 
 def test_the_automatic_split_can_replace_the_hand_made_one(tmp_path):
     grid = api.load_gridworld("four-rooms", BRIEF | {"grid.size": 9, "grid.split": "auto"})
-    task = grid_task(grid, "ssd")
+    task = gym_task(grid, "ssd")
     corners = np.array([(0, 0), (8, 0), (0, 8), (7, 7)], np.float32)
     assert sorted(map(task.subspace, corners)) == [0, 1, 2, 3]
     assert api.train(grid, "ssd", tmp_path, report=False)["decomposability"] > 0.9

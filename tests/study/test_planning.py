@@ -6,6 +6,8 @@ import pytest
 
 import dcsim as api
 from dcsim.study.fleet_search import grown, smallest
+from dcsim.report.sentences import as_json
+from dcsim.study.results import Sweep, SweepRow
 from dcsim.study.sweep import break_evens, parse_vary
 from tests.model.test_properties import erlang_b
 from tests.worlds import scenario
@@ -25,16 +27,26 @@ def test_values_and_ranges(text, values):
 
 
 def test_break_even_by_hand():
-    def rows(*gains):
-        return [
-            {"name": "p", "point": {"x": x}, "vs_baseline": g, "vs_baseline_ci": [g - e, g + e]}
-            for x, (g, e) in zip((0, 10, 20), gains, strict=True)
-        ]
+    def crossing(*gains):
+        def row(x, gain, error):
+            paired = {
+                "ci": (0, 0),
+                "vs_baseline": gain,
+                "vs_baseline_ci": (gain - error, gain + error),
+            }
+            rest = {"detectable": True, "by_day": [], "seeds": 1, "reward_by_seed": []}
+            return SweepRow(name="p", point={"x": x}, reward=0, **paired, **rest)
 
-    (crossing,) = break_evens(rows((9, 1), (3, 1), (-7, 1)), "local")
-    assert (crossing["value"], crossing["ci"]) == (13, [12, 14])
-    assert "p beats local below x = 13" in crossing["sentence"]
-    (fading,) = break_evens(rows((9, 1), (3, 1), (0, 0)), "local")
+        rows = [row(x, *gain) for x, gain in zip((0, 10, 20), gains, strict=True)]
+        sweep = Sweep(
+            baseline="local", parts_reused=0, seconds=0, seeds=1, vary={"x": []}, points=rows
+        )
+        return as_json(sweep.model_copy(update={"break_even": break_evens(sweep)}))["break_even"][0]
+
+    clear = crossing((9, 1), (3, 1), (-7, 1))
+    assert (clear["value"], clear["ci"]) == (13, [12, 14])
+    assert "p beats local below x = 13" in clear["sentence"]
+    fading = crossing((9, 1), (3, 1), (0, 0))
     assert (fading["value"], fading["between"]) == (None, [10, 20])
 
 

@@ -20,7 +20,7 @@ from dcsim.report import curves, differences, exports, sites
 from dcsim.report.events import write_events
 from dcsim.report.page import write_report
 from dcsim.report.tables import Table
-from dcsim.study.compare import QUALITY
+from dcsim.study.results import stored_result
 from tests.worlds import BRIEF_LEARNING, BRIEF_SEARCH, scenario
 
 BRIEF = {"tick": "10m", "sites__count": 2, "learning": BRIEF_LEARNING, "search": BRIEF_SEARCH}
@@ -70,10 +70,13 @@ def test_csv_holds_the_unrounded_numbers(study):
     assert days["local"] == pytest.approx(rows[1]["vs_baseline"])
 
 
-def test_differences_are_drawn_as_shares_of_the_baseline_overall_and_by_day():
-    days = [{"mean": 5, "ci": [-2, 12]}, {"mean": 15, "ci": [10, 20]}]
-    other = {"name": "b", "vs_baseline": 10, "vs_baseline_ci": [4, 16], "by_day": days}
-    result = {"baseline": "a", "policies": [{"name": "a", "reward": 200}, other]}
+def test_differences_are_drawn_as_shares_of_the_baseline_overall_and_by_day(study):
+    days = [{"day": "1", "mean": 5, "ci": [-2, 12]}, {"day": "2", "mean": 15, "ci": [10, 20]}]
+    gain = {"mean": 200, "ci": [0, 0], "vs_baseline": 10, "vs_baseline_ci": [4, 16]}
+    stored = result_of(study)
+    row = stored["policies"][0] | {"metrics": {"reward": gain}, "by_day": days}
+    rows = [row | {"name": name} for name in "ab"]
+    result = stored_result("compare", stored | {"baseline": "a", "policies": rows})
     overall, _, daily, _ = differences.difference_chart(result).figure.axes[0].collections
     assert [line[:, 0].tolist() for line in overall.get_segments()] == [[0.02, 0.08]]
     assert [line[:, 0].tolist() for line in daily.get_segments()] == [[-0.01, 0.06], [0.05, 0.1]]
@@ -82,7 +85,7 @@ def test_differences_are_drawn_as_shares_of_the_baseline_overall_and_by_day():
 def test_the_stated_quality_and_the_stage_switch_are_marked(study):
     curve = pd.read_parquet(study / "learning.parquet").assign(quality=0.5)
     chart = curves.study_chart(curve, result_of(study)["quality"])
-    assert [QUALITY, QUALITY] in [list(line.get_ydata()) for line in chart.figure.axes[0].lines]
+    assert [0.8, 0.8] in [list(line.get_ydata()) for line in chart.figure.axes[0].lines]
     (mark,) = chart.figure.axes[0].texts
     assert (mark.get_text(), mark.get_position()[0]) == (
         "stage 2",

@@ -9,16 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from dcsim.study.contest import hold_contests
-from dcsim.study.study_files import keep_runs
 
 import dcsim
 from dcsim.learners.search import mean_reward, validation_batch
 from dcsim.model.simulator import Simulator
 from dcsim.report.sentences import relative
-from dcsim.report.tables import baseline_reward
-from dcsim.storage.cache import Workshop
-from dcsim.study.evaluation import no_progress
+from dcsim.study.saving import run_name
 from dcsim.study.statistics import estimate
 
 WORKERS, SEEDS = os.cpu_count() or 1, 5
@@ -51,8 +47,8 @@ def variants(trace: Path, folder: Path) -> None:
         for policy, baseline in PAIRS:
             out = folder / f"variant-{index}"
             result = dcsim.compare(scenario, POLICIES, baseline=baseline, workers=WORKERS, out=out)
-            row = result["policies"][POLICIES.index(policy)]
-            shares = relative([row["vs_baseline"], *row["vs_baseline_ci"]], baseline_reward(result))
+            row, base = (result["policies"][POLICIES.index(name)] for name in (policy, baseline))
+            shares = relative([row["vs_baseline"], *row["vs_baseline_ci"]], base["reward"])
             cells.append("{} ({} to {})".format(*shares))
         print_row(label, *cells)
 
@@ -60,12 +56,11 @@ def variants(trace: Path, folder: Path) -> None:
 def ablations(trace: Path, folder: Path) -> None:
     """Settings are chosen on the training days, so they are judged there, on other arrivals."""
     scenarios = [dcsim.load_scenario("regions", trace, changes) for changes in ABLATIONS.values()]
-    contests = hold_contests(Workshop(None, WORKERS, no_progress), scenarios, ["ssd"], SEEDS, 2)
     batch = validation_batch(Simulator(scenarios[0].with_config(seed=SEEDS)), 100)
     rewards = {}
-    for label, scenario, entries in zip(ABLATIONS, scenarios, contests, strict=True):
-        keep_runs(folder / label, 0, entries)
-        runs = [str(folder / label / f"ssd-{seed}") for seed in range(SEEDS)]
+    for label, scenario in zip(ABLATIONS, scenarios, strict=True):
+        dcsim.compare(scenario, "ssd", episodes=2, seeds=SEEDS, workers=WORKERS, out=folder / label)
+        runs = [str(folder / label / run_name("ssd", seed)) for seed in range(SEEDS)]
         rewards[label] = np.array(
             [mean_reward(batch, dcsim.load_policy(r, scenario)) for r in runs]
         )

@@ -3,11 +3,13 @@
 from itertools import pairwise
 
 import numpy as np
-from dcsim.learners.scoring import WEIGHTS
 
 from agents.heads import PLAIN
 from dcsim.cli.main import main
+from dcsim.learners.scoring import WEIGHTS
+from dcsim.model.accounting import job_counts
 from dcsim.model.features import feature_count
+from dcsim.model.metrics import METRICS
 from dcsim.model.simulator import Simulator
 from dcsim.scenario.arrivals import Episode, Extremes, Jobs
 from dcsim.scenario.background import Background
@@ -83,6 +85,11 @@ def by_hand(scenario, spare, jobs, **options):
     simulator = Simulator(scenario)
     simulator.arrivals = Scripted(jobs)
     return simulator.start(held_out(1), leaving(scenario, spare), keep_log=True, **options)
+
+
+def totals_of(tallies):
+    """Return every metric of tallies [episodes, ...], and the counts of their jobs."""
+    return {name: metric.total(tallies) for name, metric in METRICS.items()} | job_counts(tallies)
 
 
 def network(*sizes):

@@ -11,17 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from dcsim.runtime.backends.inline import AnyPlan, run_workers
-from dcsim.runtime.grids import GridPlan
-from dcsim.runtime.messages import Message
-from dcsim.runtime.plan import Plan
+from dcsim.runtime.backends.inline import run_sites
+from dcsim.runtime.events import Event, RoundDone
 from dcsim.scenario.config_file import read_any
 from dcsim.scenario.grid import Grid
 from dcsim.scenario.loading import resolve
-from dcsim.study import grid_results, learning_cost
+from dcsim.study.tasks import Task, task_of
 
-ALIBABA_GOAL = 0.8  # of the gap from local to optimal; gridworlds have grid_results.OPTIMAL
-IN_A_ROW = 3  # evaluations at the goal: a run has converged at the first of them
+IN_A_ROW = 3  # evaluations at the task's goal: a run has converged at the first of them
 
 
 @dataclass(frozen=True)
@@ -38,43 +35,35 @@ class ConvergedError(Exception):
     """Ends a run of which only the time to converge is wanted."""
 
 
-def _plan(run: Run) -> tuple[AnyPlan, tuple[float, float], float]:
+def _task(run: Run) -> Task:
     config = read_any(run.preset, run.changes | {"seed": run.seed})
-    if isinstance(config, Grid):
-        plan = GridPlan(scenario=config, policy=run.agent)
-        return plan, grid_results.yardstick(config), grid_results.OPTIMAL
-    scenario = resolve(config, run.trace)
-    (yardstick,) = learning_cost.yardsticks(scenario, "optimal", 1)
-    return (
-        Plan(scenario=scenario, policy=run.agent, episodes=0, trains=True),
-        yardstick,
-        ALIBABA_GOAL,
-    )
+    return task_of(config if isinstance(config, Grid) else resolve(config, run.trace))
 
 
 def _train(run: Run) -> dict[str, Any]:
     """A run that never converges counts with its whole budget."""
-    plan, (low, high), goal = _plan(run)
+    task = _task(run)
+    low, high = (task.validation_reward(task.parse(end)) for end in (task.floor, task.reference))
     curve: dict[str, Any] = {"episode": [], "quality": [], "loss": [], "seconds": [0.0]}
-    result = {"converged": False, "episodes": plan.scenario.config.learning.episodes}
+    result = {"converged": False, "episodes": task.scenario.config.learning.episodes}
 
-    def listen(message: Message) -> None:
-        if message.subject != "round":
+    def listen(event: Event) -> None:
+        if not isinstance(event, RoundDone):
             return
-        row = message.values
-        curve["episode"].append(row["episode"])
-        curve["quality"].append((row["validation_reward"] - low) / (high - low))
-        curve["loss"].append(row["loss"])
-        curve["seconds"].append(curve["seconds"][-1] + row["seconds"])
+        row = event.record
+        curve["episode"].append(row.episode)
+        curve["quality"].append((row.validation_reward - low) / (high - low))
+        curve["loss"].append(row.loss)
+        curve["seconds"].append(curve["seconds"][-1] + row.seconds)
         recent = curve["quality"][-IN_A_ROW:]
-        if not result["converged"] and len(recent) == IN_A_ROW and min(recent) >= goal:
+        if not result["converged"] and len(recent) == IN_A_ROW and min(recent) >= task.goal:
             seconds = curve["seconds"][-IN_A_ROW - 1]
             result.update(converged=True, episodes=curve["episode"][-IN_A_ROW], seconds=seconds)
             if not run.whole:
                 raise ConvergedError
 
     with suppress(ConvergedError):
-        run_workers(plan, listen)
+        run_sites(task.plan(task.parse(run.agent), episodes=0), listen)
     return {"seconds": curve["seconds"][-1], "curve": curve} | result
 
 

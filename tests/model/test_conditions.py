@@ -5,10 +5,9 @@ import pytest
 
 import dcsim
 from dcsim.cli.main import main
-from dcsim.model import accounting
 from dcsim.model.layout import tariff_table
 from dcsim.model.records import OUTCOMES
-from tests.worlds import Actions, by_hand, scenario
+from tests.worlds import Actions, by_hand, scenario, totals_of
 from trace_tools.errors import TraceError
 
 HOURLY = {"tick": "1h", "sites__machines": [2, 1], "sites__cores": 100, "links__cost": 0}
@@ -87,7 +86,7 @@ def test_a_site_outage_loses_its_running_jobs_and_shows_only_in_later_reports():
     batch.run(policy := Actions(0, 0, 1, 0, 0, 0))
     assert outcomes(batch) == ["outage", "local", "local", "local", "outage", "local"]
     assert [obs.room[0, 1] for obs in policy.seen if obs.site[0] == 0] == [80, 0, 0]
-    totals = accounting.totals(batch.tally()[0][:, 1])
+    totals = totals_of(batch.tally()[0][:, 1])
     assert (totals["reward"], totals["lost"]["outage"]["low"]) == (20 + 100, 1)
     assert batch.tally()[0]["kwh"][0, 1] == pytest.approx(4 * 0.1 + 0.005 * (10 + 20 + 100))
 

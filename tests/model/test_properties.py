@@ -9,17 +9,18 @@ from hypothesis import strategies as st
 
 from dcsim.api import load_policy, simulate
 from dcsim.envs.single import DataCenterEnv
-from dcsim.model import accounting
+from dcsim.learners.table import parse_policy
+from dcsim.model.accounting import digest
 from dcsim.model.bound import hindsight_bound
 from dcsim.model.records import OUTAGE, OUTCOMES
 from dcsim.model.simulator import Simulator
 from dcsim.policies.heuristics import HEURISTICS
-from dcsim.runtime.backends.inline import run_workers
-from dcsim.runtime.plan import Plan
+from dcsim.runtime.backends.inline import run_sites
+from dcsim.runtime.centers import CenterPlan
+from dcsim.runtime.events import BatchDone
 from dcsim.scenario.loading import load_scenario
-from dcsim.study.evaluation import Evaluation
 from tests.model.reference import Job, Reference
-from tests.worlds import held_out, leaving
+from tests.worlds import held_out, leaving, totals_of
 
 policies = st.sampled_from([name for name in HEURISTICS if name != "optimal"])
 
@@ -85,7 +86,7 @@ def spare_by_site(batch):
 @given(configs(), policies)
 def test_every_job_is_accounted_for_and_holds_only_room_that_was_there(changes, policy):
     _, batch = played(changes, policy)
-    world, counted = batch.world, accounting.totals(batch.tally()[0])["jobs"]
+    world, counted = batch.world, totals_of(batch.tally()[0])["jobs"]
     assert counted["arrived"] == np.sum(batch.own_jobs["tick"] >= 0)
     assert counted["arrived"] == counted["local"] + counted["offloaded"] + counted["lost"]
 
@@ -139,7 +140,7 @@ def test_the_services_demand_is_either_on_a_machine_or_counted_as_unserved(chang
     recorded = played(plain, "local")[1].world.log["background"][0, :, -scenario.config.ticks :]
     demand = recorded.sum(axis=1) @ changes["background.scale"] / 12
     running = batch.world.log["background"][0, :, -scenario.config.ticks :].sum() / 12
-    totals = accounting.totals(batch.tally()[0])
+    totals = totals_of(batch.tally()[0])
     assert totals["background"] == pytest.approx(demand, rel=1e-5)
     assert running + totals["background_unserved"] == pytest.approx(demand, rel=2e-4)
 
@@ -156,12 +157,13 @@ def test_no_policy_beats_the_bound(changes, policy):
 @given(configs(), policies)
 def test_sites_on_their_own_give_the_result_of_one_world(changes, policy):
     scenario = load_scenario("regions", overrides=changes)
-    apart = Evaluation(scenario)
-    plan = Plan(scenario=scenario, policy=policy, episodes=3)
-    run_workers(plan, lambda message: message.subject == "batch" and apart.add(message))
+    events = []
+    run_sites(CenterPlan(scenario=scenario, policy=parse_policy(policy), episodes=3), events.append)
+    tallies = np.concatenate([e.scores.tallies for e in events if isinstance(e, BatchDone)])
+    apart = totals_of(tallies) | {"digest": digest(tallies)}
     together = simulate(scenario, policy, episodes=3)
     for key in ("digest", "background_unserved", "kwh"):
-        assert apart.summary()[key] == together[key]
+        assert apart[key] == together[key]
 
 
 @settings(max_examples=40)

@@ -3,11 +3,10 @@ import pytest
 
 from dcsim.api import load_policy
 from dcsim.errors import UserError
-from dcsim.model import accounting
 from dcsim.model.simulator import Simulator
 from dcsim.scenario.arrivals import Episode
 from dcsim.scenario.streams import Purpose
-from tests.worlds import Actions, by_hand, held_out, leaving, scenario
+from tests.worlds import Actions, by_hand, held_out, leaving, scenario, totals_of
 
 
 def small(**changes):
@@ -29,7 +28,7 @@ def test_a_worked_example():
     batch = by_hand(small(), spare, jobs)
     batch.run(Actions(0, 1, 1, 0, 0, 2))
     tallies, flows = batch.tally()
-    totals = accounting.totals(tallies)
+    totals = totals_of(tallies)
     assert tallies["reward"].tolist() == [[90 + 137.5 - 5 - 3 * 10, 90]]
     assert (totals["work_served"], totals["link_cost"], totals["overload"]) == (230, 17.5, 10)
     assert totals["jobs"] == {"arrived": 6, "local": 2, "offloaded": 1, "lost": 3}

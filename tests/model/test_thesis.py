@@ -2,10 +2,9 @@ import numpy as np
 import pytest
 
 from dcsim.api import load_policy
-from dcsim.model import accounting
 from dcsim.model.features import features
 from dcsim.model.simulator import Simulator
-from tests.worlds import Actions, by_hand, held_out, scenario
+from tests.worlds import Actions, by_hand, held_out, scenario, totals_of
 
 SPARE = [[10, 20, 60, 5]] * 4  # two machines at each site
 
@@ -28,7 +27,7 @@ def thesis():
 def test_rewards_by_hand(origin, cores, action, reward, served):
     batch = by_hand(thesis(), SPARE, [(origin, 1, cores, 1, 1)])
     batch.run(Actions(action))
-    totals = accounting.totals(batch.tally()[0])
+    totals = totals_of(batch.tally()[0])
     assert (totals["reward"], totals["served_share"]) == pytest.approx((reward, served))
     assert totals["jobs"]["offloaded"] == action
 
@@ -38,7 +37,7 @@ def test_a_job_holds_nothing_and_a_full_site_loses_it():
     batch = by_hand(thesis(), spare, [(0, tick, 20, 1, 1) for tick in range(3)])
     batch.run(Actions(0, 0, 0))
     assert batch.own_jobs["reward"].tolist() == [1, 1, 0]
-    assert accounting.totals(batch.tally()[0])["jobs"]["lost"] == 1
+    assert totals_of(batch.tally()[0])["jobs"]["lost"] == 1
 
 
 def test_the_state_is_every_cpu_then_the_size_then_the_site():

@@ -8,9 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dcsim import RunError, UserError, load_policy, load_scenario
+from dcsim import Context, RunError, UserError, load_policy, load_scenario
 from dcsim.envs.vector import DataCenterVectorEnv
 from dcsim.learners.acting import learned_rule
+from dcsim.learners.search import PriceSearch
 from dcsim.model.batch import Rule
 from dcsim.model.records import JOB, JOB_VIEW, REPORT
 from dcsim.model.simulator import Simulator
@@ -26,6 +27,13 @@ instant = st.lists(st.integers(1, 4), min_size=2, max_size=5).map(
 settings_ = st.tuples(st.just("regions"), configs()) | st.tuples(st.just("thesis"), instant)
 agents = st.sampled_from(["ssd", "dqn", "search"])
 values = st.sampled_from([-(2**31), -2, -1, 0, 1, 2, 3, 4, 5, 47, 48, 1000, 2**31 - 1])
+
+
+def rule_of(agent, played, epsilon=0):
+    weights, context = networks(played.config, agent), Context(played)
+    if agent == "search":
+        return PriceSearch().policy(context, weights, None)
+    return learned_rule(weights, context, epsilon)
 
 
 def one_site_too_far(job, sites, cpu, given, networks):
@@ -50,7 +58,7 @@ def test_a_stray_read_is_caught(monkeypatch):
 def test_any_scenario_under_a_learner(where, agent, epsilon):
     played = load_scenario(where[0], overrides=where[1])
     batch = Simulator(played).start(held_out(2), keep_views=True, keep_log=True)
-    batch.run(learned_rule(networks(played.config, agent), played.config, epsilon))
+    batch.run(rule_of(agent, played, epsilon))
     assert batch.tally()[0]["jobs"].sum() == np.sum(batch.own_jobs["tick"] >= 0)
 
 
@@ -64,9 +72,9 @@ def test_any_action_and_any_observation(where, elsewhere, agent, field, value):
             env.step(actions)
     obs = env.observation
     obs.job_views[field][1] = value
-    for config in (env.scenario.config, load_scenario(elsewhere[0], None, elsewhere[1]).config):
+    for played in (env.scenario, load_scenario(elsewhere[0], None, elsewhere[1])):
         with suppress(UserError):
-            actions = learned_rule(networks(config, agent), config).act(obs)
+            actions = rule_of(agent, played).act(obs)
             assert all(map(env.single_action_space.contains, actions))
 
 

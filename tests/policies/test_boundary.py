@@ -9,7 +9,7 @@ import pytest
 import dcsim
 from agents import frozen
 from dcsim.model.simulator import Simulator
-from dcsim.policies.weights import WEIGHTS_FILE, save_weights
+from dcsim.policies.weights import WEIGHTS_FILE, weights_file
 from tests.worlds import Actions, held_out, network, networks, scenario
 
 
@@ -21,8 +21,8 @@ def observation(name="Regions", overrides=None):
     return env.observation
 
 
-def loaded(folder, played, weights):
-    save_weights(folder / WEIGHTS_FILE, weights, played)
+def loaded(folder, played, weights, agent="ssd"):
+    (folder / WEIGHTS_FILE).write_bytes(weights_file(weights, {"name": agent}, played))
     return dcsim.load_policy(str(folder), played)
 
 
@@ -39,7 +39,7 @@ def loaded(folder, played, weights):
 )
 def test_a_trained_policy_refuses_another_scenario(tmp_path, agent, name, overrides, given):
     regions = scenario("regions")
-    policy = loaded(tmp_path, regions, networks(regions.config, agent))
+    policy = loaded(tmp_path, regions, networks(regions.config, agent), agent)
     assert policy.act(observation()).shape == (6,)
     with pytest.raises(dcsim.UserError, match=f"is for 4 sites with held .* was given {given}"):
         policy.act(observation(name, overrides))
@@ -134,7 +134,7 @@ def test_weights_of_the_wrong_shape_are_refused(tmp_path, changes, message):
 
 def test_too_few_weights_of_a_search_are_refused(tmp_path):
     with pytest.raises(dcsim.UserError, match="needs 32 weights"):
-        loaded(tmp_path, scenario("regions"), {"search": {"weights": np.zeros(3)}})
+        loaded(tmp_path, scenario("regions"), {"search": {"weights": np.zeros(3)}}, "search")
 
 
 @pytest.mark.parametrize(("subspace", "size"), [(1, 3), (-1, 3), (0, 2), (0, 4)])

@@ -4,13 +4,19 @@ import numpy as np
 import pytest
 
 from agents.threads import one_thread
-from dcsim.learners.ssd_instant import Combiner
+from dcsim.learners.ssd_instant import InstantCombiner
+from dcsim.learners.table import parse_policy
 from dcsim.model.features import features
-from dcsim.runtime.combiner import conduct
-from dcsim.runtime.plan import Plan
-from dcsim.runtime.site import SiteWorker
+from dcsim.policies.spec import Context
+from dcsim.runtime.centers import CenterPlan
+from dcsim.runtime.messages import Begin, Message, Outcomes
+from dcsim.runtime.site import Site
 from dcsim.runtime.wire.codec import decode, encode
 from tests.worlds import BRIEF_LEARNING, scenario
+
+
+def carried(message):
+    return decode(encode(message), Message)
 
 
 class Tap:
@@ -18,25 +24,27 @@ class Tap:
 
     def __init__(self, agent, sites=2):
         self.scenario = scenario("thesis", learning=BRIEF_LEARNING, sites__count=sites)
-        plan = Plan(scenario=self.scenario, policy=agent, episodes=1, trains=True)
-        self.workers = [SiteWorker(plan, site) for site in range(sites)]
+        plan = CenterPlan(scenario=self.scenario, policy=parse_policy(agent))
+        self.workers = [
+            Site(Context(self.scenario, n), plan.policy, False, None) for n in range(sites)
+        ]
         self.up, self.down, self.weights, self.jobs, self.states = [], [], [], [], []
         with one_thread():
-            conduct(plan, self.ask, lambda message: None)
+            plan.conduct(self.ask, lambda event: None)
 
     def ask(self, messages):
-        replies = [w.handle(decode(encode(m))) for w, m in zip(self.workers, messages, strict=True)]
-        if messages[0].subject == "begin":
+        replies = [w.handle(carried(m)) for w, m in zip(self.workers, messages, strict=True)]
+        if isinstance(messages[0], Begin):
             self.down.append(messages)
-        if messages[0].subject == "finish" and self.workers[0].round is not None:
-            self.up.append([decode(encode(reply)) for reply in replies])
+        if isinstance(messages[0], Outcomes) and self.workers[0].round is not None:
+            self.up.append(list(map(carried, replies)))
             self.look_inside()
         return replies
 
     def look_inside(self):
-        halves = [worker.student.half for worker in self.workers]
-        if hasattr(halves[0], "learner"):
-            self.weights.append([half.learner.network.flat.copy() for half in halves])
+        parts = [worker.part for worker in self.workers]
+        if hasattr(parts[0], "learner"):
+            self.weights.append([part.learner.network.flat.copy() for part in parts])
         batches = [worker.batch for worker in self.workers]
         jobs = np.concatenate([batch.own_jobs for batch in batches])
         seen = [batch.observation(np.arange(batch.own_count)) for batch in batches]
@@ -75,7 +83,7 @@ def test_dqn_ships_every_observation():
 
 def test_independent_sends_only_its_final_weights():
     tap = Tap("independent")
-    kinds = [{name.split("/")[0] for name in replies[0].arrays} for replies in tap.up]
+    kinds = [{kind for kind, _ in replies[0].payload()} for replies in tap.up]
     assert kinds == [{"results"}] * 3 + [{"results", "weights"}]
 
 
@@ -88,16 +96,15 @@ def test_subspace_networks_learn_in_stage_1_and_are_frozen_in_stage_2(ssd):
 
 def test_the_combiners_weights_come_back_and_keep_changing(ssd):
     name = "weights/combiner/layers.2.weight"
-    assert [name in messages[1].arrays for messages in ssd.down] == [False] * 3 + [True] * 2 + [
-        False
-    ]
-    assert not np.array_equal(ssd.down[3][1].arrays[name], ssd.down[4][1].arrays[name])
+    came = [name in messages[1].weights for messages in ssd.down]
+    assert came == [False] * 3 + [True] * 2 + [False]
+    assert not np.array_equal(ssd.down[3][1].weights[name], ssd.down[4][1].weights[name])
 
 
 def test_the_two_ends_of_each_crossing_meet_at_the_combiner():
     tap = Tap("ssd", sites=3)
-    combiner = Combiner(tap.scenario.config)
-    combiner.learn(tap.workers[0].student.rounds[0], [reply.arrays for reply in tap.up[0]], {})
+    combiner = InstantCombiner(Context(tap.scenario))
+    combiner.learn(tap.workers[0].rounds[0], [reply.sent for reply in tap.up[0]], {})
     crosses, joined = np.diff(tap.jobs[0]["origin"]) != 0, combiner.early.held()
     assert np.array_equal(joined.state[:, :-1], tap.states[0][:, :-1][crosses])
     assert np.array_equal(joined.next_state[:, :-1], tap.states[0][:, 1:][crosses])

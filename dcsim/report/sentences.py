@@ -172,7 +172,7 @@ def _standing(result: Comparison) -> str:
     if best is None and metric is REWARD:
         return f"{baseline} earns {theirs.mean:,.2f} {per_episode(result.record)}."
     if best is None:
-        return f"{baseline} has {figure(metric, theirs.mean)}{on} {per_episode(result.record)}."
+        return f"{baseline}'s {metric.name} is {figure(metric, theirs.mean)}."
     own = best.metrics[metric.name]
     figures = "{} (95% interval {} to {})".format(*gain(own, theirs))
     if not own.detectable:
@@ -180,12 +180,12 @@ def _standing(result: Comparison) -> str:
             f"There is no detectable difference{on} between {best.name} and {baseline}: {figures}."
         )
     if own.wins(metric):
-        return f"{best.name} beats {baseline}{on} by {figures}."
+        return f"{best.name} beats {baseline}{on}{':' if on else ' by'} {figures}."
     return f"No policy beats {baseline}{on}; the closest is {best.name} at {figures}."
 
 
 def _on(metric: Metric) -> str:
-    return "" if metric is REWARD else f" in {metric.title}"
+    return "" if metric is REWARD else f" on {metric.name}"
 
 
 def _less_work(result: Comparison) -> list[str]:

@@ -40,7 +40,7 @@ def test_a_metric_has_the_paired_interval_of_the_stored_episodes(tmp_path):
         (sums.work_served - sums.overload) / sums.work_arrived
     )
     assert paired.high < 0
-    assert result["verdict"].startswith("greenest beats overflow in kg CO2 by -")
+    assert result["verdict"].startswith("greenest beats overflow on co2_kg: -")
     assert "co2_kg_low" in (tmp_path / "report" / "results.csv").read_text()
 
 
@@ -51,7 +51,7 @@ def test_a_saving_from_doing_less_work_is_called_one():
 
     made = scenario("regions", episode="2h", energy=ENERGY)
     result = api.compare(made, ["local", Refusing()], episodes=4, metric="kwh")
-    assert "Refusing beats local in kWh" in result["verdict"]
+    assert "Refusing beats local on kwh" in result["verdict"]
     assert "It serves less of the work: 0.0% against" in result["verdict"]
 
 

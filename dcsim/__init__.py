@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from dcsim.errors import UserError as UserError
     from dcsim.learners.protocol import Experience as Experience
     from dcsim.learners.protocol import Learner as Learner
+    from dcsim.learners.protocol import Round as Round
     from dcsim.learners.protocol import Update as Update
     from dcsim.model.features import Features as Features
     from dcsim.model.observation import Observation as Observation
@@ -38,6 +39,7 @@ _HOMES = {
     "Features": "model.features",
     "Learner": "learners.protocol",
     "Observation": "model.observation",
+    "Round": "learners.protocol",
     "RunError": "errors",
     "Update": "learners.protocol",
     "UserError": "errors",

@@ -1,32 +1,45 @@
-"""A run between site workers, in which a test may change what they send."""
+"""A run between sites, in which a test may change what they and the combiner send."""
 
-from dcsim.runtime import roles
-from dcsim.runtime.plan import Plan
+from dcsim.learners.table import parse_policy
+from dcsim.runtime import messages
+from dcsim.runtime.centers import CenterPlan
 from dcsim.runtime.wire.codec import decode, encode
 
-
-def run_with(scenario, policy, meddle, **options):
-    """`meddle` sees the arrays of each message, with its subject, and may change them in place."""
-    plan = Plan(scenario=scenario, policy=policy, episodes=2, **options)
-    sites = [roles.site(plan, site) for site in range(plan.sites)]
-
-    def carried(message):
-        message = decode(encode(message))
-        meddle(message.subject, message.arrays)
-        return message
-
-    def ask(messages):
-        return [carried(site(carried(m))) for site, m in zip(sites, messages, strict=True)]
-
-    roles.conduct(plan, ask, lambda message: None)
+STEPS = {  # by the type of the question: its own name, and that of the answer
+    messages.AskBackground: ("ask", "background"),
+    messages.Begin: ("begin", "ready"),
+    messages.Post: ("window", "mail"),
+    messages.Settle: ("settle", "outcomes"),
+    messages.Outcomes: ("finish", "results"),
+}
 
 
-def setting(subject, table, field, value):
+def carried(message):
+    return decode(encode(message), messages.Message)
+
+
+def run_with(scenario, policy, meddle):
+    """`meddle` sees each message with its step. It may change it in place, or return another."""
+    plan = CenterPlan(scenario=scenario, policy=parse_policy(policy), episodes=2)
+    sites = [plan.site(site) for site in range(len(plan.site_names))]
+
+    def meddled(step, message):
+        copy = carried(message)
+        return carried(meddle(step, copy) or copy)
+
+    def answer(site, question):
+        there, back = STEPS[type(question)]
+        return meddled(back, site(meddled(there, question)))
+
+    plan.conduct(lambda questions: list(map(answer, sites, questions)), lambda event: None)
+
+
+def setting(step, kind, field, value):
     """Return a meddler that sets one field of the first such record that it sees."""
     left = [value]
 
-    def meddle(seen, arrays):
-        if seen == subject and left and len(arrays.get(table, ())):
-            arrays[table][field][0] = left.pop()
+    def meddle(seen, message):
+        if seen == step and left and len(table := dict(message.payload())[kind]):
+            table[field][0] = left.pop()
 
     return meddle

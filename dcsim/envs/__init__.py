@@ -1,4 +1,4 @@
-"""Gymnasium and PettingZoo views of the model."""
+"""Gymnasium, PettingZoo and Stable-Baselines3 views of the model."""
 
 from gymnasium.error import ResetNeeded
 

@@ -17,7 +17,7 @@ class DataCenterAECEnv(AECEnv):
 
     Observations, actions and episodes are those of `DataCenterEnv`. An agent earns the rewards of
     its own jobs, wherever they run, and pays for overload on its own machines. Out of turn it
-    observes what it saw at its last turn.
+    observes what it saw at its last turn. Its info has the `action_mask` that goes with that.
     """
 
     metadata = {"name": "dcsim_v0", "render_modes": [], "is_parallelizable": False}  # noqa: RUF012
@@ -47,7 +47,8 @@ class DataCenterAECEnv(AECEnv):
         self.agents = agents = list(self.possible_agents)
         self.rewards, self._cumulative_rewards = (dict.fromkeys(agents, 0.0) for _ in range(2))
         self.terminations, self.truncations = (dict.fromkeys(agents, False) for _ in range(2))
-        self.infos: dict[str, dict[str, Any]] = {agent: {} for agent in agents}
+        actions = self.scenario.config.actions
+        self.infos = {agent: {"action_mask": np.ones(actions, np.int8)} for agent in agents}
         self._seen = dict.fromkeys(agents, np.zeros_like(self._stepper.features[0]))
         self._earned = np.zeros(len(agents))
         self._pass_turn()
@@ -78,3 +79,5 @@ class DataCenterAECEnv(AECEnv):
         site = self._stepper.batch.world.clocks["site"][0]
         self.agent_selection = self.possible_agents[site]
         self._seen[self.agent_selection] = self._stepper.features[0].copy()
+        mask = self._stepper.observation().legal[0].astype(np.int8)
+        self.infos[self.agent_selection] = {"action_mask": mask}

@@ -7,6 +7,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from dcsim.envs.reward_parts import costs_so_far, parts_since
 from dcsim.envs.stepper import Stepper
 from dcsim.model.observation import Observation
 
@@ -18,7 +19,8 @@ class DataCenterEnv(gymnasium.Env[np.ndarray, np.int64]):
       hold capacity, K rejects it.
     - Observation: `model.features`, each divided by a typical size. `observation` has the same
       moment with named fields, as policies see it.
-    - Reward: whatever has settled since the last step, so an offload pays when it lands.
+    - Reward: whatever has settled since the last step, so an offload pays when it lands. With
+      `reward_parts`, `info` has the amounts that add up to it.
     - The end of the episode is `truncated`. It repeats the last observation, and its `info` has the
       episode's `totals`.
 
@@ -34,9 +36,11 @@ class DataCenterEnv(gymnasium.Env[np.ndarray, np.int64]):
         split: str = "train",
         overrides: Mapping[str, Any] | None = None,
         render_mode: None = None,
+        *,
+        reward_parts: bool = False,
     ) -> None:
         self._stepper = Stepper(1, config, trace, split, overrides)
-        self.scenario = self._stepper.scenario
+        self.scenario, self._shows_parts = self._stepper.scenario, reward_parts
         self.observation_space = self._stepper.observation_space
         self.action_space = self._stepper.action_space
 
@@ -49,9 +53,17 @@ class DataCenterEnv(gymnasium.Env[np.ndarray, np.int64]):
 
     def step(self, action: np.int64) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         stepper = self._stepper
+        before = costs_so_far(stepper) if self._shows_parts else None
         over = stepper.decide(action)
         info = {"totals": stepper.totals(0)} if over else {}
+        if before is not None:
+            parts = parts_since(stepper, before)
+            info["reward_parts"] = {name: part.item() for name, part in parts.items()}
         return stepper.features.flatten(), stepper.rewards.item(), False, over, info
+
+    def action_masks(self) -> np.ndarray:
+        """[actions] false where the waiting job does not seem to fit."""
+        return self.observation.legal[0]
 
     @property
     def observation(self) -> Observation:

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from dcsim.envs.reward_parts import costs_so_far, parts_since
 from dcsim.envs.stepper import Stepper, whole_number
 from dcsim.errors import UserError
 from dcsim.model.boundary import whole_actions
@@ -32,10 +33,13 @@ class DataCenterVectorEnv(VectorEnv):
         split: str = "train",
         overrides: Mapping[str, Any] | None = None,
         render_mode: None = None,
+        *,
+        reward_parts: bool = False,
     ) -> None:
         num_envs = whole_number("num_envs", num_envs, least=1)
         self._stepper = Stepper(num_envs, config, trace, split, overrides)
         self.num_envs, self.scenario = num_envs, self._stepper.scenario
+        self._shows_parts = reward_parts
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}
         self.single_observation_space = self._stepper.observation_space
         self.single_action_space = self._stepper.action_space
@@ -66,14 +70,23 @@ class DataCenterVectorEnv(VectorEnv):
         stepper.require_reset()
         (ended,) = np.nonzero(stepper.rows == NONE)
         stepper.actions[:] = whole_actions(actions, self.num_envs)
+        before = costs_so_far(stepper) if self._shows_parts else None
         stepper.step(0, self.num_envs)
+        info: dict[str, Any] = {}
+        if before is not None:  # Gymnasium marks the copies that have a key under "_key"
+            parts = parts_since(stepper, before)
+            marks = {f"_{name}": np.ones(self.num_envs, bool) for name in parts}
+            info = {"reward_parts": parts | marks, "_reward_parts": np.ones(self.num_envs, bool)}
         for place in ended.tolist():
             stepper.restart(place)
         terminated, truncated = np.zeros(self.num_envs, bool), stepper.rows == NONE
-        info: dict[str, Any] = {}
         for place in truncated.nonzero()[0].tolist():
             info = self._add_info(info, {"totals": stepper.totals(place)}, place)
         return stepper.features.copy(), stepper.rewards.copy(), terminated, truncated, info
+
+    def action_masks(self) -> np.ndarray:
+        """[copies, actions] false where a copy's waiting job does not seem to fit."""
+        return self.observation.legal
 
     @property
     def observation(self) -> Observation:

@@ -69,7 +69,9 @@ class Untrained(PolicySpec):
         return ":".join(filter(None, [str(self.file or ""), self.name, own]))
 
     def configured(self, config: AnyConfig) -> AnyConfig:
-        table = self.kind_of_learner.settings_table
+        table, episodes = self.kind_of_learner.settings_table, self.settings.get("episodes")
+        if table == "learning" and type(episodes) is int and episodes > 0:
+            config = config.model_copy(update={"learning": config.learning.lasting(episodes)})
         changes = {f"{table}.{key}": value for key, value in self.settings.items()}
         return override(config, changes, self.text) if changes else config
 

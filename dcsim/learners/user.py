@@ -1,9 +1,7 @@
-"""A user's own learner, held to what the runtimes need: seeded, checked, copied and saved."""
+"""A user's own learner, held to what the runtimes need: seeded, checked and copied."""
 
-import json
-from collections import deque
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+import random
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,9 +10,10 @@ import numpy as np
 import torch
 
 from agents.schedule import Round
-from agents.state import State, Stateful
+from agents.state import Stateful
 from dcsim.errors import UserError
-from dcsim.learners.protocol import Learner, Update
+from dcsim.learners.protocol import Experience, Learner, Update, site_network
+from dcsim.learners.user_state import Attributes, as_array
 from dcsim.model.batch import Policy
 from dcsim.model.observation import Observation
 from dcsim.policies.spec import Context
@@ -24,58 +23,87 @@ from dcsim.scenario.streams import Purpose, stream
 from dcsim.scenario.user_code import UserCode
 
 RESERVED_KINDS = ("weights", "results", "reports", "offloads", "outcomes")
+BUILDING, ACTING, LEARNING = range(3)  # each draws from a stream of its own
 
 
 def is_learner(value: Any) -> bool:
     return isinstance(value, type) and issubclass(value, Learner) and value is not Learner
 
 
+class _Generators:
+    """Stands in for the global generators, which the sites of one process would otherwise share."""
+
+    def __init__(self, seed: int) -> None:
+        self.states: tuple[Any, Any, Any] = (
+            torch.Generator().manual_seed(seed).get_state(),
+            np.random.MT19937(seed),
+            random.Random(seed).getstate(),
+        )
+
+    @classmethod
+    def of(cls, context: Context, use: int, round_: Round | None = None) -> "_Generators":
+        index = round_.index + 1 if round_ else 0
+        rng = stream(context.config.seed, Purpose.WEIGHTS, context.site, index)
+        return cls(int(rng.integers(2**62, size=use + 1)[use]))
+
+    def _swap(self, *exception: object) -> None:
+        for_torch, for_numpy, for_python = self.states
+        self.states = torch.get_rng_state(), np.random.get_bit_generator(), random.getstate()
+        torch.set_rng_state(for_torch)
+        np.random.set_bit_generator(for_numpy)
+        random.setstate(for_python)
+
+    __enter__ = __exit__ = _swap
+
+
 class UserLearner(Learner):
     def __init__(self, file: Path, name: str, parameters: Mapping[str, Any]) -> None:
-        self.code = code = UserCode(file, name)
-        learner = code.find(is_learner, "subclass {} of dcsim.Learner")
-        self.own: Learner = code.call(lambda: learner(**parameters))
+        with _Generators(0):
+            self.code = code = UserCode(file, name)
+            learner = code.find(is_learner, "subclass {} of dcsim.Learner")
+            self.own: Learner = code.call(lambda: learner(**parameters))
 
-    def call(self, context: Context, index: int, function: Callable[[], Any]) -> Any:
-        with _seeded(context, index):
+    def _build(self, context: Context, function: Callable[[], Any]) -> Any:
+        with _Generators.of(context, BUILDING):
             return self.code.call(function)
 
     def rounds(self, context: Context) -> list[Round]:
-        return self.call(context, 0, lambda: list(self.own.rounds(context)))
+        return self._build(context, lambda: list(self.own.rounds(context)))
 
     def shares_weights(self, context: Context) -> bool:
-        return self.call(context, 0, lambda: bool(self.own.shares_weights(context)))
+        return self._build(context, lambda: bool(self.own.shares_weights(context)))
 
-    def site(self, context: Context) -> "_Part":
-        return _Part(self, context, self.call(context, 0, lambda: self.own.site(context)))
+    def site(self, context: Context) -> "_Site":
+        return _Site(self.code, context, self._build(context, lambda: self.own.site(context)))
 
-    def combiner(self, context: Context) -> "_Part | None":
-        part = self.call(context, 0, lambda: self.own.combiner(context))
-        return None if part is None else _Part(self, context, part)
+    def combiner(self, context: Context) -> "_Combiner":
+        own = self._build(context, lambda: self.own.combiner(context))
+        last = self.rounds(context)[-1]
+        return _Combiner(self.code, context, _Idle() if own is None else own, last)
 
     def policy(self, context: Context, weights: Weights, round_: Round | None) -> Policy:
-        if round_ is None:
-            return self._policy(context, weights, None)
-        return _Exploring(
-            self._policy(context, weights, round_), self._policy(context, weights, None)
-        )
+        greedy = self._policy(context, weights, None)
+        return _Exploring(self._policy(context, weights, round_), greedy) if round_ else greedy
 
-    def _policy(self, context: Context, weights: Weights, round_: Round | None) -> Checked:
-        made = self.call(context, 0, lambda: self.own.policy(context, _copied(weights), round_))
+    def _policy(self, context: Context, weights: Weights, round_: Round | None) -> Policy:
+        made = self._build(context, lambda: self.own.policy(context, _copied(weights), round_))
         if not can_act(made):
-            raise UserError(
-                f"{self.code.where(None)}: policy must return something with an act(obs)"
-            )
-        return Checked(made, self.code, context)
+            where = self.code.where(_first_line(self.own.policy))
+            raise UserError(f"{where}: policy must return something with an act(obs)")
+        return _Seeded(Checked(made, self.code, context), _Generators.of(context, ACTING, round_))
 
 
-@contextmanager
-def _seeded(context: Context, index: int) -> Iterator[None]:
-    """Sites that share a process share torch's generator, so each call gets a stream of its own."""
-    with torch.random.fork_rng(devices=[]):
-        rng = stream(context.config.seed, Purpose.WEIGHTS, context.site, index)
-        torch.default_generator.manual_seed(int(rng.integers(2**62)))
-        yield
+def _first_line(method: Any) -> int | None:
+    return getattr(getattr(method, "__code__", None), "co_firstlineno", None)
+
+
+class _Seeded:
+    def __init__(self, policy: Policy, generators: _Generators) -> None:
+        self.policy, self.generators = policy, generators
+
+    def act(self, obs: Observation) -> Any:
+        with self.generators:
+            return self.policy.act(obs)
 
 
 class _Exploring:
@@ -92,101 +120,92 @@ class _Exploring:
         return actions
 
 
-def _array(value: Any) -> np.ndarray:
-    array = np.array(
-        value.detach().numpy() if isinstance(value, torch.Tensor) else value, order="C"
-    )
-    if array.dtype.kind not in "biuf":
-        raise TypeError(f"only arrays of numbers can be sent or saved, not {value!r:.60}")
-    return array
-
-
 def _copied(weights: Mapping[str, Mapping[str, Any]]) -> dict[str, Arrays]:
-    return {str(name): {k: _array(v) for k, v in own.items()} for name, own in weights.items()}
+    if not all(isinstance(arrays, Mapping) for arrays in weights.values()):
+        raise TypeError('weights are given by network, as in {"site0": network.state_dict()}')
+    return {str(name): _copied_arrays(arrays) for name, arrays in weights.items()}
+
+
+def _copied_arrays(arrays: Mapping[str, Any]) -> Arrays:
+    return {str(name): as_array(value) for name, value in arrays.items()}
 
 
 class _Part:
     """A site's or the combiner's. What passes is copied, as it would be between processes."""
 
-    def __init__(self, learner: UserLearner, context: Context, own: Any) -> None:
-        self.learner, self.context, self.own = learner, context, own
-        self.memory: Mapping[str, Stateful] = {"attributes": self}
+    def __init__(self, code: UserCode, context: Context, own: Any) -> None:
+        if isinstance(own, type) or not callable(getattr(own, "learn", None)):
+            method = "combiner" if context.site is None else "site"
+            raise UserError(f"{code.where(None)}: {method} must return an object with a learn")
+        self.code, self.context, self.own = code, context, own
+        self.memory: Mapping[str, Stateful] = {"attributes": Attributes(own, code)}
 
-    def learn(self, round_: Round, given: Any, weights: Weights) -> Update:
-        def checked() -> Update:
-            update = self.own.learn(round_, given, _copied(weights))
-            if not isinstance(update, Update):
-                raise TypeError(f"learn must return a dcsim.Update, not {update!r:.60}")
-            if any("/" in name for name in update.weights):
-                raise ValueError("a network's name can't have a /")
-            if any(name.partition("/")[0] in RESERVED_KINDS for name in update.sent):
-                raise ValueError(f"the kinds {', '.join(RESERVED_KINDS)} are taken: rename yours")
-            if update.sent and self.context.site is None:
-                raise ValueError("the combiner reaches the sites through weights, not through sent")
-            loss = None if update.loss is None else float(_array(update.loss))
-            sent, own = _copied({"": update.sent})[""], _copied(update.weights)
-            values = [loss or 0, *(array for arrays in own.values() for array in arrays.values())]
-            if not all(np.isfinite(value).all() for value in values):
-                raise ValueError(f"learning diverged by episode {round_.episodes.stop}")
-            return replace(update, weights=own, sent=sent, loss=loss, updates=int(update.updates))
+    def _learn(self, round_: Round, given: Any, weights: Weights) -> Update:
+        with _Generators.of(self.context, LEARNING, round_):
+            update = self.code.call(lambda: self.own.learn(round_, given, _copied(weights)))
+        try:
+            return self._checked(update)
+        except (AttributeError, TypeError, ValueError) as error:
+            where = self.code.where(_first_line(self.own.learn))
+            raise UserError(f"{where}, in round {round_.index}: {error}") from None
 
-        return self.learner.call(self.context, round_.index + 1, checked)
+    def _checked(self, update: Any) -> Update:
+        if not isinstance(update, Update):
+            raise TypeError(f"learn must return a dcsim.Update, not {update!r:.60}")
+        loss = None if update.loss is None else float(as_array(update.loss).item())
+        sent, own = _copied_arrays(update.sent), _copied(update.weights)
+        self._check_names(own, sent)
+        values = [loss or 0, *(array for arrays in own.values() for array in arrays.values())]
+        if not all(np.isfinite(value).all() for value in values):
+            raise ValueError("learning diverged: the loss or a weight is not a finite number")
+        return replace(update, weights=own, sent=sent, loss=loss, updates=int(update.updates))
 
-    def state(self) -> State:
-        arrays: Arrays = {}
-        outline = self.learner.code.call(lambda: _outline(vars(self.own), arrays, "self"))
-        return arrays | {"outline": np.frombuffer(json.dumps(outline).encode(), np.uint8)}
-
-    def restore(self, state: State) -> None:
-        outline, attributes = json.loads(state["outline"].tobytes()), vars(self.own)
-        attributes.update(self.learner.code.call(lambda: _rebuilt(outline, state, attributes)))
+    def _check_names(self, weights: Weights, sent: Arrays) -> None:
+        raise NotImplementedError
 
 
-def _outline(value: Any, arrays: Arrays, where: str) -> list[Any]:
-    """Describe a value in JSON, with its arrays put aside."""
-    if value is None or isinstance(value, bool | int | float | str):
-        return ["plain", value]
-    if isinstance(value, np.ndarray | np.generic | torch.Tensor):
-        arrays[name := str(len(arrays))] = array = _array(value)
-        return ["tensor" if isinstance(value, torch.Tensor) else "array", name, array.shape]
-    if hasattr(value, "load_state_dict"):
-        return ["state", _outline(value.state_dict(), arrays, where)]
-    if isinstance(value, np.random.Generator):
-        return ["generator", value.bit_generator.state]
-    if isinstance(value, dict):
-        return ["dict", [[k, _outline(v, arrays, f"{where}[{k!r}]")] for k, v in value.items()]]
-    if type(value) in (list, tuple, deque):
-        items = [_outline(each, arrays, f"{where}[…]") for each in value]
-        return [type(value).__name__, items, getattr(value, "maxlen", None)]
-    if callable(value) or isinstance(value, Context | Learner):
-        return ["kept"]
-    raise TypeError(
-        f"{where} is a {type(value).__name__}, which no checkpoint can hold: keep arrays, numbers, "
-        "lists and dicts of them, or objects with state_dict and load_state_dict"
-    )
+class _Site(_Part):
+    def learn(self, round_: Round, experience: Experience, weights: Weights) -> Update:
+        return self._learn(round_, experience, weights)
+
+    def _check_names(self, weights: Weights, sent: Arrays) -> None:
+        own = site_network(self.context.site or 0)
+        if others := sorted(set(weights) - {own}):  # the sites would overwrite each other's
+            raise ValueError(f"this site's weights must be named {own!r}, not {others[0]!r}")
+        if any(name.partition("/")[0] in RESERVED_KINDS for name in sent):
+            raise ValueError(f"the kinds {', '.join(RESERVED_KINDS)} are taken: rename yours")
 
 
-def _rebuilt(outline: list[Any], arrays: State, now: Any) -> Any:
-    """Rebuild a value, in place of or within the one that the constructor made."""
-    match outline:
-        case ["plain", value]:
-            return value
-        case ["array", name, shape]:
-            return arrays[name].reshape(shape).copy()[()]
-        case ["tensor", name, shape]:
-            tensor = torch.tensor(arrays[name]).reshape(shape)
-            if not (isinstance(now, torch.Tensor) and now.requires_grad):
-                return tensor
-            now.data = tensor  # an optimiser holds this very one
-        case ["state", state]:
-            now.load_state_dict(_rebuilt(state, arrays, None))
-        case ["generator", state]:
-            now = now or np.random.default_rng()
-            now.bit_generator.state = state
-        case ["dict", items]:
-            return {key: _rebuilt(each, arrays, (now or {}).get(key)) for key, each in items}
-        case [kind, items, longest]:
-            earlier = iter(now or ())
-            values = [_rebuilt(each, arrays, next(earlier, None)) for each in items]
-            return {"list": values, "tuple": tuple(values), "deque": deque(values, longest)}[kind]
-    return now
+class _Idle:
+    def learn(self, round_: Round, received: Sequence[Arrays], weights: Weights) -> Update:
+        return Update()
+
+
+class _Combiner(_Part):
+    def __init__(self, code: UserCode, context: Context, own: Any, last: Round) -> None:
+        super().__init__(code, context, own)
+        self.last = last
+
+    def learn(self, round_: Round, received: Sequence[Arrays], weights: Weights) -> Update:
+        sent = [
+            {
+                name: array.copy()
+                for name, array in arrays.items()
+                if not name.startswith("weights/")
+            }
+            for arrays in received
+        ]
+        update = self._learn(round_, sent, weights)
+        if round_ == self.last and not any([*weights.values(), *update.weights.values()]):
+            raise UserError(
+                f"{self.code.where(None)} gave no weights, so a run would keep nothing of what it "
+                "learnt: return them from learn, as Update(weights=...)"
+            )
+        return update
+
+    def _check_names(self, weights: Weights, sent: Arrays) -> None:
+        sites = set(map(site_network, range(self.context.config.site_count)))
+        if wrong := [name for name in weights if name in sites or "/" in name]:
+            raise ValueError(f"{wrong[0]!r} is a site's name or has a /: rename this network")
+        if sent:
+            raise ValueError("the combiner reaches the sites through weights, not through sent")

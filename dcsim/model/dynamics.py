@@ -133,13 +133,17 @@ def settle(world: World, row: int, tick: int) -> None:
         job.machine = machine - world.sites[site].first_machine
         if rules.holds:
             charge = hold(world, row, machine, tick)
+    origin = world.lanes[episode, job.origin]
+    paid = 1.0 if rules.pays_in_full else counted_share(rules, job)
     if rules.holds:
-        worth = job.served * job.priority - world.links[job.origin, site].cost
+        cost = world.links[job.origin, site].cost
+        worth = job.served * job.priority - cost
         job.reward = worth * job.cores * job.duration * rules.tick_h - charge
+        origin.link_cost += paid * cost * job.cores * job.duration * rules.tick_h
+        origin.energy_charge += paid * charge
     else:
         job.reward = instant_reward(rules.rewards, job.cores, lane.room, remote)
-    paid = 1.0 if rules.pays_in_full else counted_share(rules, job)
-    world.lanes[episode, job.origin].earned += job.reward * paid
+    origin.earned += job.reward * paid
 
 
 @inlined
@@ -188,7 +192,9 @@ def close_tick(world: World, episode: int, tick: int) -> None:
         if tick >= 0:
             meter(world, episode, site, tick)
         if tick >= 0 or rules.pays_in_full:
-            lane.earned -= lane.overload * rules.tick_h * rules.overload_penalty
+            penalty = lane.overload * rules.tick_h * rules.overload_penalty
+            lane.earned -= penalty
+            lane.overload_penalty += penalty
         if world.log.shape[2]:
             entry = world.log[episode, site - rules.first_site, tick - rules.first_tick]
             entry.background, entry.held, entry.overload = lane.background, lane.held, lane.overload

@@ -103,6 +103,9 @@ LANE = record(  # one site in one episode
     overload="f8",  # cores above the machines' limit now
     down="?",
     earned="f8",  # reward settled so far
+    link_cost="f8",  # this and the next two have been taken off that
+    energy_charge="f8",
+    overload_penalty="f8",
 )
 METER = record(  # one site over one block of ticks
     overload="f8",  # this and the next three add up core-ticks

@@ -2,11 +2,12 @@
 
 import inspect
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from agents.threads import one_thread
 from dcsim.errors import UserError
 from dcsim.model.observation import Observation
 from dcsim.policies.spec import Context
@@ -34,16 +35,27 @@ class Sb3Policy:
             raise UserError(f"{file} is no model that can be loaded: {error!r}") from None
         self.features = context.features
         self.masked = "action_masks" in inspect.signature(self.network.predict).parameters
-        self._check(file, spaces[0], getattr(spaces[1], "n", None), context.actions)
-        with one_thread():
-            self.network.set_training_mode(False)
+        self._check(file, saved, context.actions)
 
-    def _check(self, file: Path, space: object, trained_actions: int | None, actions: int) -> None:
-        shape, count = getattr(space, "shape", None), self.features.count
+    def _check(self, file: Path, saved: Mapping[str, Any], actions: int) -> None:
+        """Refuse a model that would not act here as it did in training."""
+        space, trained_actions = (
+            saved["observation_space"],
+            getattr(saved["action_space"], "n", None),
+        )
+        shape, count = space.shape, self.features.count
         if (shape, trained_actions) != ((count,), actions):
             raise UserError(
                 f"{file} was trained on observations of shape {shape} with {trained_actions} "
                 f"actions, and this scenario has {count} features and {actions} actions"
+            )
+        if hasattr(self.network, "lstm_actor"):
+            raise UserError(f"{file} is recurrent, and `sb3:` keeps no state between jobs")
+        # Only VecNormalize leaves an original, and centred features fall below the least raw ones.
+        if saved.get("_last_original_obs") is not None and (saved["_last_obs"] < space.low).any():
+            raise UserError(
+                f"{file} was trained on features that VecNormalize altered, and does not hold its "
+                "statistics: train with norm_obs=False, since the features are scaled already"
             )
 
     def act(self, obs: Observation) -> np.ndarray:

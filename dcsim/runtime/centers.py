@@ -21,7 +21,7 @@ from dcsim.policies.weights import flatten
 from dcsim.runtime.combiner import Exchange, merged
 from dcsim.runtime.events import BatchDone, Emit, Progressed, TrainingDone
 from dcsim.runtime.plan import Ask, Handle, Hub, Plan
-from dcsim.runtime.site import Site, scores
+from dcsim.runtime.site import Site, is_users_learner, scores
 from dcsim.runtime.training import Trainer
 from dcsim.scenario.arrivals import Episode
 from dcsim.scenario.config import Replay
@@ -60,7 +60,7 @@ class CenterPlan(Plan):
         config, context, learner = self.scenario.config, Context(self.scenario), self.learner
         episodes = self.episodes + (config.learning.episodes if learner else 0)
         hub = Hub(config.site_count, ask, emit, episodes)
-        exchange = Exchange(self.scenario, hub)
+        exchange = Exchange(self.scenario, hub, is_users_learner(self.policy))
         if learner:
             combiner, shares = learner.combiner(context), learner.shares_weights(context)
             trainer = Trainer(hub, exchange, combiner, shares, self.checkpoints)
@@ -75,7 +75,7 @@ class CenterPlan(Plan):
         emit(hub.traffic)
 
     def run_alone(self, emit: Emit) -> bool:
-        """A rule keeps nothing between jobs, so one world can run all sites with no mail to route."""
+        """A rule keeps nothing between jobs, so one world can run all sites with no mail."""
         context, learner = Context(self.scenario), self.learner
         if learner and learner.alone:
             rounds, weights = learner.fit(context, lambda *shares: emit(Progressed(*shares)))

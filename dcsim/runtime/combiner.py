@@ -19,6 +19,7 @@ from dcsim.runtime.messages import (
     Scores,
     Settle,
     SharedBackground,
+    check_built_in,
 )
 from dcsim.runtime.plan import Hub
 from dcsim.runtime.site import checked_part, shared_part
@@ -34,7 +35,8 @@ NO_MAIL = Mail(np.zeros(0, JOB), np.zeros(0, REPORT))
 class Exchange:
     """Plays batches of episodes, and for a trainer collects its rounds."""
 
-    def __init__(self, scenario: Scenario, hub: Hub) -> None:
+    def __init__(self, scenario: Scenario, hub: Hub, any_arrays: bool) -> None:
+        self.any_arrays = any_arrays  # whether the learner is a user's, who chooses what is sent
         self.scenario, self.hub, config = scenario, hub, scenario.config
         self.window = layout.window_ticks(config)
         numbers = range(config.learning.validation_episodes)
@@ -62,7 +64,11 @@ class Exchange:
 
         settled = hub.ask([Settle(*inbox) for inbox in inboxes], Outcomes)
         outcomes = by_site(joined([each.jobs for each in settled], JOB), "origin", hub.sites)
-        return hub.ask(list(map(Outcomes, outcomes)), Results)
+        results = hub.ask(list(map(Outcomes, outcomes)), Results)
+        if not self.any_arrays:
+            for each in results:
+                check_built_in(each.sent)
+        return results
 
     def _everyones_background(self, purpose: Purpose) -> SharedBackground | None:
         span_s, name = self.scenario.span_s(purpose), shared_part(self.scenario.config)

@@ -24,7 +24,7 @@ class GridPlan(Plan):
     @property
     def gym_task(self) -> "GymTask":
         assert isinstance(self.policy, Untrained)
-        return _gym_task(self.scenario, self.policy.name)
+        return gym_task(self.scenario, self.policy.name)
 
     @property
     def site_names(self) -> list[str]:
@@ -61,7 +61,7 @@ def _exactly(reward: float) -> BatchDone:
 
 
 @lru_cache(maxsize=1)
-def _gym_task(grid: Grid, learner: str) -> "GymTask":
+def gym_task(grid: Grid, learner: str) -> "GymTask":
     from dcsim.envs import gridworlds
     from dcsim.learners.actors import GymTask, actor_count
 

@@ -6,12 +6,16 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
+from dcsim.errors import RunError
 from dcsim.model.accounting import TALLY
 from dcsim.model.records import JOB, REPORT, TICK
 from dcsim.policies.weights import Arrays
 from dcsim.scenario.arrivals import Episode
+from dcsim.scenario.streams import Purpose
 
-PROTOCOL_VERSION = 2
+PROTOCOL_VERSION = 3
+BUILT_IN_KINDS = ("weights", "transitions", "q_values")
+BUILT_IN_NUMBERS = tuple(map(np.dtype, ("<f4", "<f8", "<i4", "<i8", "u1")))
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
 Span = tuple[Count, Count]
@@ -25,6 +29,14 @@ def _expect(array: np.ndarray | None, dtype: np.dtype, dimensions: int) -> None:
         raise ValueError("it holds an array of the wrong type or shape")
 
 
+def check_built_in(arrays: Arrays) -> None:
+    """Refuse what only a user's learner sends: other kinds, other numbers and other dimensions."""
+    for name, array in arrays.items():
+        known = array.dtype.names or array.dtype in BUILT_IN_NUMBERS
+        if not (known and 1 <= array.ndim <= 4 and name.partition("/")[0] in BUILT_IN_KINDS):
+            raise RunError(f"a peer sent a malformed message: unexpected array {name[:40]!r}")
+
+
 def _kinds(arrays: Arrays) -> Payload:
     return ((name.partition("/")[0], array) for name, array in arrays.items())
 
@@ -34,7 +46,7 @@ class Tagged(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True):
         return iter(())
 
 
-class Offer(msgspec.Struct, frozen=True):
+class Offer(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """What a site on another host says of its own trace."""
 
     config: str  # a hash
@@ -43,6 +55,13 @@ class Offer(msgspec.Struct, frozen=True):
     cores: list[Annotated[float, msgspec.Meta(ge=1, le=4096)]] | None
     own: bool
     trace_digest: str
+
+
+class Opening(msgspec.Struct, frozen=True):
+    """As much of a site's first message as every version of the protocol has."""
+
+    type: str
+    protocol: int | None = None
 
 
 class Hello(Tagged, frozen=True):
@@ -75,6 +94,10 @@ class SharedBackground(Tagged, frozen=True):
     spare: np.ndarray | None = None
     demand: np.ndarray | None = None
 
+    def __post_init__(self) -> None:
+        _expect(self.spare, np.dtype(np.float32), 2)
+        _expect(self.demand, np.dtype(float), 2)
+
     def payload(self) -> Payload:
         yield from (("reports", self.spare), ("reports", self.demand))
 
@@ -84,6 +107,12 @@ class Begin(Tagged, frozen=True):
     round: Count | None  # None where nothing is learnt from them
     background: SharedBackground | None  # where it differs from the last batch's
     weights: Arrays
+
+    def __post_init__(self) -> None:
+        if any(min(e.seed, e.number) < 0 or e.purpose > Purpose.TEST for e in self.episodes):
+            raise ValueError("it names an episode that there can't be")
+        if not all(name.startswith("weights/") for name in self.weights):
+            raise ValueError("it holds other arrays than weights")
 
     def payload(self) -> Payload:
         yield from self.background.payload() if self.background else ()
@@ -120,7 +149,7 @@ class Outcomes(Tagged, frozen=True):
         yield "outcomes", self.jobs
 
 
-class Scores(msgspec.Struct, frozen=True):
+class Scores(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """What a finished batch tells the user, for one site or for all."""
 
     tallies: np.ndarray  # [episodes, sites]

@@ -22,6 +22,7 @@ from dcsim.runtime.messages import (
     Scores,
     Settle,
     SharedBackground,
+    check_built_in,
 )
 from dcsim.runtime.training import WEIGHTS, LearnerState, Stopwatch
 from dcsim.scenario.config import Config
@@ -38,6 +39,10 @@ def scores(batch: Batch, record: bool, keeps_log: bool) -> Scores:
     return Scores(
         *batch.tally(), blocks, log, jobs[jobs["tick"] >= 0] if batch.first_tick else jobs
     )
+
+
+def is_users_learner(policy: AnyPolicy) -> bool:
+    return policy.trains and policy.file is not None
 
 
 def shared_part(config: Config) -> str | None:
@@ -75,6 +80,7 @@ class Site:
         self.simulator, self.stopwatch = Simulator(context.scenario, context.site), Stopwatch()
         self.everyones: dict[Span, dict[str, np.ndarray]] = {}  # of all sites' background
         self.learner = policy.learner() if isinstance(policy, Untrained) else None
+        self.any_arrays = is_users_learner(policy)
         if self.learner:
             self.rounds, self.part = self.learner.rounds(context), self.learner.site(context)
         else:
@@ -105,6 +111,8 @@ class Site:
         return SharedBackground(demand=demand[:, self.simulator.sites])
 
     def _begin(self, begin: Begin) -> Ready:
+        if not self.any_arrays:
+            check_built_in(begin.weights)
         purpose, config = begin.episodes[0].purpose, self.scenario.config
         span_s = self.scenario.span_s(purpose)
         if (name := shared_part(config)) and (begin.background or span_s not in self.everyones):

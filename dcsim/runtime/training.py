@@ -86,11 +86,11 @@ class LearnerState:
     def answer(self, message: Message) -> Message:
         """Do a site's part of listing, saving or restoring checkpoints."""
         match message:
-            case ListCheckpoints():
+            case ListCheckpoints() if self.checkpoints.kept:
                 return SavedRounds(self.checkpoints.whole_rounds())
-            case Save(rounds, keep):
+            case Save(rounds, keep) if self.checkpoints.kept:
                 self.checkpoints.save(rounds, self.state(), {}, keep)
-            case Restore(rounds):
+            case Restore(rounds) if self.checkpoints.kept:
                 self.restore(self.checkpoints.load(rounds)[0])
             case _:
                 raise RunError(

@@ -8,29 +8,41 @@ import pytest
 import dcsim
 from agents.errors import DivergedError
 from dcsim.errors import LostError
+from dcsim.runtime.messages import Begin, Outcomes
 from dcsim.runtime.plan import Care
-from dcsim.runtime.site import HANDLERS
+from dcsim.runtime.site import Site
 from tests.worlds import BRIEF_LEARNING, BRIEF_SEARCH, scenario, write_series
 
 OFTEN = {"care": Care(checkpoint_every_s=0, restarts=0), "report": False}
 LEARNING = BRIEF_LEARNING | {"buffer": 100, "target_updates": 7}  # so that the buffers wrap around
 
 
-def fail_at(monkeypatch, subject, call, error):
-    """Make the site that handles this message for the n-th time raise."""
-    handle, calls = HANDLERS[subject], iter(range(1, 10**6))
+def before_each(monkeypatch, kind, action):
+    """Call `action` with each site that is about to handle a message of this kind."""
+    handle = Site.handle
 
-    def failing(worker, message):
+    def handling(site, message):
+        if isinstance(message, kind):
+            action(site)
+        return handle(site, message)
+
+    monkeypatch.setattr(Site, "handle", handling)
+
+
+def fail_at(monkeypatch, kind, call, error):
+    """Make the site that handles this message for the n-th time raise."""
+    calls = iter(range(1, 10**6))
+
+    def failing(site):
         if next(calls) == call:
             raise error
-        return handle(worker, message)
 
-    monkeypatch.setitem(HANDLERS, subject, failing)
+    before_each(monkeypatch, kind, failing)
 
 
 def interrupted(monkeypatch, scenario, agent, folder, rounds):
     with monkeypatch.context() as patch:
-        fail_at(patch, "begin", rounds * scenario.config.site_count + 1, KeyboardInterrupt)
+        fail_at(patch, Begin, rounds * scenario.config.site_count + 1, KeyboardInterrupt)
         with pytest.raises(KeyboardInterrupt):
             dcsim.train(scenario, agent, folder, **OFTEN)
 
@@ -93,10 +105,10 @@ def test_a_changed_trace_is_refused_and_a_moved_one_is_not(tmp_path, monkeypatch
 
 
 def test_restarts_are_bounded(tmp_path, monkeypatch, caplog):
-    def lost(worker, message):
+    def lost(site):
         raise LostError("site 0 is gone")
 
-    monkeypatch.setitem(HANDLERS, "begin", lost)
+    before_each(monkeypatch, Begin, lost)
     with pytest.raises(LostError):
         dcsim.train(scenario("thesis"), "ssd", tmp_path, care=Care(restarts=2))
     assert [message[-9:] for message in caplog.messages] == ["(1 of 2).", "(2 of 2)."]
@@ -116,13 +128,10 @@ def test_an_interrupted_study_carries_on_from_its_finished_parts(tmp_path):
 
 
 def test_a_diverged_learner_leaves_no_result(tmp_path, monkeypatch):
-    finish = HANDLERS["finish"]
+    def overflowing(site):
+        site.part.learner.network.flat[:] *= 1e20
 
-    def overflowing(worker, message):
-        worker.student.half.learner.network.flat[:] *= 1e20
-        return finish(worker, message)
-
-    monkeypatch.setitem(HANDLERS, "finish", overflowing)
+    before_each(monkeypatch, Outcomes, overflowing)
     with pytest.raises(DivergedError):
         dcsim.train(scenario("thesis", learning=LEARNING), "ssd", tmp_path)
     assert not (tmp_path / "weights.safetensors").exists()

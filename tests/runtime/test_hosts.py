@@ -10,7 +10,7 @@ import zmq
 
 import dcsim as api
 from dcsim.runtime.backends.hosts import host_sites, join_combiner
-from dcsim.runtime.messages import Message
+from dcsim.runtime.messages import Hello
 from dcsim.runtime.plan import Care
 from dcsim.runtime.wire import session, transport
 from dcsim.runtime.wire.codec import encode
@@ -132,7 +132,7 @@ def test_a_client_with_no_key_is_never_heard(hosting):
         client.linger = 0
         with client.get_monitor_socket(transport.REFUSALS | transport.HANG_UPS) as failures:
             client.connect(f"tcp://{hosting.address}")
-            client.send(encode(Message("hello", {"protocol": 1, "site": 0})))
+            client.send(encode(Hello(0)))
             assert failures.poll(10_000)
         assert not client.poll(300)
     assert len(hosting.news) == 1
@@ -146,9 +146,9 @@ def test_the_handshake_says_why_it_refuses(hosting):
         hosting.join(first.model_copy(update={"site": 1})).result(30)
     with (
         transport.open_line(f"tcp://{hosting.address}", second, listens=False) as line,
-        pytest.raises(api.RunError, match="speaks protocol 99 and the combiner 2"),
+        pytest.raises(api.RunError, match="speaks protocol 99 and the combiner 3"),
     ):
-        session.serve(line, {"site": 1, "protocol": 99}, None, Care(), remote=True)
+        session.serve(line, Hello(1, "an offer of another form", 99), None, Care(), remote=True)
     hosting.admit(0)
     with pytest.raises(api.RunError, match="site 0 is already there"):
         hosting.join(first).result(30)

@@ -12,8 +12,10 @@ import pytest
 
 import dcsim as api
 from dcsim.runtime.backends.hosts import host_sites, join_combiner
+from dcsim.runtime.messages import Assign, Ready, Save
 from dcsim.runtime.plan import Care
 from dcsim.runtime.wire import transport
+from dcsim.runtime.wire.session import Sites
 from dcsim.scenario.config_file import read_config
 from dcsim.scenario.loading import resolve
 from tests.launching import free_address, wait_for
@@ -26,6 +28,16 @@ class Mine:
     def __init__(self, a=0, b=0): pass
     def act(self, obs): return 1
 class Other(Mine): pass
+"""
+LEARNER = """
+import dcsim
+class Part:
+    def learn(self, round_, experience, weights):
+        return dcsim.Update({"site0": {"flag": True}}, sent={"counts/jobs": len(experience.ids)})
+    def act(self, obs): return 0
+class Mine(dcsim.Learner):
+    def site(self, context): return Part()
+    def policy(self, context, weights, round_): return Part()
 """
 
 
@@ -192,3 +204,49 @@ def test_a_site_refuses_other_weights(hosts, tmp_path):
     result, _, _ = hosts.combiner(first), hosts.site(0, copy), hosts.site(1, second)
     with pytest.raises(api.RunError, match=r"site 1 failed: .* differs in its weights"):
         result.result(60)
+
+
+def told(hosts, message):
+    """Be a combiner that sends one site this, given its offer. Return the site's error."""
+    with transport.open_line(f"tcp://{hosts.address}", hosts.hub, True) as line:
+        site, sites = hosts.site(0), Sites(line, 1, Care(), lambda hello, key: None)
+        sites.gather()
+        with pytest.raises(api.RunError), sites.conversation():
+            sites.ask([message(sites.hellos[0].offer)])
+        return site.exception(60)
+
+
+def assigning(policy):
+    whole = resolve(CONFIG)
+    rest = "", whole.train_s, whole.test_s, whole.config.learning.model_dump_json()
+    return lambda offer: Assign(policy, {}, 1, False, [offer, offer], *rest)
+
+
+@pytest.mark.parametrize(
+    "policy", ["mine.py:Mine", "ssd.py:Mine", "local:x.py:Mine", "ssd:x.py:Mine", "sb3:x.zip", "."]
+)
+def test_a_site_follows_no_path_that_the_combiner_names(hosts, tmp_path, monkeypatch, policy):
+    monkeypatch.chdir(tmp_path)
+    for name in ("mine.py", "ssd.py", "local:x.py", "ssd:x.py"):
+        (tmp_path / name).write_text("open('ran', 'w').close()")
+    assert "give this site its copy" in str(told(hosts, assigning(policy)))
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    "message", [lambda _: Ready(), lambda _: Save(1, []), lambda offer: assigning("search")(offer)]
+)
+def test_a_site_refuses_to_start_with_anything_but_a_plan_for_sites(hosts, message):
+    assert "the combiner sent something that does not fit" in str(told(hosts, message))
+
+
+def test_hosts_train_their_copies_of_a_users_learner(hosts, tmp_path):
+    for name in ("hub.py", "copy.py"):
+        (tmp_path / name).write_text(LEARNER)
+    agent, options = f"{tmp_path}/hub.py:Mine:episodes=2,stage1_episodes=1", {"report": False}
+    for site in (0, 1):
+        hosts.site(site, f"{tmp_path}/copy.py:Mine")
+    with host_sites(CONFIG, hosts.address, hosts.hub, Care(), print) as (made, runtime):
+        hosted = api.train(made, agent, tmp_path / "hosted", runtime=runtime, **options)
+    alone = api.train(resolve(CONFIG), agent, tmp_path / "alone", **options)
+    assert (hosted["digest"], hosted["bytes_sent"]["counts"]) == (alone["digest"], 16)

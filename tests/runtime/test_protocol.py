@@ -1,42 +1,43 @@
 """Whatever bytes arrive, they become a valid message or one clear error."""
 
+from typing import get_args
+
 import msgspec
 import numpy as np
 import pytest
-from dcsim.runtime.protocol import SUBJECTS, check
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dcsim.errors import RunError
+from dcsim.model.accounting import TALLY
 from dcsim.model.mail import Mail
 from dcsim.model.records import JOB, REPORT
 from dcsim.model.simulator import Simulator
-from dcsim.runtime.messages import Message
+from dcsim.runtime.messages import Message, Post
 from dcsim.runtime.wire import transport
 from dcsim.runtime.wire.codec import DTYPES, decode, encode
 from tests.launching import free_address, wait_for
 from tests.worlds import held_out, scenario
 
-VALID = encode(Message("mail", arrays={"offloads": np.ones(2, JOB), "reports": np.ones(3, REPORT)}))
+VALID = encode(Post(np.ones(2, JOB), np.ones(3, REPORT)))
 plain = st.recursive(
     st.none() | st.booleans() | st.integers(-(2**63), 2**63) | st.floats() | st.text(max_size=4),
     lambda inner: (
         st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=4), inner, max_size=3)
     ),
 )
-names = st.sampled_from(
-    ["offloads", "reports", "outcomes", "weights/a", "rounds", "site", "reason"]
-)
 arrays = st.tuples(
     st.sampled_from([*DTYPES, "O", "<U9"]),
     st.lists(st.sampled_from([0, 1, 2, -1, 2**40, 2**63]), max_size=5),
     st.sampled_from([0, 3, 8, 56]).map(bytes),
 )
-well_formed = st.tuples(
-    st.sampled_from([*SUBJECTS, "import"]),
-    st.dictionaries(names, plain, max_size=2),
-    st.dictionaries(names, arrays, max_size=2),
-).map(msgspec.msgpack.encode)
+values = plain | arrays | st.dictionaries(st.just("weights/a"), arrays)
+well_formed = st.sampled_from(get_args(Message)).flatmap(
+    lambda kind: st.fixed_dictionaries(
+        {"type": st.sampled_from([kind.__name__, "import"])}
+        | dict.fromkeys(kind.__struct_fields__, values)
+    ).map(msgspec.msgpack.encode)
+)
 mutated = st.tuples(st.integers(0, len(VALID)), st.integers(0, 3), st.binary(max_size=3)).map(
     lambda change: VALID[: change[0]] + change[2] + VALID[change[0] + change[1] :]
 )
@@ -46,16 +47,71 @@ mutated = st.tuples(st.integers(0, len(VALID)), st.integers(0, 3), st.binary(max
 @given(st.binary() | mutated | well_formed)
 def test_any_bytes_give_a_message_within_the_protocol_or_one_error(data):
     try:
-        message = decode(data, "site 3")
-        check(message, "site 3")
+        message = decode(data, Message, "site 3")
     except RunError as error:
         reason = str(error)
     else:
-        assert message.subject in SUBJECTS
-        assert sum(array.nbytes for array in message.arrays.values()) <= len(data)
-        assert message.arrays.get("offloads", np.ones(0, JOB)).dtype == JOB
+        assert type(message) in get_args(Message)
+        assert sum(a.nbytes for _, a in message.payload() if a is not None) <= len(data)
+        assert getattr(message, "offloads", np.ones(0, JOB)).dtype == JOB
         return
     assert reason.startswith("site 3 sent a malformed message: ")
+
+
+OFFER = {"config": "", "span_s": [0, 1], "machine_ids": ["a"], "cores": [1], "own": True}
+OFFER |= {"trace_digest": ""}
+SCORES = {"tallies": np.zeros((1, 1), TALLY)}
+SOUND = {
+    "Hello": {"site": 0, "offer": OFFER},
+    "AskBackground": {"purpose": 2},
+    "SharedBackground": {},
+    "Begin": {"episodes": [[0, 2, 0]], "round": 0, "background": None, "weights": {}},
+    "Settle": {"offloads": np.ones(1, JOB), "reports": np.ones(1, REPORT)},
+    "Outcomes": {"jobs": np.ones(1, JOB)},
+    "Results": {"scores": SCORES, "filled_share": 0.0, "seconds": {}},
+    "Save": {"rounds": 1, "keep": [0]},
+    "Restore": {"rounds": 1},
+}
+UNSOUND = {
+    ("Hello", "site"): [-1, "0"],
+    ("Hello", "offer"): [
+        OFFER | change
+        for change in (
+            {"span_s": [-1, 1]},
+            {"machine_ids": []},
+            {"cores": [0.5]},
+            {"cores": [4097]},
+            {"trace": "a.parquet"},
+        )
+    ],
+    ("AskBackground", "purpose"): [-1, 3],
+    ("SharedBackground", "spare"): [np.ones((1, 1)), np.ones(1, np.float32)],
+    ("SharedBackground", "demand"): [np.ones((1, 1), np.float32), np.ones(1)],
+    ("Begin", "episodes"): [[], [[0, 2, 0]] * 2049, [[-1, 2, 0]], [[0, 3, 0]], [[0, 2, -1]]],
+    ("Begin", "round"): [-1],
+    ("Begin", "checkpoints"): ["elsewhere"],
+    ("Settle", "offloads"): [np.ones(1, REPORT), np.ones((1, 1), JOB), None],
+    ("Settle", "reports"): [np.ones(1, JOB), ("report", [-1], b""), ("report", b"\0", b"")],
+    ("Outcomes", "jobs"): [np.ones(1), None],
+    ("Results", "scores"): [
+        SCORES | {name: np.ones((1, 1))}
+        for name in ("tallies", "flows", "blocks", "log", "jobs", "other")
+    ],
+    ("Results", "updates"): [-1],
+    ("Results", "moves"): [[0, -1], [0]],
+    ("Save", "rounds"): [-1, "../1"],
+    ("Save", "keep"): [[-1]],
+    ("Restore", "rounds"): [-1, "*"],
+}
+
+
+@pytest.mark.parametrize(("kind", "field"), UNSOUND)
+def test_a_field_out_of_its_range_or_shape_is_refused(kind, field):
+    sound = {"type": kind} | SOUND[kind]
+    assert type(decode(encode(sound), Message)).__name__ == kind
+    for value in UNSOUND[kind, field]:
+        with pytest.raises(RunError, match="malformed"):
+            decode(encode(sound | {field: value}), Message)
 
 
 @given(st.sampled_from(["episode", "origin", "destination", "tick"]), st.sampled_from([-1, 5000]))

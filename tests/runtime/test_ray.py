@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 import dcsim
-from dcsim.runtime import luggage
+from dcsim.learners.table import parse_policy
+from dcsim.runtime.backends.inline import parse_plan
 from dcsim.runtime.backends.ray_cluster import cluster
+from dcsim.runtime.centers import CenterPlan
 from dcsim.runtime.plan import Care
 from tests.worlds import BRIEF_LEARNING, BRIEF_SEARCH, scenario, write_series
 from trace_tools.series import Series
@@ -39,12 +41,14 @@ def test_a_study_on_ray_gives_the_local_result(brief):
     assert on_ray["digest"] == dcsim.compare(brief, **options)["digest"]
 
 
-def test_luggage_is_all_that_a_worker_needs(brief, tmp_path):
+def test_a_bundle_is_all_that_a_worker_needs(brief, tmp_path):
     (mine := tmp_path / "mine.py").write_text("class Mine:\n    def act(self, obs): return 1")
     expected = dcsim.simulate(brief, f"{mine}:Mine")["digest"]
-    files = luggage.pack(brief, f"{mine}:Mine", sum(brief.machine_ids, ()))
+    plan = CenterPlan(scenario=brief, policy=parse_policy(f"{mine}:Mine"))
+    files = plan.bundle([0, 1])
     mine.unlink()
     elsewhere = brief.model_copy(update={"trace": "/no/such/file"})
-    moved, policy = luggage.unpack(files, tmp_path, elsewhere, f"{mine}:Mine")
-    assert len(Series.open(moved.trace).machine_ids) == 7
-    assert dcsim.simulate(moved, policy)["digest"] == expected
+    sent = plan.model_copy(update={"scenario": elsewhere}).model_dump_json()
+    moved = parse_plan(sent).unbundled(files, str(tmp_path))
+    assert len(Series.open(moved.scenario.trace).machine_ids) == 7
+    assert dcsim.simulate(moved.scenario, f"{moved.policy.file}:Mine")["digest"] == expected

@@ -211,6 +211,8 @@ class _Guest:
 
     def _plan(self, assign: Assign) -> CenterPlan:
         policy, offers = self._own_copy(assign.policy, assign.content), list(assign.offers)
+        if isinstance(policy, Untrained) and policy.kind_of_learner.alone:
+            raise ValueError(f"{policy.name} learns without sites")
         offers[self.site] = self.offer
         spans = {"train_s": list(assign.train_s), "test_s": list(assign.test_s)}
         scenario: dict[str, Any] = _agreed(self.typed, offers, self.trace).model_dump(mode="json")

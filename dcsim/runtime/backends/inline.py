@@ -16,7 +16,7 @@ parse_plan = TypeAdapter[AnyPlan](AnyPlan).validate_json
 
 
 def limited_threads(plan: Plan) -> AbstractContextManager[None]:
-    """Whatever acts through torch does so on one thread, as the last bits depend on their number."""
+    """Whatever acts through torch has one thread, as the last bits depend on their number."""
     if not (plan.policy.trains or (plan.policy.fitted and plan.policy.file)):
         return nullcontext()
     from agents.threads import one_thread

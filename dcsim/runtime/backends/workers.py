@@ -1,4 +1,4 @@
-"""Independent orders of work in worker processes, which are watched as sites are and replaced when lost."""
+"""Independent orders of work in processes, which are watched as sites are and replaced if lost."""
 
 import logging
 from collections import Counter, deque

@@ -30,7 +30,8 @@ def _from_array(value: Any) -> Any:
 
 def _to_array(kind: type, value: Any) -> np.ndarray:
     name, shape, content = value
-    if not (isinstance(content, bytes) and name in DTYPES and min(shape, default=0) >= 0):
+    is_shape = isinstance(shape, list) and min(shape, default=0) >= 0
+    if not (is_shape and isinstance(content, bytes) and name in DTYPES):
         raise ValueError("it holds something that is no array")
     return np.frombuffer(bytearray(content), DTYPES[name]).reshape(shape)
 

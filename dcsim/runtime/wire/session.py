@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from dcsim.errors import EXPECTED, LostError, RunError, UserError
-from dcsim.runtime.messages import PROTOCOL_VERSION, Failed, Goodbye, Hello, Message
+from dcsim.runtime.messages import PROTOCOL_VERSION, Failed, Goodbye, Hello, Message, Opening
 from dcsim.runtime.plan import Care
 from dcsim.runtime.wire.codec import decode, encode
 from dcsim.runtime.wire.transport import HUB, PULSE_S, Line, Received
@@ -127,15 +127,16 @@ class Sites:
 
     def _consider(self, peer: bytes, data: bytes, key: str | None) -> None:
         try:
-            hello = decode(data, Message, "a site, perhaps of another dcsim,")
-            if not isinstance(hello, Hello):  # last words: refused, or of a broken connection
+            opening = decode(data, Opening, "a site, perhaps of another dcsim,")
+            if opening.type != Hello.__name__:  # last words: refused, or of a broken connection
                 self.claims.pop(peer, None)
                 return
-            if hello.protocol != PROTOCOL_VERSION:
+            if (version := opening.protocol) != PROTOCOL_VERSION:
                 raise RunError(
-                    f"the site speaks protocol {hello.protocol} and the combiner {PROTOCOL_VERSION}: "
+                    f"the site speaks protocol {version} and the combiner {PROTOCOL_VERSION}: "
                     "install the same dcsim on both"
                 )
+            hello = decode(data, Hello, "a site")
             if reason := self.vet and self.vet(hello, key):
                 raise RunError(reason)
             self.claims[peer], self.greetings[peer] = _Claim(hello, self.line.waited_s), data

@@ -1,0 +1,19 @@
+"""A step's reward, split into what jobs earned and what was taken off it."""
+
+import numpy as np
+
+from dcsim.envs.stepper import Stepper
+
+COSTS = ("link_cost", "energy_charge", "overload_penalty")
+
+
+def costs_so_far(stepper: Stepper) -> np.ndarray:
+    """Return [COSTS, places], since each episode began."""
+    lanes = stepper.batch.world.lanes
+    return np.array([lanes[name] for name in COSTS]).sum(axis=2)
+
+
+def parts_since(stepper: Stepper, before: np.ndarray) -> dict[str, np.ndarray]:
+    """Return the [places] amounts that add up to the last step's rewards. Costs are negative."""
+    costs = before - costs_so_far(stepper)
+    return {"jobs": stepper.rewards - costs.sum(axis=0), **dict(zip(COSTS, costs, strict=True))}

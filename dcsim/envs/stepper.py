@@ -16,7 +16,7 @@ from dcsim.limits import available_bytes
 from dcsim.model import accounting, layout
 from dcsim.model.boundary import illegal_action, whole_actions
 from dcsim.model.driving import step_flat
-from dcsim.model.features import Features
+from dcsim.model.features import Features, feature_count
 from dcsim.model.metrics import metrics_of
 from dcsim.model.observation import Observation
 from dcsim.model.records import NONE, QUEUE, REPORT
@@ -91,6 +91,11 @@ class Stepper:
         self.scale, self.observation_space = shown.scale, spaces.Box(shown.low, shown.high)
         self.action_space: spaces.Discrete = spaces.Discrete(self.scenario.config.actions)
         self.features = np.zeros((count, shown.count), np.float32)
+        self.own_features = shown if shown.raw.own else None
+        self._written = self.features  # by compiled code, which knows only the built-in features
+        if shown.raw.own:
+            self._written = np.zeros((count, feature_count(scenario.config)), np.float32)
+            self.scale = np.zeros(0, np.float32)
         self.rows, self.actions = np.full(count, NONE), np.zeros(count, np.int64)
         self.rewards, self.earned = np.zeros(count), np.zeros(count)
 
@@ -163,12 +168,16 @@ class Stepper:
             self.rows,
             self.actions,
             self.scale,
-            self.features,
+            self._written,
             self.rewards,
             self.earned,
         )
         if refused != NONE:
             raise illegal_action(self.actions[refused], self.scenario.config.actions)
+        self.batch.check_rewards()
+        if self.own_features:
+            waiting = first + np.flatnonzero(self.rows[first:end] != NONE)
+            self.features[waiting] = self.own_features(self.batch.observation(waiting))
 
     def observation(self) -> Observation:
         self.require_reset()

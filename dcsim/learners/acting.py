@@ -1,5 +1,6 @@
 """How trained networks choose a site. These rules are compiled into the simulation loop."""
 
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,11 @@ from agents.frozen import absent, combined, inputs, misfit, pack
 from dcsim.errors import UserError
 from dcsim.learners.protocol import site_network
 from dcsim.learners.valuing import OFFLOAD_INPUTS, SITE_INPUTS, allowed, best_advantage, explore
-from dcsim.model.batch import Rule
-from dcsim.model.boundary import Setting
-from dcsim.model.features import feature_count, write_features
+from dcsim.model.batch import Policy, Rule
+from dcsim.model.boundary import Setting, checked_views
+from dcsim.model.compiled import inlined
+from dcsim.model.features import RawFeatures, write_features
+from dcsim.model.observation import Observation
 from dcsim.policies.heuristics import HOME
 from dcsim.policies.spec import Context
 from dcsim.policies.weights import Weights
@@ -21,14 +24,19 @@ Array = np.ndarray
 CENTRAL, COMBINER = "central", "combiner"
 
 
-def best_value(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
+@inlined
+def _best(job: Any, sites: Array, seen: Array, given: Array, networks: Array, own: bool) -> int:
     """Take the largest Q-value: of the origin's or the central network, then the combiner's."""
     if job.draw < given[0]:
         return explore(job, sites, given[0])
     network, combiner = networks[min(int(job.site), len(networks) - 2)], networks[-1]
     if absent(network):
         return HOME
-    write_features(job, sites, cpu, inputs(network))
+    if own:
+        for i in range(len(seen)):
+            inputs(network)[i] = seen[i]
+    else:
+        write_features(job, sites, seen, inputs(network))
     values = combined(network, combiner)
     best = -1
     for action in range(len(values)):
@@ -37,28 +45,53 @@ def best_value(job: Any, sites: Array, cpu: Array, given: Array, networks: Array
     return best
 
 
+def best_value(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
+    return _best(job, sites, cpu, given, networks, False)
+
+
+def best_own_value(job: Any, sites: Array, features: Array, given: Array, networks: Array) -> int:
+    return _best(job, sites, features, given, networks, True)
+
+
+@dataclass(frozen=True)
+class OnOwnFeatures:
+    """Works out a user's features in Python, and hands them to `best_own_value`."""
+
+    rule: Rule
+    features: RawFeatures
+
+    def act(self, obs: Observation) -> np.ndarray:
+        jobs = obs.job_views.copy()
+        jobs["draw"][jobs["draw"] == 1] = 0  # which marks a validation job, and is no fault
+        jobs, sites, _ = checked_views(replace(obs, job_views=jobs), self.rule.setting)
+        jobs["draw"] = obs.draw
+        return self.rule.decide(jobs, sites, self.features(obs))
+
+
 def learned_rule(
     networks: Weights, context: Context, epsilon: float = 0, at_home: bool = False
-) -> Rule:
+) -> Policy:
     """Act ε-greedily on these networks. `at_home` keeps held jobs from being offloaded."""
-    config = context.config
+    config, features = context.config, RawFeatures(context.scenario)
     setting, names = Setting.of(config), _deciding(networks, config)
     if unknown := sorted(networks.keys() - {*names, COMBINER}):
         raise UserError(f"the weights have a network {unknown[0][:40]!r}, which nothing here uses")
     if config.holds and CENTRAL not in networks:
         function, ends, combiner = best_advantage, (SITE_INPUTS, 2), (OFFLOAD_INPUTS, 1)
     else:
-        function, ends = best_value, (feature_count(config), config.actions)
+        function = best_own_value if config.problem.features else best_value
+        ends = features.count, config.actions
         combiner = (config.actions, config.actions)
     all_ends = dict.fromkeys(names, ends) | {COMBINER: combiner}
     for name in sorted(networks):
         if fault := misfit(networks[name], all_ends[name]):
             raise UserError(f"the network {name} {fault}")
     packed = pack([networks.get(name) for name in all_ends], list(all_ends.values()))
-    return Rule(function, np.array([epsilon, at_home], np.float32), packed, setting)
+    rule = Rule(function, np.array([epsilon, at_home], np.float32), packed, setting)
+    return OnOwnFeatures(rule, features) if function is best_own_value else rule
 
 
-def trained_rule(networks: Weights, context: Context) -> Rule:
+def trained_rule(networks: Weights, context: Context) -> Policy:
     """Act on a finished run's networks. Only during training may a site be without its own."""
     needed = _deciding(networks, context.config)
     if context.site is not None and len(needed) > 1 and not context.config.holds:

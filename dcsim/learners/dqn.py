@@ -13,7 +13,7 @@ from agents.transitions import Steps, chain
 from dcsim.learners.acting import CENTRAL
 from dcsim.learners.protocol import Experience, Update, gather, place_of, post
 from dcsim.learners.q_parts import first_weights, learn_round
-from dcsim.model.features import feature_count, features
+from dcsim.model.features import RawFeatures
 from dcsim.policies.spec import Context
 from dcsim.policies.weights import Arrays, Weights
 
@@ -29,17 +29,19 @@ class Decisions(NamedTuple):
 
 class DqnSite:
     def __init__(self, context: Context) -> None:
-        self.config = context.config
+        self.config, self.features = context.config, RawFeatures(context.scenario)
         self.memory: Mapping[str, Stateful] = {}
 
     def learn(self, round_: Round, experience: Experience, weights: Weights) -> Update:
         obs, reward = experience.obs, experience.rewards
-        if self.config.holds:  # count what is lost, as SSD-RL's sites do
+        if self.config.problem.reward:
+            reward = reward - experience.penalties
+        elif self.config.holds:  # count what is lost, as SSD-RL's sites do
             reward = reward - obs.work * obs.priority - experience.penalties
         decisions = Decisions(
             episode=place_of(experience.ids),
             tick=obs.tick.astype(np.int32),
-            state=features(obs, self.config),
+            state=self.features(obs),
             legal=obs.legal.astype(np.uint8),
             action=experience.actions.astype(np.uint8),
             reward=reward.astype(np.float32),
@@ -50,8 +52,10 @@ class DqnSite:
 class DqnCombiner:
     def __init__(self, context: Context, parameters: int) -> None:
         self.config = config = context.config
-        head = DUELING if config.holds else PLAIN
-        problem = ssd.Problem(feature_count(config), config.actions, 1, head)
+        # The dueling head takes the first feature for the work, and rewards to grow with it.
+        built_in = not (config.problem.features or config.problem.reward)
+        head = DUELING if config.holds and built_in else PLAIN
+        problem = ssd.Problem(RawFeatures(context.scenario).count, config.actions, 1, head)
         self.learner = ssd.dqn_learner(
             problem, parameters, config.learning, first_weights(config.seed)
         )

@@ -131,6 +131,11 @@ class Learner:
     settings_table: ClassVar[str] = "learning"  # of the config, which `name:key=value` overrides
     alone: ClassVar[bool] = False  # whether `fit` takes the place of rounds at the sites
 
+    @classmethod
+    def obstacle(cls, config: Config) -> str | None:
+        """Say why it can't learn in this scenario, if it can't."""
+        return None
+
     def rounds(self, context: Context) -> list[Round]:
         return plan_rounds(context.config.learning, two_stages=False)
 

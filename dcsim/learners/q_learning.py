@@ -5,9 +5,10 @@ from dcsim.learners.acting import COMBINER, learned_rule, trained_rule
 from dcsim.learners.protocol import CombinerLearner, Learner, SiteLearner
 from dcsim.learners.valuing import SITE_INPUTS
 from dcsim.model.batch import Policy
-from dcsim.model.features import feature_count
+from dcsim.model.features import RawFeatures
 from dcsim.policies.spec import Context
 from dcsim.policies.weights import Weights
+from dcsim.scenario.config import Config
 from dcsim.scenario.streams import Purpose
 
 
@@ -19,6 +20,15 @@ def _buffer_bytes(context: Context, buffers: int, inputs: int) -> float:
 
 class Independent(Learner):
     """A network at each site, which learns from that site's own jobs."""
+
+    @classmethod
+    def obstacle(cls, config: Config) -> str | None:
+        if config.holds and config.problem.reward:
+            return (
+                "values held jobs by the built-in reward, so it can't learn problem.reward: "
+                "use dqn, search or a learner of your own"
+            )
+        return None
 
     def site(self, context: Context) -> SiteLearner:
         from dcsim.learners import ssd_held, ssd_instant
@@ -40,7 +50,7 @@ class Independent(Learner):
 
     def buffer_bytes(self, context: Context) -> float:
         config = context.config
-        inputs = SITE_INPUTS if config.holds else feature_count(config)
+        inputs = SITE_INPUTS if config.holds else RawFeatures(context.scenario).count
         return _buffer_bytes(context, config.site_count + 1, inputs)
 
 
@@ -88,4 +98,4 @@ class Dqn(Learner):
         return learned_rule(weights, context, round_.epsilon)
 
     def buffer_bytes(self, context: Context) -> float:
-        return _buffer_bytes(context, 1, feature_count(context.config))
+        return _buffer_bytes(context, 1, RawFeatures(context.scenario).count)

@@ -16,10 +16,9 @@ from agents.state import Stateful
 from agents.transitions import Steps, Transitions, chain
 from dcsim.learners.protocol import Experience, Update, gather, place_of, post, site_network
 from dcsim.learners.q_parts import Stage2, first_weights, learn_round
-from dcsim.model.features import feature_count, features
+from dcsim.model.features import RawFeatures
 from dcsim.policies.spec import Context
 from dcsim.policies.weights import Arrays, Weights
-from dcsim.scenario.config import Config
 
 
 class Leaving(NamedTuple):
@@ -38,26 +37,29 @@ class Entering(NamedTuple):
     state: np.ndarray
 
 
-def problem(config: Config) -> ssd.Problem:
-    return ssd.Problem(feature_count(config), config.actions, config.site_count)
+def problem(context: Context) -> ssd.Problem:
+    return ssd.Problem(
+        RawFeatures(context.scenario).count, context.actions, context.config.site_count
+    )
 
 
 def parameters(context: Context) -> int:
-    return ssd.ssd_parameters(problem(context.config), context.config.learning)
+    return ssd.ssd_parameters(problem(context), context.config.learning)
 
 
 class InstantSite:
     def __init__(self, context: Context, combines: bool) -> None:
         config, site = context.config, context.site or 0
         self.config, self.site, self.combines = config, site, combines
+        self.features = RawFeatures(context.scenario)
         rng = first_weights(config.seed, site)
-        self.learner = ssd.subspace_learner(problem(config), config.learning, rng)
+        self.learner = ssd.subspace_learner(problem(context), config.learning, rng)
         self.memory: Mapping[str, Stateful] = {"learner": self.learner}
 
     def learn(self, round_: Round, experience: Experience, weights: Weights) -> Update:
         config, learner = self.config, self.learner
         tick, reward = experience.obs.tick, experience.rewards
-        state, action = features(experience.obs, config), experience.actions.astype(np.float32)
+        state, action = self.features(experience.obs), experience.actions.astype(np.float32)
         moment = place_of(experience.ids).astype(np.int64) * config.ticks + tick
         has_next = tick < config.ticks - 1
         stays = has_next & (np.diff(moment, append=-1) == 1)
@@ -84,10 +86,16 @@ class InstantSite:
         return replace(update, sent=sent, moves=moves, private=not round_.closes_stage)
 
 
+def _with_sites(kind: type[Leaving] | type[Entering], received: Sequence[Arrays]) -> np.ndarray:
+    """Return all sites' states, with the site as one more column."""
+    states = (gather("transitions", kind, [sent]).state for sent in received)
+    return np.vstack([np.insert(own, own.shape[1], site, 1) for site, own in enumerate(states)])
+
+
 class InstantCombiner(Stage2):
     def __init__(self, context: Context) -> None:
         config = context.config
-        super().__init__(problem(config), config.learning, config.seed)
+        super().__init__(problem(context), config.learning, config.seed)
 
     def learn(self, round_: Round, received: Sequence[Arrays], networks: Weights) -> Update:
         return self.learn_from(
@@ -101,12 +109,11 @@ class InstantCombiner(Stage2):
         leaving = gather("transitions", Leaving, received)
         entering = gather("transitions", Entering, received)
         left, entered = np.argsort(leaving.moment), np.argsort(entering.moment)
-        tagged = [*range(self.problem.inputs), -1]  # a state's last feature is its site
         return Transitions(
-            state=leaving.state[left][:, tagged],
+            state=_with_sites(Leaving, received)[left],
             action=leaving.action[left],
             reward=leaving.reward[left],
             discount=np.full(len(left), self.learner.settings.discount, np.float32),
-            next_state=entering.state[entered][:, tagged],
+            next_state=_with_sites(Entering, received)[entered],
             next_bonus=np.zeros((len(left), self.problem.actions), np.float32),
         )

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -20,7 +20,9 @@ from dcsim.model.compiled import callback
 from dcsim.model.mail import Mail, record_outcomes
 from dcsim.model.observation import Observation
 from dcsim.model.records import JOB, JOBS, MAX_ROWS, NONE, OFFLOADS, POSTED, RULE, World
+from dcsim.model.reward import check_rewards, reward_address
 from dcsim.scenario.arrivals import Extremes
+from dcsim.scenario.problem import OwnFunction
 
 RAW_JOB = np.dtype((np.void, JOB.itemsize))  # numpy copies these far faster than records
 CALL_WORK = 50_000_000  # numbers that one compiled call may read, in about a tenth of a second
@@ -45,8 +47,11 @@ class Rule:
         self.parameters = np.ascontiguousarray(self.parameters, np.float32)
 
     def act(self, obs: Observation) -> np.ndarray:
-        views = checked_views(obs, self.setting)
-        actions = np.zeros(len(obs), np.int64)
+        return self.decide(*checked_views(obs, self.setting))
+
+    def decide(self, *views: np.ndarray) -> np.ndarray:
+        """Take the three arrays that `function` reads a row of, which must have been checked."""
+        actions = np.zeros(len(views[0]), np.int64)
         driving.decide(_address(self.function), *views, self.parameters, self.networks, actions)
         return actions
 
@@ -68,7 +73,13 @@ def _check_rows(rows: int) -> None:
 class Batch:
     """Episodes that advance together, for the sites that one world runs."""
 
-    def __init__(self, world: World, extremes: Extremes, numbers: Sequence[int]) -> None:
+    def __init__(
+        self,
+        world: World,
+        extremes: Extremes,
+        numbers: Sequence[int],
+        reward: OwnFunction | None = None,
+    ) -> None:
         _check_rows(len(world.jobs))
         self.world, rules, sites = world, world.rules, world.sites
         self.own_count, self.numbers = len(world.jobs), np.array(numbers)  # of the episodes
@@ -79,7 +90,24 @@ class Batch:
         self._step_work = world.held.shape[1] + len(sites) * (SITE_WORK + 3 * len(world.outages))
         self._keeps_views = bool(rules["keeps_views"])
         self._regions: dict[int, range] = {}  # rows of jobs set aside for a place
+        self._reward = reward
+        self._link_reward()
         self.restart()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._link_reward()  # which has another address in another process
+
+    def _link_reward(self) -> None:
+        if self._reward:
+            rules = self.world.rules.copy()
+            rules["has_own_reward"], rules["own_reward"] = True, reward_address(self._reward)
+            self.world = self.world._replace(rules=rules)
+
+    def check_rewards(self) -> None:
+        """Raise if a user's reward has failed, which compiled code can't."""
+        if self._reward:
+            check_rewards(self._reward, self.world.lanes, self.world.jobs)
 
     def restart(self, places: slice = slice(None)) -> None:
         """Go back to empty sites at the first tick, with the same jobs to come."""
@@ -125,6 +153,7 @@ class Batch:
             self._play(policy, until)
         else:
             self._consult(policy, until)
+        self.check_rewards()
 
     def _budget(self, more_work: int = 0) -> int:
         """Return the ticks and decisions of a compiled call that leaves Ctrl-C a quick answer."""
@@ -174,6 +203,7 @@ class Batch:
             part = slice(first, first + budget)
             if not driving.deliver(self.world, offloads[part], reports[part], self._most):
                 raise RunError("a peer sent a job or a report that is not part of this batch")
+        self.check_rewards()
 
     def _make_room(self, rows: int) -> None:
         if rows <= len(self.world.jobs):

@@ -20,6 +20,8 @@ MAX_VARIABLES = 60_000  # past this, an episode takes more than about ten second
 
 def obstacle(scenario: Scenario) -> str | None:
     """Say why a scenario gets no bound, if it gets none."""
+    if scenario.config.problem.reward:
+        return "it is known only for the built-in reward"
     ticks = len(scenario.timing(Purpose.TEST).played)
     size = round(scenario.config.site_count * (scenario.jobs_per_episode(Purpose.TEST) + 2 * ticks))
     if size <= MAX_VARIABLES:

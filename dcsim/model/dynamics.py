@@ -7,7 +7,7 @@ job); each site decides on its own jobs; and the sites report. Everything else o
 import numpy as np
 
 from dcsim.model.accounting import counted_share, meter
-from dcsim.model.compiled import inlined
+from dcsim.model.compiled import call_rule, inlined
 from dcsim.model.conditions import charged_by, fail_over, link_cut_at, moment_of, next_outage
 from dcsim.model.observation import observe, summarise
 from dcsim.model.records import (
@@ -138,8 +138,18 @@ def settle(world: World, row: int, tick: int) -> None:
         job.reward = worth * job.cores * job.duration * rules.tick_h - charge
     else:
         job.reward = instant_reward(rules.rewards, job.cores, lane.room, remote)
+    credit(world, row, world.links[job.origin, site].cost, charge)
+
+
+@inlined
+def credit(world: World, row: int, link_rate: float, charge: float) -> None:
+    """Pay a job's origin the built-in reward, or what a user's function makes of it."""
+    rules, job = world.rules, world.jobs[row]
+    if rules.has_own_reward:
+        work = np.float64(job.cores) * job.duration * rules.tick_h
+        call_rule(rules.own_reward, (job, work, work * link_rate, np.float64(charge)))
     paid = 1.0 if rules.pays_in_full else counted_share(rules, job)
-    world.lanes[episode, job.origin].earned += job.reward * paid
+    world.lanes[job.episode, job.origin].earned += job.reward * paid
 
 
 @inlined
@@ -227,6 +237,8 @@ def apply(world: World, row: int, action: int) -> None:
     job.machine, job.served, job.reward = NONE, 0, 0
     if action == count:
         job.destination, job.outcome = NONE, REJECTED
+        if rules.has_own_reward:
+            credit(world, row, 0.0, 0.0)
         return
     job.destination = job.origin + action - (count if job.origin + action >= count else 0)
     if not rules.first_site <= job.destination < rules.end_site:

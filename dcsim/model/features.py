@@ -10,7 +10,9 @@ from dcsim.model.boundary import Setting
 from dcsim.model.compiled import compiled, inlined
 from dcsim.model.layout import link_table, tariff_table
 from dcsim.model.observation import Observation
+from dcsim.model.own_features import own_count, own_features
 from dcsim.scenario.config import Config
+from dcsim.scenario.own_arrivals import OwnArrivals
 from dcsim.scenario.scenario import Scenario
 
 JOB_FEATURES = 6
@@ -25,9 +27,13 @@ def feature_count(config: Config) -> int:
 
 def feature_ranges(scenario: Scenario) -> np.ndarray:
     """Return each feature's typical size, its least and its most, [3, features]."""
+    if own := scenario.own("features"):
+        unknown = [(1, -np.inf, np.inf)] * own_count(own, scenario.config)
+        return np.array(unknown, np.float32).T.copy()
     config, arrivals, fleet = scenario.config, scenario.arrivals, scenario.fleet
     largest, cores = arrivals.extremes, max(machines.cores.max() for machines in fleet)
-    size = (largest.cores, 0, largest.cores)
+    typical = arrivals.typical if isinstance(arrivals, OwnArrivals) else largest
+    size = (typical.cores, 0, largest.cores)
     if not config.holds:
         last = config.site_count - 1
         ranges = [(100, 0, 100)] * sum(config.machine_counts) + [size, (last, 0, last)]
@@ -48,8 +54,8 @@ def feature_ranges(scenario: Scenario) -> np.ndarray:
     job = [
         (4 * arrivals.mean_work, 0, most_work * 1.001),
         size,
-        (4 * arrivals.mean_work / tick_h / largest.cores, 0, largest.duration),
-        (largest.priority, 0, largest.priority),
+        (4 * arrivals.mean_work / tick_h / typical.cores, 0, largest.duration),
+        (typical.priority, 0, largest.priority),
         *[(1, -1, 1)] * 2,
     ]
     site: list[Any] = [(most, 0, most * 1.01) for most in (cores, total, total)]
@@ -97,10 +103,22 @@ def features(obs: Observation, config: Config) -> np.ndarray:
     return out
 
 
+class RawFeatures:
+    """A scenario's features with no scale: the user's own, or else the built-in ones."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        self.config, self.own = scenario.config, scenario.own("features")
+        self.count = own_count(self.own, self.config) if self.own else feature_count(self.config)
+
+    def __call__(self, obs: Observation) -> np.ndarray:
+        return own_features(self.own, obs, self.count) if self.own else features(obs, self.config)
+
+
 class Features:
     """Turns an observation into [n, count], as the Gymnasium environment of a scenario shows it.
 
-    Each is multiplied by its `scale`, which is by default one over its typical size there.
+    Each is multiplied by its `scale`, which is by default the config's `problem.feature_scale`.
+    Without that it is one over the feature's typical size there, and 1 for a user's own features.
     """
 
     def __init__(
@@ -108,6 +126,8 @@ class Features:
     ) -> None:
         typical, low, high = feature_ranges(scenario)
         self.config, self.count = scenario.config, len(typical)
+        self.raw = RawFeatures(scenario)
+        scale = self.config.problem.feature_scale if scale is None else scale
         self.scale = 1 / typical if scale is None else np.array(scale, np.float32)
         if self.scale.shape != (self.count,) or not np.all(
             (self.scale > 0) & (self.scale < np.inf)
@@ -116,4 +136,4 @@ class Features:
         self.low, self.high = low * self.scale, high * self.scale
 
     def __call__(self, obs: Observation) -> np.ndarray:
-        return features(obs, self.config) * self.scale
+        return self.raw(obs) * self.scale

@@ -110,7 +110,8 @@ class Simulator:
             site_views=np.zeros((views, sites), records.SITE_VIEW),
             cpu_views=np.zeros((views, 0 if rules["holds"] else machines), np.float32),
         )
-        return Batch(world, self.arrivals.extremes, [episode.number for episode in episodes])
+        numbers = [episode.number for episode in episodes]
+        return Batch(world, self.arrivals.extremes, numbers, self.scenario.own("reward"))
 
     def replace(self, batch: Batch, place: int, episode: Episode) -> None:
         """Start another episode in one place of a batch, and leave the others as they are."""

@@ -175,6 +175,8 @@ def _rule(name: str, parameters: Mapping[str, float], config: Config) -> Rule:
                 "`optimal` is known only where jobs are instant, as in `thesis`. "
                 "Where they hold capacity, `compare` shows an upper bound instead"
             )
+        if config.problem.reward:
+            raise UserError("`optimal` is known only for the built-in reward, not problem.reward")
         return Rule(optimal, np.array(instant_rewards(config.service)), setting=Setting.of(config))
     if heuristic.function is cheapest:
         if not config.energy:

@@ -52,6 +52,16 @@ def _fit(scenario: Scenario) -> dict[str, JsonValue]:
     }
 
 
+def _features(scenario: Scenario, learner: Any) -> dict[str, JsonValue]:
+    """Return what [problem] makes of the inputs. Only a user's learner sees their scale."""
+    scale = scenario.config.problem.feature_scale if "file" in (learner or {}) else None
+    given: dict[str, JsonValue] = {
+        "problem.features": scenario.problem_digests.get("features"),
+        "problem.feature_scale": list(scale or ()),
+    }
+    return {key: value for key, value in given.items() if value}
+
+
 def _machines(scenario: Scenario) -> set[str]:
     return {machine for site in scenario.machine_ids for machine in site}
 
@@ -68,7 +78,10 @@ def weights_file(weights: Weights, learner: JsonValue, scenario: Scenario | None
     """Return the file's content. A gridworld's weights go with no scenario."""
     about: dict[str, Any] = {"format_version": FORMAT_VERSION, "learner": learner}
     if scenario:
-        about |= {"fits": _fit(scenario), "train_s": scenario.train_s}
+        about |= {
+            "fits": _fit(scenario) | _features(scenario, learner),
+            "train_s": scenario.train_s,
+        }
         about |= {"table_digest": scenario.table_digest, "test_share": scenario.test_share}
         about |= {"machines": sorted(_machines(scenario)), "seed": scenario.config.seed}
         about["learning"] = scenario.config.learning.model_dump(mode="json")
@@ -112,6 +125,10 @@ class StoredWeights:
         for key, value in _fit(scenario).items():
             if about["fits"].get(key) != value:
                 yield f"{key} was {about['fits'].get(key)} and is now {value}"
+        features = _features(scenario, about.get("learner"))
+        for key in ("problem.features", "problem.feature_scale"):
+            if about["fits"].get(key) != features.get(key):
+                yield f"it saw other features ({key} or its file differs)"
         (start_s, end_s), (first_s, last_s) = about["train_s"], scenario.test_s
         shared = _machines(scenario) & set(about["machines"])
         if start_s < last_s and first_s < end_s and shared and scenario.train_s != scenario.test_s:

@@ -10,6 +10,7 @@ from typing import Literal, Self
 
 import numpy as np
 
+from dcsim.errors import UserError
 from dcsim.learners.protocol import Learner
 from dcsim.learners.table import Untrained
 from dcsim.model import layout
@@ -138,6 +139,8 @@ class CenterPlan(Plan):
         from trace_tools.series_file import write_series  # and with it pyarrow
 
         scenario, files = self.scenario, {}
+        if scenario.problem_digests:
+            raise UserError("the files of [problem] are not sent to Ray: run this without Ray")
         if scenario.trace:
             series = scenario.open_series()
             machines = series.load(sorted({m for site in sites for m in scenario.hosts(site)}))

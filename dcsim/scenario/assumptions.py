@@ -32,6 +32,7 @@ def assumptions(scenario: Scenario, episodes: int | None = None) -> list[str]:
         services,
         time,
         _jobs(scenario),
+        _problem(scenario),
         _energy(scenario),
         _outages(scenario),
         _rounding(scenario),
@@ -190,7 +191,10 @@ def _about(seconds: int) -> str:
 def _jobs(scenario: Scenario) -> Iterator[str]:
     config = scenario.config
     settings = config.arrivals
-    if not isinstance(settings, Replay):
+    if config.problem.arrivals:
+        yield f"The jobs come from {config.problem.arrivals}, and [arrivals] is not used."
+        yield "Their durations are rounded up to ticks, and their cores to 1/256."
+    elif not isinstance(settings, Replay):
         if scenario.own_fleet and config.holds:
             yield "The jobs are made up by [arrivals]: give your own as arrivals.table."
     elif scenario.record:
@@ -199,6 +203,19 @@ def _jobs(scenario: Scenario) -> Iterator[str]:
         yield from _drawn(scenario, settings)
     if set(config.job_scales) != {1}:
         yield f"The number of jobs is scaled by {_each(config.job_scales)}."
+
+
+def _problem(scenario: Scenario) -> Iterator[str]:
+    problem, holds = scenario.config.problem, scenario.config.holds
+    if problem.reward:
+        yield f"Each job's reward comes from {problem.reward}."
+        if holds:
+            yield "Overload still costs service.overload_penalty."
+            yield "The heuristics and `search` keep their form, and are only tuned to this reward."
+    if problem.features:
+        others = "`ssd`, `independent`, `search`" if holds else "`search`"
+        yield f"The features come from {problem.features}."
+        yield f"The heuristics and {others} don't read them, and keep their own inputs."
 
 
 def _record(scenario: Scenario, settings: Replay) -> Iterator[str]:

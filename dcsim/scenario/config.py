@@ -1,6 +1,7 @@
 """The typed config. A field named `tick_s` is the key `tick`, written as a duration."""
 
 import operator
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_serializer, field_validator, model_validator
@@ -219,6 +220,26 @@ class Search(Table):
     episodes: int = Field(8, ge=1, le=1024)  # that each candidate plays
 
 
+class Problem(Table):
+    """A user's own functions, each as `file.py:name`, and the scale of the features."""
+
+    reward: str | None = None
+    features: str | None = None
+    arrivals: str | None = None
+    feature_scale: PerSite[Annotated[float, Field(ge=1e-30, le=1e30)]] | None = None
+
+    @field_validator("reward", "features", "arrivals")
+    @classmethod
+    def _names_a_function(cls, value: str | None) -> str | None:
+        if value is not None and not re.fullmatch(r".+\.py:\w+", value):
+            raise ValueError("name a file and a function in it, as in mine.py:name")
+        return value
+
+    @property
+    def functions(self) -> dict[str, str]:
+        return {key: value for key, value in self if isinstance(value, str)}
+
+
 class Config(Table):
     """Everything that, with a trace, fixes a result."""
 
@@ -236,6 +257,7 @@ class Config(Table):
     outages: tuple[Outage, ...] = Field((), max_length=MAX_OUTAGES)
     learning: Settings = Settings()
     search: Search = Search()
+    problem: Problem = Field(Problem(), exclude_if=lambda problem: problem == Problem())
 
     @property
     def site_count(self) -> int:
@@ -358,6 +380,15 @@ class Config(Table):
         watts = (self.energy.idle_w, self.energy.peak_w) if self.energy else ((0,), (0,))
         if any(map(operator.gt, *(cycle(each, self.site_count) for each in watts))):
             raise ValueError("energy.idle_w is above energy.peak_w")
+        return self
+
+    @model_validator(mode="after")
+    def _own_arrivals_stand_alone(self) -> Self:
+        if self.problem.arrivals and not self.holds:
+            raise ValueError('problem.arrivals needs service.kind = "held"')
+        changed = isinstance(self.arrivals, Replay) or set(self.job_scales) != {1}
+        if self.problem.arrivals and changed:
+            raise ValueError("problem.arrivals gives all jobs: remove arrivals.table and scale")
         return self
 
     @model_validator(mode="after")

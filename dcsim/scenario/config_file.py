@@ -136,6 +136,12 @@ def _read(source: str) -> TypedConfig:
         arrivals["table"] = str(path.parent / str(arrivals["table"]))
     if isinstance(energy := tree.get("energy"), dict):
         energy |= {k: _beside(path, energy[k]) for k in ("price", "carbon") if k in energy}
+    if isinstance(problem := tree.get("problem"), dict):
+        problem |= {
+            key: str(path.parent / value)
+            for key, value in problem.items()
+            if isinstance(value, str) and ".py:" in value
+        }
     base = tree.pop("base", None)
     return TypedConfig(source=source, preset=_preset(str(base)) if base else {}, layers=(tree,))
 

@@ -11,6 +11,7 @@ from dcsim.scenario.config import MAX_JOBS, MAX_TICKS, Config, Replay
 from dcsim.scenario.config_file import TypedConfig, override, read_config
 from dcsim.scenario.defaults import configure, is_record, job_table
 from dcsim.scenario.fields import DAY_S, Span
+from dcsim.scenario.problem import read_digests
 from dcsim.scenario.scenario import Scenario, open_trace, span_text
 from dcsim.scenario.signals import read_signals
 from dcsim.scenario.streams import Purpose
@@ -106,6 +107,7 @@ def assemble(
         record=record,
         stand_in_s=stand_in_s,
         history_s=history_s,
+        problem_digests=read_digests(config.problem),
     )
     scenario = scenario.model_copy(update={"warmup_s": _warmup_s(scenario)})
     _check_effect(scenario)
@@ -115,7 +117,10 @@ def assemble(
 
 
 def _with_whole_paths(config: Config) -> Config:
-    paths: dict[str, Any] = {}
+    paths: dict[str, Any] = {
+        f"problem.{key}": Path(reference).absolute()
+        for key, reference in config.problem.functions.items()
+    }
     if isinstance(config.arrivals, Replay):
         paths["arrivals.table"] = Path(config.arrivals.table).absolute()
     for key in ("price", "carbon") if config.energy else ():
@@ -198,6 +203,9 @@ def _check_effect(scenario: Scenario) -> None:
         )
     if getattr(config.arrivals, "start_s", None) is not None and not scenario.record:
         raise UserError("arrivals.start moves a record, and episodes are drawn from this table")
+    overridden = any(layer.keys() == {"arrivals"} for layer in scenario.typed.layers)
+    if config.problem.arrivals and overridden:
+        raise UserError("problem.arrivals gives all jobs, so a key of [arrivals] changes nothing")
 
 
 def _check_outages(scenario: Scenario) -> None:

@@ -10,7 +10,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import NamedTuple
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from dcsim.errors import UserError
 from dcsim.scenario.arrivals import Arrivals, PoissonArrivals, SwitchingArrivals
@@ -19,6 +19,8 @@ from dcsim.scenario.config_file import TypedConfig
 from dcsim.scenario.fields import DAY_S, Span, cycle
 from dcsim.scenario.fleet import Machines, site_machines
 from dcsim.scenario.migration import as_version_1
+from dcsim.scenario.own_arrivals import OwnArrivals
+from dcsim.scenario.problem import OwnFunction
 from dcsim.scenario.signals import Signal, rate_file, read_signal
 from dcsim.scenario.streams import Purpose
 from trace_tools.durations import format_moment, is_dated
@@ -70,12 +72,14 @@ class Scenario(BaseModel):
     stand_in_s: Span | None = None  # the part of an undated trace that repeats under a record
     history_s: int = 0  # how long before the span a record's first job of any effect arrives
     warmup_s: int = 0
+    problem_digests: dict[str, str] = Field({}, exclude_if=lambda digests: not digests)  # by key
 
     @property
     def fingerprint(self) -> str:
         """Hash all that bears on a result, which is not where the files are."""
         content = self.model_dump(mode="json", exclude={"typed", "trace", "signals"})
         content["config"]["arrivals"].pop("table", None)
+        content["config"].get("problem", {}).update(self.problem_digests)
         for key in ("price", "carbon") if (energy := content["config"]["energy"]) else ():
             energy[key] = [self.signals.get(rate, rate) for rate in energy[key]]
         return hashlib.sha256(json.dumps(as_version_1(content)).encode()).hexdigest()
@@ -115,8 +119,15 @@ class Scenario(BaseModel):
         train_s, test_s = (end_s - start_s for start_s, end_s in (self.train_s, self.test_s))
         return test_s / (train_s + test_s)
 
+    def own(self, key: str) -> OwnFunction | None:
+        """Return the function that this key of [problem] names, if it names one."""
+        reference = self.config.problem.functions.get(key)
+        return OwnFunction(reference, self.problem_digests[key]) if reference else None
+
     @property
     def arrivals(self) -> Arrivals:
+        if own := self.own("arrivals"):
+            return _own_arrivals(own, own.function, self.config, self.whole_s)
         unchanged = self.config.sites.model_copy(update={"add": (0,)})
         config = self.config.model_copy(update={"sites": unchanged})
         spans_s = (self.whole_s, self.train_s[1]) if self.record else None
@@ -258,8 +269,16 @@ class Scenario(BaseModel):
         for source, signal in self.signals.items():
             if rate_file(source)[0].is_file() and read_signal(source, self.whole_s) != signal:
                 raise UserError(f"{source} has changed since the run began")
+        for own in filter(None, map(self.own, self.problem_digests)):
+            own.check_unchanged()
         _arrivals.cache_clear()
         assert self.arrivals
+
+
+@lru_cache(maxsize=2)
+def _own_arrivals(own: OwnFunction, loaded: object, config: Config, span_s: Span) -> Arrivals:
+    """`loaded` keeps apart two loads of one file, which may have read different data."""
+    return OwnArrivals(own, config, span_s)
 
 
 @lru_cache(maxsize=2)

@@ -152,6 +152,8 @@ def find(
         raise UserError('find is "machines" or "load"')
     if what == "load" and isinstance(scenario.config.arrivals, Switching):
         raise UserError("switching arrivals bring one job a tick, so they have no load to raise")
+    if what == "load" and scenario.config.problem.arrivals:
+        raise UserError("problem.arrivals gives all jobs, so they have no load to raise")
     for policy in all_policies(rows):
         if what == "machines" and (policy.trains or policy.fitted):
             raise UserError(

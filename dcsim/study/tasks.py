@@ -14,7 +14,9 @@ from dcsim.learners import table
 from dcsim.learners.search import validation_reward
 from dcsim.learners.table import AnyPolicy, Exact, Trained, Untrained
 from dcsim.model import bound
+from dcsim.model.features import Features
 from dcsim.model.metrics import REWARD, Metric, metrics_of
+from dcsim.model.reward import reward_address
 from dcsim.policies.spec import Context
 from dcsim.policies.weights import unflatten, weights_file
 from dcsim.runtime.backends.inline import AnyPlan
@@ -138,16 +140,19 @@ class DataCenters(Task):
 
     @property
     def reference(self) -> str:
-        return "reserve" if self.scenario.config.holds else "optimal"
+        if self.scenario.config.holds:
+            return "reserve"
+        return "overflow" if self.scenario.config.problem.reward else "optimal"
 
     @property
     def default_policies(self) -> Sequence[str]:
         config = self.scenario.config
         if not config.holds:
-            return (*INSTANT_POLICIES, *table.COMPARED_ON_INSTANT_JOBS)
+            known = [p for p in INSTANT_POLICIES if p != "optimal" or not config.problem.reward]
+            return (*known, *table.COMPARED_ON_INSTANT_JOBS)
         return (
             *HELD_POLICIES,
-            *table.LEARNERS,
+            *(name for name, learner in table.LEARNERS.items() if not learner.obstacle(config)),
             *(("cheapest", "greenest") if config.energy else ()),
         )
 
@@ -182,8 +187,15 @@ class DataCenters(Task):
         return bool(policy.free_parameters(Context(self.scenario)))
 
     def judged(self, policies: Sequence[AnyPolicy], tunes: bool = False) -> Self:
+        config = self.scenario.config
+        if config.problem.features or config.problem.feature_scale:
+            Features(self.scenario)
+        if reward := self.scenario.own("reward"):
+            reward_address(reward)
         for policy in policies:
             if isinstance(policy, Untrained):
+                if why := policy.kind_of_learner.obstacle(config):
+                    raise UserError(f"{policy.name} {why}")
                 self.for_learner(policy)
             else:
                 policy.build(Context(self.scenario))
@@ -215,7 +227,7 @@ class DataCenters(Task):
 
     def bound(self, best: np.ndarray, work: Work) -> tuple[float | None, str]:
         """Bound the first episodes, and carry their lead over the best policy to the mean of all."""
-        if not self.scenario.config.holds:
+        if self.reference == "optimal":
             return float(best.mean()), "The gap runs from local to the exact optimum."
         if why := bound.obstacle(self.scenario):
             return None, f"No bound: {why}."

@@ -51,6 +51,12 @@ class Item(BaseModel):
         return f"{self.verb}-{hashlib.sha256(content.encode()).hexdigest()[:24]}"
 
     @property
+    def reusable(self) -> bool:
+        """There is no telling whether all that a user's [problem] reads is still the same."""
+        own_code = isinstance(self.plan, CenterPlan) and self.plan.scenario.problem_digests
+        return self.plan.policy.reusable and not own_code
+
+    @property
     def name(self) -> str:
         seed = (
             f" with seed {self.plan.scenario.config.seed}" if self.verb in ("train", "tune") else ""
@@ -119,19 +125,14 @@ class Work:
         for index, content in self._side_by_side(todo):
             item = todo[index]
             self.done[order[index]] = decode(content, RESULTS[item.verb], "a worker")
-            if self.cache and item.plan.policy.reusable:
+            if self.cache and item.reusable:
                 self.cache.put(order[index], content)
             self.effort_done += EFFORT[item.verb]
             self.progress(self.effort_done, planned)
         return [self.done[key] for key in keys]
 
     def _has(self, key: str, item: Item) -> bool:
-        if (
-            key not in self.done
-            and self.cache
-            and item.plan.policy.reusable
-            and (kept := self.cache.get(key))
-        ):
+        if key not in self.done and self.cache and item.reusable and (kept := self.cache.get(key)):
             self.done[key] = decode(kept, RESULTS[item.verb], "the cache")
             self.reused += 1
         return key in self.done

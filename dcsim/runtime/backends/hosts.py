@@ -30,6 +30,7 @@ from dcsim.scenario.config import Config
 from dcsim.scenario.config_file import TypedConfig
 from dcsim.scenario.defaults import configure
 from dcsim.scenario.loading import assemble, stands_in
+from dcsim.scenario.problem import read_digests
 from dcsim.scenario.scenario import Scenario, open_trace
 from dcsim.scenario.signals import read_rate
 from dcsim.scenario.user_code import split_reference
@@ -45,6 +46,7 @@ def _endpoint(address: str) -> str:
 def _config_hash(config: Config) -> str:
     """Hash what must be equal on every host, which includes its files but not their paths."""
     content, files = config.model_dump(mode="json"), list[Any]()
+    content.get("problem", {}).update(read_digests(config.problem))
     if "table" in content["arrivals"]:
         files.append(JobTable.open(content["arrivals"].pop("table")).digest)
     for key in ("price", "carbon") if content["energy"] else ():

@@ -7,7 +7,7 @@ job); each site decides on its own jobs; and the sites report. Everything else o
 import numpy as np
 
 from dcsim.model.accounting import counted_share, meter
-from dcsim.model.compiled import inlined
+from dcsim.model.compiled import call_rule, inlined
 from dcsim.model.conditions import charged_by, fail_over, link_cut_at, moment_of, next_outage
 from dcsim.model.observation import observe, summarise
 from dcsim.model.records import (
@@ -133,16 +133,27 @@ def settle(world: World, row: int, tick: int) -> None:
         job.machine = machine - world.sites[site].first_machine
         if rules.holds:
             charge = hold(world, row, machine, tick)
-    origin = world.lanes[episode, job.origin]
-    paid = 1.0 if rules.pays_in_full else counted_share(rules, job)
     if rules.holds:
         cost = world.links[job.origin, site].cost
         worth = job.served * job.priority - cost
         job.reward = worth * job.cores * job.duration * rules.tick_h - charge
-        origin.link_cost += paid * cost * job.cores * job.duration * rules.tick_h
-        origin.energy_charge += paid * charge
     else:
         job.reward = instant_reward(rules.rewards, job.cores, lane.room, remote)
+    credit(world, row, world.links[job.origin, site].cost, charge)
+
+
+@inlined
+def credit(world: World, row: int, link_rate: float, charge: float) -> None:
+    """Pay a job's origin the built-in reward, or what a user's function makes of it."""
+    rules, job = world.rules, world.jobs[row]
+    work = np.float64(job.cores) * job.duration * rules.tick_h
+    paid = 1.0 if rules.pays_in_full else counted_share(rules, job)
+    origin = world.lanes[job.episode, job.origin]
+    if rules.has_own_reward:  # whose parts are not known
+        call_rule(rules.own_reward, (job, work, work * link_rate, np.float64(charge)))
+    else:
+        origin.link_cost += paid * work * link_rate
+        origin.energy_charge += paid * charge
     origin.earned += job.reward * paid
 
 
@@ -233,6 +244,8 @@ def apply(world: World, row: int, action: int) -> None:
     job.machine, job.served, job.reward = NONE, 0, 0
     if action == count:
         job.destination, job.outcome = NONE, REJECTED
+        if rules.has_own_reward:
+            credit(world, row, 0.0, 0.0)
         return
     job.destination = job.origin + action - (count if job.origin + action >= count else 0)
     if not rules.first_site <= job.destination < rules.end_site:

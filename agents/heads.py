@@ -2,4 +2,4 @@
 
 PLAIN = 0
 RESIDUAL = 1  # added to the first inputs (Wong 2021, figure 6.1)
-DUELING = 2  # action 0's value, then the others' advantages for each unit of the first input
+ADVANTAGES = 2  # action 0's value, then the others' advantages for each unit of the first input

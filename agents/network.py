@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from agents.heads import DUELING, PLAIN, RESIDUAL
+from agents.heads import ADVANTAGES, PLAIN, RESIDUAL
 
 Weights = Mapping[str, np.ndarray]
 
@@ -64,7 +64,7 @@ class QNetwork(nn.Module):
         for layer in hidden:
             signal = layer(signal).relu()
         values = last(signal) * self.unit
-        if self.head == DUELING:
+        if self.head == ADVANTAGES:
             base = values[..., :1]
             return torch.cat([base, base + state[..., :1] * values[..., 1:] / self.unit], dim=-1)
         return values + state[..., : self.sizes[-1]] if self.head == RESIDUAL else values

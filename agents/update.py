@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from agents.heads import DUELING, RESIDUAL
+from agents.heads import ADVANTAGES, RESIDUAL
 from agents.transitions import Transitions
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
@@ -74,7 +74,7 @@ def _forward(
                 signal[i, j] = floor if value < floor else value
     for i in range(batch):
         for j in range(sizes[-1]):
-            if shape.head == DUELING and j:
+            if shape.head == ADVANTAGES and j:
                 signal[i, j] = signal[i, 0] + states[rows[i], 0] * signal[i, j]
             else:
                 skip = states[rows[i], j] if shape.head == RESIDUAL else 0
@@ -175,7 +175,7 @@ def update(
             action = int(data.action[rows[i]])
             miss = values[i, action] - targets[i]
             slope = 2 * miss / batch
-            if shape.head == DUELING and action:
+            if shape.head == ADVANTAGES and action:
                 error[i, 0], error[i, action] = slope * shape.unit, slope * data.state[rows[i], 0]
             else:
                 error[i, action] = slope * shape.unit

@@ -28,12 +28,12 @@ if TYPE_CHECKING:
     from dcsim.model.features import Features as Features
     from dcsim.model.observation import Observation as Observation
     from dcsim.policies.spec import Context as Context
-    from dcsim.runtime.plan import Care as Care
+    from dcsim.runtime.plan import Limits as Limits
     from dcsim.scenario.config_file import load_gridworld as load_gridworld
     from dcsim.scenario.loading import load_scenario as load_scenario
 
 _HOMES = {
-    "Care": "runtime.plan",
+    "Limits": "runtime.plan",
     "Context": "policies.spec",
     "Experience": "learners.protocol",
     "Features": "model.features",

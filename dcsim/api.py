@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec
 
 from dcsim import commands
-from dcsim.learners.table import DEFAULT_LEARNER, parse_policy
+from dcsim.learners import DEFAULT_LEARNER
+from dcsim.learners.table import parse_policy
 from dcsim.model.batch import Policy
 from dcsim.policies.spec import Context
 from dcsim.report.sentences import as_json
@@ -77,7 +78,7 @@ def train_gymnasium(
     from dcsim.learners.actors import GymTask
     from dcsim.policies.weights import unflatten
     from dcsim.runtime.actors import Actor, train_actors
-    from dcsim.runtime.plan import Care
+    from dcsim.runtime.plan import Limits
     from dcsim.storage.tables import round_columns
     from dcsim.study.runs import effort
 
@@ -85,10 +86,8 @@ def train_gymnasium(
     with one_thread():
         actor = Actor(task, 0, checkpoints=None)
         trained = train_actors(
-            task, lambda sent: [actor.handle(sent[0])], events.append, None, Care()
+            task, lambda sent: [actor.handle(sent[0])], events.append, None, Limits()
         )
-    curve, summary = (
-        pd.DataFrame(round_columns(trained.rounds)),
-        effort(trained.rounds, events[-1], 1),
-    )
+    curve = pd.DataFrame(round_columns(trained.rounds))
+    summary = effort(trained.rounds, events[-1], 1)
     return GymnasiumRun(task.policy(unflatten(trained.weights)), curve, summary.to_json())

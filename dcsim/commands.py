@@ -11,7 +11,7 @@ from dcsim.errors import UserError
 from dcsim.learners.table import AnyPolicy, Untrained
 from dcsim.report.sentences import as_json
 from dcsim.runtime.backends.choice import Runtime, checked_runtime
-from dcsim.runtime.plan import Care
+from dcsim.runtime.plan import Limits
 from dcsim.scenario.grid import Grid
 from dcsim.scenario.scenario import Scenario
 from dcsim.scenario.user_code import split_reference
@@ -41,7 +41,9 @@ from dcsim.study.results import (
     stored_result,
 )
 from dcsim.study.studies import Entrant, Policies, all_policies, announce, training_item
-from dcsim.study.tasks import DataCenters, Task, task_of
+from dcsim.study.tasks import task_of
+from dcsim.study.tasks.centers import DataCenters
+from dcsim.study.tasks.task import Task
 from dcsim.study.work import Work
 
 SIMULATED_EPISODES = 20
@@ -65,7 +67,7 @@ def simulate(
     *,
     episodes: int | None = None,
     runtime: Runtime = "inline",
-    care: Care | None = None,
+    limits: Limits | None = None,
     out: str | Path | None = None,
     decisions: bool = False,
     force: bool = False,
@@ -79,7 +81,7 @@ def simulate(
         raise spec.not_yet()
     task = _centers(scenario).judged([spec])
     count = task.episodes(episodes, SIMULATED_EPISODES)
-    plan = task.plan(spec, episodes=count, keeps_log=bool(out), care=care or Care())
+    plan = task.plan(spec, episodes=count, keeps_log=bool(out), limits=limits or Limits())
     runtime, notes = checked_runtime(plan, runtime), announce(task.notes(count))
     if not out:
         return runs.simulation_result(task, spec.text, evaluate(plan, runtime, progress), notes)
@@ -105,13 +107,13 @@ def train(
     *,
     episodes: int | None = None,
     runtime: Runtime = "inline",
-    care: Care | None = None,
+    limits: Limits | None = None,
     force: bool = False,
     resuming: bool = False,
     report: bool = True,
     progress: Progress = no_progress,
 ) -> Training:
-    """Train into the folder `out`. `episodes` stretches or shrinks the plan, stages and ε included."""
+    """Train into the folder `out`. `episodes` stretches or shrinks the plan, with its stages."""
     out, task = Path(out), task_of(scenario)
     named = split_reference(agent)[0] or agent.partition(":")[0] in task.learners
     if not (named and isinstance(policy := task.parse(agent), Untrained)):
@@ -120,10 +122,13 @@ def train(
     policy = policy.model_copy(update={"settings": {}})  # which the task has now
     stored = {
         "checkpoints": str(out.absolute() / CHECKPOINTS),
-        "care": Care.model_validate(care or {}),
+        "limits": Limits.model_validate(limits or {}),
     }
     plan = training_item(task, policy).plan.model_copy(update=stored)
-    runtime, note = checked_runtime(plan, runtime), _training_note(task, policy, plan.care, runtime)
+    runtime, note = (
+        checked_runtime(plan, runtime),
+        _training_note(task, policy, plan.limits, runtime),
+    )
     if resuming and (earlier := read_unfinished(out)) and not earlier.is_like(note, "agent"):
         raise UserError(
             f"the unfinished run in {out} had another trace, config or agent: "
@@ -137,8 +142,8 @@ def train(
     return result
 
 
-def _training_note(task: Task, policy: Untrained, care: Care, runtime: Runtime) -> Unfinished:
-    arguments: dict[str, JsonValue] = {"agent": policy.bare_text, "care": care.model_dump()}
+def _training_note(task: Task, policy: Untrained, limits: Limits, runtime: Runtime) -> Unfinished:
+    arguments: dict[str, JsonValue] = {"agent": policy.bare_text, "limits": limits.model_dump()}
     arguments |= {"resuming": True} | ({"runtime": runtime} if isinstance(runtime, str) else {})
     return Unfinished(
         kind="train", scenario=task.scenario, arguments=arguments, code=policy.content
@@ -174,7 +179,7 @@ def _study_folder(
         yield None
         return
     arguments = study.arguments | {"workers": work.workers, "engine": work.engine}
-    arguments["care"] = work.care.model_dump() if work.care else None
+    arguments["limits"] = work.limits.model_dump() if work.limits else None
     study, inputs = study.model_copy(update={"arguments": arguments}), [p.text for p in policies]
     with open_study(Path(out), study, force, inputs, trains) as (work.cache, folder):
         yield folder
@@ -201,7 +206,7 @@ def compare(
     metric: str = "reward",
     workers: int = 1,
     engine: str = "local",
-    care: Care | None = None,
+    limits: Limits | None = None,
     out: str | Path | None = None,
     force: bool = False,
     progress: Progress = no_progress,
@@ -209,12 +214,12 @@ def compare(
     """Tune, train and play `policies` on the same episodes."""
     from dcsim.study.saving import run_name, save_comparison
 
-    work = Work(workers, engine, care, progress)
+    work = Work(workers, engine, limits, progress)
     plan = comparisons.ComparisonPlan.of(
         task_of(scenario), policies, episodes, seeds, baseline, metric
     )
     task, first = plan.point.task, scenario.config.seed
-    arguments: dict[str, JsonValue] = {"episodes": None if task.exact else plan.point.episodes}
+    arguments: dict[str, JsonValue] = {"episodes": task.stated(plan.point.episodes)}
     arguments |= {"seeds": seeds, "baseline": plan.baseline, "metric": plan.metric.name}
     study = Unfinished(
         kind="compare", scenario=scenario, arguments=arguments | {"policies": _texts(plan.rows)}
@@ -247,7 +252,7 @@ def sweep(
     metric: str = "reward",
     workers: int = 1,
     engine: str = "local",
-    care: Care | None = None,
+    limits: Limits | None = None,
     out: str | Path | None = None,
     force: bool = False,
     progress: Progress = no_progress,
@@ -255,7 +260,7 @@ def sweep(
     """Compare at every combination of `vary`'s values, tuning or training anew at each."""
     from dcsim.study.saving import save_sweep
 
-    work = Work(workers, engine, care, progress)
+    work = Work(workers, engine, limits, progress)
     plan = sweeps.SweepPlan.of(
         _centers(scenario).scenario, vary, policies, episodes, seeds, baseline, metric
     )

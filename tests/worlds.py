@@ -12,7 +12,7 @@ from dcsim.model.features import feature_count
 from dcsim.model.metrics import METRICS
 from dcsim.model.simulator import Simulator
 from dcsim.scenario.arrivals import Episode, Extremes, Jobs
-from dcsim.scenario.background import Background
+from dcsim.scenario.background import ServiceLoad
 from dcsim.scenario.loading import load_scenario
 from dcsim.scenario.streams import Purpose
 
@@ -77,7 +77,7 @@ def leaving(scenario, spare):
         np.cumsum([0, *scenario.config.machine_counts[:-1]]),
     )
     cores = [machines.total_cores for machines in scenario.fleet]
-    return Background(spare, cores - np.add.reduceat(spare.astype(float), firsts, axis=1))
+    return ServiceLoad(spare, cores - np.add.reduceat(spare.astype(float), firsts, axis=1))
 
 
 def by_hand(scenario, spare, jobs, **options):
@@ -89,7 +89,8 @@ def by_hand(scenario, spare, jobs, **options):
 
 def totals_of(tallies):
     """Return every metric of tallies [episodes, ...], and the counts of their jobs."""
-    return {name: metric.total(tallies) for name, metric in METRICS.items()} | job_counts(tallies)
+    counts = job_counts(tallies)._asdict()
+    return {name: metric.total(tallies) for name, metric in METRICS.items()} | counts
 
 
 def network(*sizes):

@@ -9,7 +9,7 @@ import gymnasium
 import numpy as np
 
 from agents.decomposition import Graph, Point, cluster, explore
-from agents.options.replay import Replay
+from agents.options.replay import StepReplay
 
 END = -1  # the end of an episode, as the cluster that its last step leads to
 OPTION_DISCOUNT = 0.95
@@ -46,7 +46,7 @@ class Discovery:
 
 def learn_options(graph: Graph, labels: np.ndarray) -> list[Option]:
     """Learn from the recorded steps, with a reward of 1 for the crossing and no other."""
-    replay, points, common = Replay(graph), list(graph.numbers), graph.common_transitions()
+    replay, points, common = StepReplay(graph), list(graph.numbers), graph.common_transitions()
     sources = labels[replay.states]
     targets = np.where(replay.terminated, END, labels[replay.successors])
     is_common = np.array([(s.state, s.action, s.successor) in common for s in graph.steps])

@@ -5,7 +5,7 @@ import numpy as np
 from agents.decomposition import Graph
 
 
-class Replay:
+class StepReplay:
     """The steps of a graph as columns, each [steps]."""
 
     def __init__(self, graph: Graph) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from agents.decomposition import Graph, Point, as_point, discrete_actions
 from agents.options.discovery import Option
-from agents.options.replay import Replay
+from agents.options.replay import StepReplay
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class SmdpAgent:
 
     def replay(self, graph: Graph) -> None:
         """Set the primitive actions' values to those that the steps of `graph` lead to."""
-        replay = Replay(graph)
+        replay = StepReplay(graph)
         table = replay.values(replay.rewards, replay.terminated, self.settings.discount)
         for state, row in zip(graph.numbers, table.tolist(), strict=True):
             self._values(state).update({a: q for a, q in enumerate(row) if q > -np.inf})

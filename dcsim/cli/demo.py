@@ -8,10 +8,12 @@ import click
 
 from dcsim.cli.options import FOLDER
 from dcsim.cli.output import force_option, note, progress_bar
-from dcsim.limits import usable_cores
+from dcsim.learners import DEFAULT_LEARNER, QUICK_LEARNER
+from dcsim.resources import usable_cores
 
 SHORTER_SEARCH = {"search.generations": 12}
-POLICIES = ["local", "least-loaded", "overflow", "reserve", "search", "trained-ssd"]
+POLICIES = ["local", "least-loaded", "overflow", "reserve", QUICK_LEARNER]
+TRAINED = f"trained-{DEFAULT_LEARNER}"
 
 
 @click.command()
@@ -31,11 +33,11 @@ def demo(out: Path | None, force: bool) -> None:
         folder = out or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         folder.mkdir(parents=True, exist_ok=True)
         stack.enter_context(chdir(folder))
-        with progress_bar("Training ssd") as bar:
+        with progress_bar(f"Training {DEFAULT_LEARNER}") as bar:
             run = train(
                 scenario,
-                "ssd",
-                POLICIES[-1],
+                DEFAULT_LEARNER,
+                TRAINED,
                 runtime="processes",
                 report=bool(out),
                 force=force,
@@ -46,7 +48,7 @@ def demo(out: Path | None, force: bool) -> None:
         with progress_bar("Comparing") as bar:
             result = compare(
                 scenario,
-                POLICIES,
+                [*POLICIES, TRAINED],
                 episodes=100,
                 seeds=1,
                 workers=usable_cores(),

@@ -11,14 +11,14 @@ from dcsim.cli.options import (
     FOLDER,
     given,
     resumable,
-    takes_care,
     takes_config,
+    takes_limits,
     trace_option,
 )
 from dcsim.cli.output import force_option, json_option, note, progress_bar
 
 if TYPE_CHECKING:
-    from dcsim.runtime.plan import Care
+    from dcsim.runtime.plan import Limits
     from dcsim.scenario.config_file import TypedConfig
 
 AGAIN = "Start the combiner and the sites again as before to carry on."
@@ -47,7 +47,7 @@ def keys(sites: int, out: Path, force: bool) -> None:
 @click.option("-p", "--policy", help="Simulate this policy in place of training.")
 @click.option("-o", "--out", type=FOLDER, help="The run's folder, which training needs.")
 @click.option("--episodes", type=EPISODE_COUNT, help="As for `train` or `simulate`.")
-@takes_care
+@takes_limits
 @force_option
 @json_option
 def combiner(
@@ -58,14 +58,15 @@ def combiner(
     policy: str | None,
     out: Path | None,
     episodes: int | None,
-    care: "Care",
+    limits: "Limits",
     force: bool,
     as_json: bool,
 ) -> None:
     """Be the hub for sites on other hosts. An unfinished run in the folder carries on."""
     from dcsim import commands
     from dcsim.cli.summaries import show
-    from dcsim.learners.table import DEFAULT_LEARNER, Untrained, parse_policy
+    from dcsim.learners import DEFAULT_LEARNER
+    from dcsim.learners.table import Untrained, parse_policy
     from dcsim.runtime.backends.hosts import host_sites
     from dcsim.runtime.wire.keys import read_keys
     from dcsim.storage.record import read_unfinished
@@ -77,7 +78,7 @@ def combiner(
         raise click.UsageError(
             "give -p to simulate, or -o to train a learner that runs at the sites"
         )
-    hosting = host_sites(config, bind, read_keys(key, combiner=True), care, note)
+    hosting = host_sites(config, bind, read_keys(key, combiner=True), limits, note)
     with resumable(out, AGAIN), hosting as (scenario, runtime), progress_bar("Running") as bar:
         options = given(out=out, episodes=episodes, runtime=runtime, force=force, progress=bar)
         if policy:
@@ -85,7 +86,7 @@ def combiner(
         else:
             resuming = bool(out and not force and read_unfinished(out))
             result = commands.train(
-                scenario, agent or DEFAULT_LEARNER, care=care, resuming=resuming, **options
+                scenario, agent or DEFAULT_LEARNER, limits=limits, resuming=resuming, **options
             )
     show(result, as_json)
 
@@ -99,7 +100,7 @@ def combiner(
 @click.option(
     "-o", "--out", type=FOLDER, default="checkpoints", show_default=True, help="For checkpoints."
 )
-@takes_care
+@takes_limits
 def site(
     config: "TypedConfig",
     trace: Path | None,
@@ -107,7 +108,7 @@ def site(
     key: Path,
     policy: str | None,
     out: Path,
-    care: "Care",
+    limits: "Limits",
 ) -> None:
     """Be the site that the key is for, with only this site's own trace."""
     from dcsim.runtime.backends.hosts import join_combiner
@@ -116,5 +117,5 @@ def site(
     own = read_keys(key, combiner=False)
     note(f"Site {own.site}, on {trace or 'the built-in synthetic trace'}, is calling {connect}.")
     with resumable(None, AGAIN):
-        join_combiner(config, trace, connect, own, care, out, policy)
+        join_combiner(config, trace, connect, own, limits, out, policy)
     note(f"Site {own.site} is done.")

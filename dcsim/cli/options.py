@@ -11,7 +11,7 @@ import click
 
 from dcsim.cli.trace import Duration
 from dcsim.errors import RunError
-from dcsim.limits import usable_cores
+from dcsim.resources import usable_cores
 
 Command = Callable[..., None]
 
@@ -84,26 +84,26 @@ def takes_scenario(command: Command, grids: bool = False) -> Command:
 takes_scenario_or_grid = functools.partial(takes_scenario, grids=True)
 
 
-def takes_care(command: Command, checkpoints: bool = True) -> Command:
-    """Add the options that look after a run, and pass them as `care`."""
+def takes_limits(command: Command, checkpoints: bool = True) -> Command:
+    """Add the options that look after a run, and pass them as `limits`."""
 
     @click.option("--silence", type=Duration(), help="Until a peer counts as lost.  [default: 30s]")
     @click.option("--stall", type=Duration(), help="Until one step counts as hung.  [default: 10m]")
     @functools.wraps(command)
     def run(*arguments: Any, silence: int, stall: int, **rest: Any) -> None:
-        from dcsim.runtime.plan import Care
+        from dcsim.runtime.plan import Limits
 
         every = rest.pop("checkpoint_every", None)
-        limits = given(checkpoint_every_s=every, silence_s=silence, stall_s=stall)
-        if min(limits.values(), default=0) < 0 or 0 in (silence, stall):
+        times_s = given(checkpoint_every_s=every, silence_s=silence, stall_s=stall)
+        if min(times_s.values(), default=0) < 0 or 0 in (silence, stall):
             raise click.UsageError("--checkpoint-every, --silence and --stall must be positive")
-        command(*arguments, care=Care(**limits), **rest)
+        command(*arguments, limits=Limits(**times_s), **rest)
 
     return checkpoint_option(run) if checkpoints else run
 
 
 def takes_workers(command: Command) -> Command:
-    """Add the options that say where a study runs, and pass `engine`, `workers` and `care`."""
+    """Add the options that say where a study runs, and pass `engine`, `workers` and `limits`."""
 
     @click.option(
         "--engine",
@@ -117,7 +117,7 @@ def takes_workers(command: Command) -> Command:
         type=click.IntRange(1),
         help="At most this many at once, as memory allows.  [default: one a core]",
     )
-    @functools.wraps(watched := takes_care(command, checkpoints=False))
+    @functools.wraps(watched := takes_limits(command, checkpoints=False))
     def run(*arguments: Any, engine: str, workers: int | None, **rest: Any) -> None:
         if workers and engine == "ray":
             raise click.UsageError("--workers is for --engine local: Ray uses the cluster's cores")

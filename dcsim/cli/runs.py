@@ -13,15 +13,16 @@ from dcsim.cli.options import (
     metric_option,
     resumable,
     runtime_option,
-    takes_care,
+    takes_limits,
     takes_scenario,
     takes_scenario_or_grid,
     takes_workers,
 )
 from dcsim.cli.output import force_option, json_option, progress_bar
+from dcsim.learners import DEFAULT_LEARNER
 
 if TYPE_CHECKING:
-    from dcsim.runtime.plan import Care
+    from dcsim.runtime.plan import Limits
     from dcsim.scenario.scenario import Scenario
 
 
@@ -43,7 +44,7 @@ def init(preset: str) -> None:
 @click.option("--episodes", type=EPISODE_COUNT, help="How many to play.  [default: 20]")
 @click.option("--decisions", is_flag=True, help="With -o, also store every job and its fate.")
 @runtime_option
-@takes_care
+@takes_limits
 @force_option
 @json_option
 def simulate(
@@ -53,7 +54,7 @@ def simulate(
     episodes: int | None,
     decisions: bool,
     runtime: str,
-    care: "Care",
+    limits: "Limits",
     force: bool,
     as_json: bool,
 ) -> None:
@@ -65,7 +66,7 @@ def simulate(
         options = given(
             episodes=episodes, runtime=runtime, out=out, decisions=decisions, force=force
         )
-        result = commands.simulate(scenario, policy, care=care, progress=progress, **options)
+        result = commands.simulate(scenario, policy, limits=limits, progress=progress, **options)
     show(result, as_json)
 
 
@@ -73,14 +74,14 @@ def simulate(
 @takes_scenario_or_grid
 @click.option(
     "--agent",
-    default="ssd",
+    default=DEFAULT_LEARNER,
     show_default=True,
     help="A learner, as NAME, NAME:KEY=VALUE or file.py:Name.",
 )
 @click.option("-o", "--out", type=FOLDER, required=True, help="The run's folder.")
 @click.option("--episodes", type=EPISODE_COUNT, help="Stretch or shrink the plan to this many.")
 @runtime_option
-@takes_care
+@takes_limits
 @force_option
 @json_option
 def train(
@@ -89,7 +90,7 @@ def train(
     out: Path,
     episodes: int | None,
     runtime: str,
-    care: "Care",
+    limits: "Limits",
     force: bool,
     as_json: bool,
 ) -> None:
@@ -104,7 +105,7 @@ def train(
             out,
             episodes=episodes,
             runtime=runtime,
-            care=care,
+            limits=limits,
             force=force,
             progress=progress,
         )
@@ -118,7 +119,7 @@ def train(
     "--policy",
     "policies",
     multiple=True,
-    help="A heuristic, a learner to train or a trained run, after any LABEL=.  [default: all built in]",
+    help="A heuristic, a learner or a trained run, after any LABEL=.  [default: all built in]",
 )
 @click.option("-o", "--out", type=FOLDER, help="Store the study here, and reuse what is finished.")
 @click.option("--episodes", type=EPISODE_COUNT, help="Held-out episodes.  [default: 200]")
@@ -140,7 +141,7 @@ def compare(
     metric: str,
     engine: str,
     workers: int,
-    care: "Care",
+    limits: "Limits",
     force: bool,
     as_json: bool,
 ) -> None:
@@ -157,7 +158,7 @@ def compare(
             policies,
             workers=workers,
             engine=engine,
-            care=care,
+            limits=limits,
             progress=progress,
             **options,
         )

@@ -66,7 +66,7 @@ class DataCenterAECEnv(AECEnv):
             self._was_dead_step(action)
             return
         over = stepper.decide(action)
-        earned = stepper.batch.world.lanes["earned"][0].copy()
+        earned = stepper.batch.world.states["earned"][0].copy()
         self.rewards = dict(zip(self.agents, (earned - self._earned).tolist(), strict=True))
         self._earned, self._cumulative_rewards[self.agent_selection] = earned, 0.0
         self._accumulate_rewards()

@@ -9,8 +9,8 @@ COSTS = ("link_cost", "energy_charge", "overload_penalty")
 
 def costs_so_far(stepper: Stepper) -> np.ndarray:
     """Return [COSTS, places], since each episode began."""
-    lanes = stepper.batch.world.lanes
-    return np.array([lanes[name] for name in COSTS]).sum(axis=2)
+    states = stepper.batch.world.states
+    return np.array([states[name] for name in COSTS]).sum(axis=2)
 
 
 def parts_since(stepper: Stepper, before: np.ndarray) -> dict[str, np.ndarray]:

@@ -12,7 +12,6 @@ from gymnasium import spaces
 
 from dcsim.envs import NoEpisodeError
 from dcsim.errors import UserError
-from dcsim.limits import available_bytes
 from dcsim.model import accounting, layout
 from dcsim.model.boundary import illegal_action, whole_actions
 from dcsim.model.driving import step_flat
@@ -21,6 +20,7 @@ from dcsim.model.metrics import metrics_of
 from dcsim.model.observation import Observation
 from dcsim.model.records import NONE, QUEUE, REPORT
 from dcsim.model.simulator import Simulator
+from dcsim.resources import available_bytes
 from dcsim.scenario.arrivals import Episode
 from dcsim.scenario.loading import load_scenario
 from dcsim.scenario.scenario import Scenario
@@ -186,4 +186,5 @@ class Stepper:
     def totals(self, place: int) -> dict[str, Any]:
         tallies, _ = self.batch.tally(slice(place, place + 1))
         metrics = metrics_of(self.scenario.config.energy is not None)
-        return {each.name: each.total(tallies) for each in metrics} | accounting.job_counts(tallies)
+        counts = accounting.job_counts(tallies)._asdict()
+        return {each.name: each.total(tallies) for each in metrics} | counts

@@ -1,5 +1,6 @@
 """How trained networks choose a site. These rules are compiled into the simulation loop."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -25,10 +26,12 @@ CENTRAL, COMBINER = "central", "combiner"
 
 
 @inlined
-def _best(job: Any, sites: Array, seen: Array, given: Array, networks: Array, own: bool) -> int:
+def _best(
+    job: Any, sites: Array, seen: Array, parameters: Array, networks: Array, own: bool
+) -> int:
     """Take the largest Q-value: of the origin's or the central network, then the combiner's."""
-    if job.draw < given[0]:
-        return explore(job, sites, given[0])
+    if job.draw < parameters[0]:
+        return explore(job, sites, parameters[0])
     network, combiner = networks[min(int(job.site), len(networks) - 2)], networks[-1]
     if absent(network):
         return HOME
@@ -45,12 +48,14 @@ def _best(job: Any, sites: Array, seen: Array, given: Array, networks: Array, ow
     return best
 
 
-def best_value(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
-    return _best(job, sites, cpu, given, networks, False)
+def best_value(job: Any, sites: Array, cpu: Array, parameters: Array, networks: Array) -> int:
+    return _best(job, sites, cpu, parameters, networks, False)
 
 
-def best_own_value(job: Any, sites: Array, features: Array, given: Array, networks: Array) -> int:
-    return _best(job, sites, features, given, networks, True)
+def best_own_value(
+    job: Any, sites: Array, features: Array, parameters: Array, networks: Array
+) -> int:
+    return _best(job, sites, features, parameters, networks, True)
 
 
 @dataclass(frozen=True)
@@ -76,6 +81,7 @@ def learned_rule(
     setting, names = Setting.of(config), _deciding(networks, config)
     if unknown := sorted(networks.keys() - {*names, COMBINER}):
         raise UserError(f"the weights have a network {unknown[0][:40]!r}, which nothing here uses")
+    function: Callable[..., int]
     if config.holds and CENTRAL not in networks:
         function, ends, combiner = best_advantage, (SITE_INPUTS, 2), (OFFLOAD_INPUTS, 1)
     else:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agents import ssd
-from agents.heads import DUELING, PLAIN
+from agents.heads import ADVANTAGES, PLAIN
 from agents.schedule import Round
 from agents.state import Stateful
 from agents.transitions import Steps, chain
@@ -54,7 +54,7 @@ class DqnCombiner:
         self.config = config = context.config
         # The dueling head takes the first feature for the work, and rewards to grow with it.
         built_in = not (config.problem.features or config.problem.reward)
-        head = DUELING if config.holds and built_in else PLAIN
+        head = ADVANTAGES if config.holds and built_in else PLAIN
         problem = ssd.Problem(RawFeatures(context.scenario).count, config.actions, 1, head)
         self.learner = ssd.dqn_learner(
             problem, parameters, config.learning, first_weights(config.seed)

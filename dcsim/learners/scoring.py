@@ -22,7 +22,7 @@ WEIGHTS = {
 }
 
 
-def best_score(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
+def best_score(job: Any, sites: Array, cpu: Array, parameters: Array, networks: Array) -> int:
     """Pick the site at which priority less link cost, energy and price is largest, if positive."""
     roomiest, second = np.float32(0), np.float32(0)
     for choice in range(len(sites)):
@@ -46,7 +46,7 @@ def best_score(job: Any, sites: Array, cpu: Array, given: Array, networks: Array
         first = TERM_COUNT * (2 * (job.priority > 1) + (choice != HOME))
         score = float(job.priority - site.cost - site.charge)
         for term in range(TERM_COUNT):
-            score -= given[first + term] * terms[term]
+            score -= parameters[first + term] * terms[term]
         if score > most:
             best, most = choice, score
     return best

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agents import ssd
-from agents.heads import DUELING, RESIDUAL
+from agents.heads import ADVANTAGES, RESIDUAL
 from agents.learner import QLearner
 from agents.network import QNetwork, parameter_count
 from agents.schedule import Round
@@ -58,7 +58,7 @@ class Landed(NamedTuple):
 
 
 def problem(config: Config) -> ssd.Problem:
-    return ssd.Problem(valuing.SITE_INPUTS, 2, config.site_count, DUELING)
+    return ssd.Problem(valuing.SITE_INPUTS, 2, config.site_count, ADVANTAGES)
 
 
 def combiner_sizes(config: Config) -> tuple[int, ...]:
@@ -132,10 +132,8 @@ class HeldCombiner:
         if round_.stage == 1:
             return Update()
         frozen = [QNetwork.of(networks[site_network(site)]) for site in range(len(received))]
-        sent, landed = (
-            gather("transitions", Sent, received),
-            gather("transitions", Landed, received),
-        )
+        sent = gather("transitions", Sent, received)
+        landed = gather("transitions", Landed, received)
         self.learner.replay.add(crossings(sent, landed, frozen))
         return learn_round(self.learner, COMBINER, round_, self.config.seed)
 

@@ -33,7 +33,6 @@ LEARNERS: dict[str, type[Learner]] = {
     "search": PriceSearch,
 }
 ACTOR_LEARNERS = ("dqn", "ssd", "independent", "unified")  # for Gymnasium tasks, in actors.py
-DEFAULT_LEARNER = "ssd"
 COMPARED_ON_INSTANT_JOBS = ("ssd", "independent", "dqn")
 COMPARED_ON_GRIDS = ACTOR_LEARNERS[:3]
 
@@ -178,7 +177,7 @@ def is_built_in(text: str) -> bool:
 
 
 def parse_policy(policy: object) -> AnyPolicy:
-    """Parse a policy for data centers, as `-p` takes it. A name comes before a folder of that name."""
+    """Parse a policy for data centers, as `-p` takes it. A name comes before a folder."""
     if isinstance(policy, Path):
         policy = str(policy)
     if not isinstance(policy, str):

@@ -23,6 +23,7 @@ from dcsim.scenario.streams import Purpose, stream
 from dcsim.scenario.user_code import UserCode
 
 RESERVED_KINDS = ("weights", "results", "reports", "offloads", "outcomes")
+_numpy: Any = np.random  # whose stubs lack the two functions of its global generator
 BUILDING, ACTING, LEARNING = range(3)  # each draws from a stream of its own
 
 
@@ -48,9 +49,9 @@ class _Generators:
 
     def _swap(self, *exception: object) -> None:
         for_torch, for_numpy, for_python = self.states
-        self.states = torch.get_rng_state(), np.random.get_bit_generator(), random.getstate()
+        self.states = torch.get_rng_state(), _numpy.get_bit_generator(), random.getstate()
         torch.set_rng_state(for_torch)
-        np.random.set_bit_generator(for_numpy)
+        _numpy.set_bit_generator(for_numpy)
         random.setstate(for_python)
 
     __enter__ = __exit__ = _swap

@@ -87,12 +87,12 @@ def offload_states(jobs: Array, sites: Array, advantages: Array) -> Array:
     return out
 
 
-def best_advantage(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
+def best_advantage(job: Any, sites: Array, cpu: Array, parameters: Array, networks: Array) -> int:
     """`given` is ε and whether training jobs stay at home. The last network is the combiner's."""
-    if given[1] and job.draw < 1:
+    if parameters[1] and job.draw < 1:
         sites = sites[:1]
-    if job.draw < given[0]:
-        return explore(job, sites, given[0])
+    if job.draw < parameters[0]:
+        return explore(job, sites, parameters[0])
     best, most, combiner = turn_away(job, sites), 0.0, networks[-1]
     for choice in range(len(sites)):
         site, network = sites[choice], networks[(int(job.site) + choice) % int(job.reject)]

@@ -1,7 +1,7 @@
 """What each site got out of each episode."""
 
 import hashlib
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -58,17 +58,17 @@ def _block_of(rules: Any, tick: int, blocks: int) -> int:
 @inlined
 def meter(world: World, episode: int, site: int, tick: int) -> None:
     """Add a tick of a site to its running sums."""
-    rules, layout, lane = world.rules, world.sites[site], world.lanes[episode, site]
+    rules, layout, state = world.rules, world.sites[site], world.states[episode, site]
     block = _block_of(rules, tick, world.meters.shape[1])
     sums = world.meters[episode, block, site - rules.first_site]
     demand = world.demand[moment_of(world, episode, tick), site]
     sums.background += demand
-    if lane.down:
+    if state.down:
         sums.background_unserved += demand * (1 - world.clocks[episode].moved)
         return
-    busy = lane.background + lane.held - lane.overload
+    busy = state.background + state.held - state.overload
     sums.background_unserved += max(0.0, demand - layout.usable)
-    sums.overload += lane.overload
+    sums.overload += state.overload
     sums.busy += busy
     if rules.meters:
         kwh = (layout.idle_kw + layout.core_kw * busy) * rules.tick_h
@@ -102,11 +102,11 @@ def count(world: World, first: int, tallies: np.ndarray, flows: np.ndarray) -> N
     rules = world.rules
     for episode in range(first, first + len(tallies)):
         for site in range(rules.first_site, rules.end_site):
-            lane = world.lanes[episode, site]
+            state = world.states[episode, site]
             blocks = tallies[episode - first, site - rules.first_site]
             _read_meters(world, episode, site, blocks)
             digest = _mix(np.uint64(1), np.float64(blocks[0].reward).view(np.int64))
-            for row in range(lane.first_job, lane.end_job):
+            for row in range(state.first_job, state.end_job):
                 job = world.jobs[row]
                 tally = blocks[_block_of(rules, job.tick, len(blocks))]
                 share, arrived = counted_share(rules, job), job.tick >= 0
@@ -129,19 +129,24 @@ def digest(tallies: np.ndarray) -> str:
     return hashlib.sha256(tallies["digest"].tobytes()).hexdigest()
 
 
-def job_counts(tallies: np.ndarray) -> dict[str, Any]:
-    """Count the jobs of all these tallies by what became of them, and the lost ones by cause."""
+class JobCounts(NamedTuple):
+    jobs: dict[str, int]  # arrived, local, offloaded and lost
+    lost: dict[str, dict[str, int]]  # by cause and priority
+
+
+def job_counts(tallies: np.ndarray) -> JobCounts:
+    """Count the jobs of all these tallies by what became of them."""
     jobs = tallies["jobs"].reshape(-1, len(PRIORITIES), len(OUTCOMES)).sum(axis=0).astype(int)
-    return {
-        "jobs": {
+    return JobCounts(
+        {
             "arrived": int(jobs.sum()),
             "local": int(jobs[:, LOCAL].sum()),
             "offloaded": int(jobs[:, OFFLOADED].sum()),
             "lost": int(jobs[:, REJECTED:].sum()),
         },
-        "lost": {
+        {
             cause: dict(zip(PRIORITIES, jobs[:, outcome].tolist(), strict=True))
             for outcome, cause in enumerate(OUTCOMES)
             if outcome >= REJECTED
         },
-    }
+    )

@@ -107,29 +107,29 @@ class Batch:
     def check_rewards(self) -> None:
         """Raise if a user's reward has failed, which compiled code can't."""
         if self._reward:
-            check_rewards(self._reward, self.world.lanes, self.world.jobs)
+            check_rewards(self._reward, self.world.states, self.world.jobs)
 
     def restart(self, places: slice = slice(None)) -> None:
         """Go back to empty sites at the first tick, with the same jobs to come."""
         world = self.world
         world.counts[JOBS] = self.own_count
-        clocks, lanes, reports = world.clocks[places], world.lanes[places], world.reports[places]
+        clocks, states, reports = world.clocks[places], world.states[places], world.reports[places]
         clocks["tick"], clocks["site"] = self.first_tick, NONE
-        first, end = lanes["first_job"].copy(), lanes["end_job"].copy()
+        first, end = states["first_job"].copy(), states["end_job"].copy()
         for array in (
-            lanes,
+            states,
             reports,
             world.meters[places],
             world.held[places],
             world.ending[places],
         ):
             array.view(np.uint8).fill(0)
-        lanes["first_job"], lanes["next_job"], lanes["end_job"] = first, first, end
+        states["first_job"], states["next_job"], states["end_job"] = first, first, end
         world.landing[places]["first"] = NONE
         reports["load"] = 1  # a peer counts as full until it is heard from
 
     def restart_with(self, place: int, jobs: np.ndarray) -> None:
-        """Restart one place with new jobs, to whose rows its lanes point."""
+        """Restart one place with new jobs, to whose rows its site states point."""
         region = self._regions.get(place, range(0))
         if len(jobs) > len(region):
             region = range(self.own_count, self.own_count + len(jobs) * 3 // 2)
@@ -138,7 +138,7 @@ class Batch:
         jobs["episode"] = place
         self.world.jobs.view(RAW_JOB)[region.start :][: len(jobs)] = jobs.view(RAW_JOB)
         for name in ("first_job", "end_job"):
-            self.world.lanes[name][place] += region.start
+            self.world.states[name][place] += region.start
         self.restart(slice(place, place + 1))
 
     def run(self, policy: Policy, until: int | None = None) -> None:

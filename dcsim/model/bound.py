@@ -76,11 +76,9 @@ def hindsight_bound(simulator: Simulator, episode: Episode) -> float:
     charges = _charged_by(world, last, every_site) - _charged_by(world, first, every_site)
     rate = jobs["priority"][:, None].astype(float) - links["cost"] - charges / (last - first)
     job, site = np.nonzero((rate > 0) & ~_lost_to_outages(world, first, last))
-    cores, duration, begins = (
-        jobs["cores"][job].astype(float),
-        jobs["duration"][job],
-        first[job, site] - played[0],
-    )
+    cores = jobs["cores"][job].astype(float)
+    duration = jobs["duration"][job]
+    begins = first[job, site] - played[0]
 
     def at(tick: np.ndarray) -> sparse.csr_array:
         (inside,) = np.nonzero(tick < ticks)

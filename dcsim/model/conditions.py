@@ -47,12 +47,10 @@ def link_cut_at(world: World, episode: int, site: int, peer: int, sent: int, arr
 @inlined
 def fail_over(world: World, episode: int, tick: int) -> None:
     """Move the services of the sites that are down to the others, in proportion to their room."""
-    clock, moment, displaced, room = (
-        world.clocks[episode],
-        moment_of(world, episode, tick),
-        0.0,
-        0.0,
-    )
+    clock = world.clocks[episode]
+    moment = moment_of(world, episode, tick)
+    displaced = 0.0
+    room = 0.0
     for site in range(len(world.sites)):
         if next_outage(world, episode, site, tick) == tick:
             displaced += world.demand[moment, site]

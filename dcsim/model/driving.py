@@ -138,7 +138,7 @@ def step_flat(
                 features[episode, i] *= scale[i]
         total = 0.0
         for site in range(len(world.sites)):
-            total += world.lanes[episode, site].earned
+            total += world.states[episode, site].earned
         rewards[episode] = total - earned[episode] if decided else 0.0
         earned[episode] = total
     return NONE

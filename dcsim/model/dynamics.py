@@ -37,10 +37,10 @@ def instant_reward(rewards: np.ndarray, cores: float, room: float, remote: bool)
 @inlined
 def measure(world: World, episode: int, site: int, tick: int) -> None:
     """Bring a site's room up to the background of this tick."""
-    layout, lane = world.sites[site], world.lanes[episode, site]
+    layout, state = world.sites[site], world.states[episode, site]
     moment, taken = np.uint64(moment_of(world, episode, tick)), world.clocks[episode].taken
-    if lane.down:
-        lane.room = lane.free = lane.overload = lane.background = lane.backlog = 0
+    if state.down:
+        state.room = state.free = state.overload = state.background = state.backlog = 0
         return
     most, free, total = 0.0, 0.0, 0.0
     for machine in range(np.uint64(layout.first_machine), np.uint64(layout.end_machine)):
@@ -50,21 +50,21 @@ def measure(world: World, episode: int, site: int, tick: int) -> None:
         room = spare - world.held[episode, machine]
         world.room[episode, machine] = room
         most, free, total = max(most, room), free + max(room, 0.0), total + room
-    lane.room, lane.free, lane.overload = most, free, free - total
-    lane.background = layout.usable - total - lane.held
+    state.room, state.free, state.overload = most, free, free - total
+    state.background = layout.usable - total - state.held
 
 
 @inlined
 def release(world: World, episode: int, site: int, tick: int) -> None:
-    layout, lane = world.sites[site], world.lanes[episode, site]
+    layout, state = world.sites[site], world.states[episode, site]
     slot, ended = tick & (world.ending.shape[1] - 1), 0.0
     for machine in range(np.uint64(layout.first_machine), np.uint64(layout.end_machine)):
         cores = world.ending[episode, slot, machine]
         world.held[episode, machine] -= cores
         world.ending[episode, slot, machine] = 0
         ended += cores
-    lane.backlog -= lane.held
-    lane.held -= ended
+    state.backlog -= state.held
+    state.held -= ended
 
 
 @inlined
@@ -83,16 +83,16 @@ def pick_machine(world: World, episode: int, site: int, cores: float) -> int:
 @inlined
 def occupy(world: World, episode: int, site: int, machine: int, cores: float) -> None:
     """Take cores that are free on a machine."""
-    layout, lane = world.sites[site], world.lanes[episode, site]
-    was_roomiest = world.room[episode, machine] == lane.room
+    layout, state = world.sites[site], world.states[episode, site]
+    was_roomiest = world.room[episode, machine] == state.room
     world.held[episode, machine] += cores
     world.room[episode, machine] -= cores
-    lane.held, lane.free = lane.held + cores, lane.free - cores
+    state.held, state.free = state.held + cores, state.free - cores
     if was_roomiest:
         most = np.float32(0)
         for other in range(np.uint64(layout.first_machine), np.uint64(layout.end_machine)):
             most = max(most, world.room[episode, other])
-        lane.room = most
+        state.room = most
 
 
 @inlined
@@ -105,7 +105,7 @@ def hold(world: World, row: int, machine: int, tick: int) -> float:
         end, job.served, job.outcome = outage, 0, OUTAGE
     slot = min(end, rules.end_tick) & (world.ending.shape[1] - 1)
     world.ending[episode, slot, machine] += job.cores
-    world.lanes[episode, site].backlog += job.cores * job.duration
+    world.states[episode, site].backlog += job.cores * job.duration
     occupy(world, episode, site, machine, job.cores)
     if not rules.meters:
         return 0.0
@@ -118,17 +118,15 @@ def settle(world: World, row: int, tick: int) -> None:
     """Place a job at its destination, or lose it there, and credit its origin."""
     rules, job = world.rules, world.jobs[row]
     episode, site = np.int64(job.episode), np.int64(job.destination)
-    lane, remote = world.lanes[episode, site], site != job.origin
-    cut_off = lane.down or link_cut_at(world, episode, job.origin, site, job.tick, tick) != NEVER
-    job.served = job.cores <= lane.room if rules.holds else min(1.0, lane.room / job.cores)
+    state, remote = world.states[episode, site], site != job.origin
+    cut_off = state.down or link_cut_at(world, episode, job.origin, site, job.tick, tick) != NEVER
+    job.served = job.cores <= state.room if rules.holds else min(1.0, state.room / job.cores)
     charge = 0.0
     if cut_off or not job.served:
-        job.served, job.outcome = (
-            0,
-            OUTAGE if cut_off else NO_ROOM_ON_LANDING if remote else NO_ROOM,
-        )
+        job.served = 0
+        job.outcome = OUTAGE if cut_off else NO_ROOM_ON_LANDING if remote else NO_ROOM
     else:
-        machine = pick_machine(world, episode, site, min(job.cores, lane.room))
+        machine = pick_machine(world, episode, site, min(job.cores, state.room))
         job.outcome = OFFLOADED if remote else LOCAL
         job.machine = machine - world.sites[site].first_machine
         if rules.holds:
@@ -138,7 +136,7 @@ def settle(world: World, row: int, tick: int) -> None:
         worth = job.served * job.priority - cost
         job.reward = worth * job.cores * job.duration * rules.tick_h - charge
     else:
-        job.reward = instant_reward(rules.rewards, job.cores, lane.room, remote)
+        job.reward = instant_reward(rules.rewards, job.cores, state.room, remote)
     credit(world, row, world.links[job.origin, site].cost, charge)
 
 
@@ -148,7 +146,7 @@ def credit(world: World, row: int, link_rate: float, charge: float) -> None:
     rules, job = world.rules, world.jobs[row]
     work = np.float64(job.cores) * job.duration * rules.tick_h
     paid = 1.0 if rules.pays_in_full else counted_share(rules, job)
-    origin = world.lanes[job.episode, job.origin]
+    origin = world.states[job.episode, job.origin]
     if rules.has_own_reward:  # whose parts are not known
         call_rule(rules.own_reward, (job, work, work * link_rate, np.float64(charge)))
     else:
@@ -180,7 +178,7 @@ def open_tick(world: World, episode: int, tick: int) -> None:
     if rules.fails_over:
         fail_over(world, episode, tick)
     for site in range(rules.first_site, rules.end_site):
-        world.lanes[episode, site].down = next_outage(world, episode, site, tick) == tick
+        world.states[episode, site].down = next_outage(world, episode, site, tick) == tick
         release(world, episode, site, tick)
         measure(world, episode, site, tick)
         queue = world.landing[episode, tick & (world.landing.shape[1] - 1), site]
@@ -199,16 +197,18 @@ def close_tick(world: World, episode: int, tick: int) -> None:
         return
     number = tick // rules.report_every if rules.report_every > 1 else tick
     for site in range(rules.first_site, rules.end_site):
-        lane = world.lanes[episode, site]
+        state = world.states[episode, site]
         if tick >= 0:
             meter(world, episode, site, tick)
         if tick >= 0 or rules.pays_in_full:
-            penalty = lane.overload * rules.tick_h * rules.overload_penalty
-            lane.earned -= penalty
-            lane.overload_penalty += penalty
+            penalty = state.overload * rules.tick_h * rules.overload_penalty
+            state.earned -= penalty
+            state.overload_penalty += penalty
         if world.log.shape[2]:
             entry = world.log[episode, site - rules.first_site, tick - rules.first_tick]
-            entry.background, entry.held, entry.overload = lane.background, lane.held, lane.overload
+            entry.background = state.background
+            entry.held = state.held
+            entry.overload = state.overload
         if rules.holds and number * rules.report_every == tick:
             report = world.reports[episode, number & (world.reports.shape[1] - 1), site]
             report.episode, report.site, report.tick = episode, site, tick
@@ -227,9 +227,9 @@ def advance(world: World, episode: int, until: int) -> int:
             open_tick(world, episode, clock.tick)
             clock.site = rules.first_site
         while clock.site < rules.end_site:
-            lane = world.lanes[episode, clock.site]
-            if lane.next_job < lane.end_job and world.jobs[lane.next_job].tick == clock.tick:
-                return lane.next_job
+            state = world.states[episode, clock.site]
+            if state.next_job < state.end_job and world.jobs[state.next_job].tick == clock.tick:
+                return state.next_job
             clock.site += 1
         close_tick(world, episode, clock.tick)
         clock.tick, clock.site = clock.tick + 1, NONE
@@ -240,7 +240,7 @@ def advance(world: World, episode: int, until: int) -> int:
 def apply(world: World, row: int, action: int) -> None:
     """Carry out the decision on the job that `advance` returned."""
     rules, job, count = world.rules, world.jobs[row], len(world.sites)
-    world.lanes[job.episode, job.origin].next_job += 1
+    world.states[job.episode, job.origin].next_job += 1
     job.machine, job.served, job.reward = NONE, 0, 0
     if action == count:
         job.destination, job.outcome = NONE, REJECTED

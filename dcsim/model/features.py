@@ -47,10 +47,8 @@ def feature_ranges(scenario: Scenario) -> np.ndarray:
     most_lag = lag + max(
         (config.to_ticks(o.duration_s) + config.ticks for o in config.outages), default=0
     )
-    cost, most_work = (
-        max(1, links["cost"].max() + most_charge) * 1.001,
-        largest.cores * largest.duration * tick_h,
-    )
+    cost = max(1, links["cost"].max() + most_charge) * 1.001
+    most_work = largest.cores * largest.duration * tick_h
     job = [
         (4 * arrivals.mean_work, 0, most_work * 1.001),
         size,
@@ -81,11 +79,9 @@ def write_features(job: Any, sites: np.ndarray, cpu_pct: np.ndarray, out: np.nda
     for choice in range(len(sites)):
         site, part = sites[choice], out[JOB_FEATURES + SITE_FEATURES * choice :]
         part[0], part[1], part[2], part[3] = site.room, site.free, site.held, site.load
-        part[4], part[5], part[6] = (
-            site.age + site.delay,
-            site.cost + site.charge,
-            job.site == choice,
-        )
+        part[4] = site.age + site.delay
+        part[5] = site.cost + site.charge
+        part[6] = job.site == choice
 
 
 @compiled

@@ -95,13 +95,13 @@ def record_outcomes(world: World, own_jobs: np.ndarray, settled: np.ndarray) -> 
     awaited = away & (destinations != NONE)
     machines = np.array(machine_counts(world.sites["cores"], world.sites["machine_cores"]))
     complete = is_array(settled, JOB, 1) and len(settled) == np.count_nonzero(awaited)
-    if not (complete and _record(world.lanes, own_jobs, settled, awaited, machines)):
+    if not (complete and _record(world.states, own_jobs, settled, awaited, machines)):
         raise RunError("a peer sent outcomes that are not those of this site's offloads")
 
 
 @compiled
 def _record(
-    lanes: np.ndarray,
+    states: np.ndarray,
     own_jobs: np.ndarray,
     settled: np.ndarray,
     awaited: np.ndarray,
@@ -109,11 +109,11 @@ def _record(
 ) -> bool:
     for i in range(len(settled)):
         told = settled[i]
-        if not (0 <= told.episode < lanes.shape[0] and 0 <= told.origin < lanes.shape[1]):
+        if not (0 <= told.episode < states.shape[0] and 0 <= told.origin < states.shape[1]):
             return False
-        lane = lanes[told.episode, told.origin]
-        row = lane.first_job + told.index
-        if not (lane.first_job <= row < lane.end_job and awaited[row]):
+        state = states[told.episode, told.origin]
+        row = state.first_job + told.index
+        if not (state.first_job <= row < state.end_job and awaited[row]):
             return False
         job = own_jobs[row]
         if not (

@@ -88,10 +88,10 @@ class Observation:
 @inlined
 def summarise(world: World, episode: int, site: int, out: Any) -> None:
     """Write a site's present state into a report or a view."""
-    lane = world.lanes[episode, site]
-    out.room, out.free, out.held = lane.room, lane.free, lane.held
-    out.backlog = lane.backlog * world.rules.tick_h
-    out.load = 1 if lane.down else (lane.background + lane.held) / world.sites[site].cores
+    state = world.states[episode, site]
+    out.room, out.free, out.held = state.room, state.free, state.held
+    out.backlog = state.backlog * world.rules.tick_h
+    out.load = 1 if state.down else (state.background + state.held) / world.sites[site].cores
 
 
 @inlined

@@ -93,7 +93,7 @@ CLOCK = record(
     taken="f8",  # the share of the running sites' spare cores that others' services have now
     moved="f8",  # the share of those services that this is enough for
 )
-LANE = record(  # one site in one episode
+SITE_STATE = record(  # one site in one episode
     first_job="i8",
     next_job="i8",
     end_job="i8",
@@ -175,7 +175,7 @@ class World(NamedTuple):
     spare: np.ndarray  # [ticks of the span, M] cores that the background leaves
     demand: np.ndarray  # [ticks of the span, K] cores that each site's services ask for
     clocks: np.ndarray  # [E] CLOCK
-    lanes: np.ndarray  # [E, K] LANE
+    states: np.ndarray  # [E, K] SITE_STATE
     meters: np.ndarray  # [E, blocks, sites run] METER
     held: np.ndarray  # [E, M] cores
     room: np.ndarray  # [E, M] cores, negative in overload

@@ -73,8 +73,8 @@ def _callback(function: Callable[[Fate], float]) -> Any:
     return numba.cfunc(REWARD)(replace_reward)
 
 
-def check_rewards(own: OwnFunction, lanes: np.ndarray, jobs: np.ndarray) -> None:
-    if not np.isfinite(lanes["earned"]).all():
+def check_rewards(own: OwnFunction, states: np.ndarray, jobs: np.ndarray) -> None:
+    if not np.isfinite(states["earned"]).all():
         job = jobs[np.isfinite(jobs["reward"]).argmin()]
         raise own.error(
             f"raised an error or returned no finite number for a job of {job['cores']:g} cores at "

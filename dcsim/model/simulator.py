@@ -13,7 +13,7 @@ from dcsim.model.compiled import compiled
 from dcsim.model.layout import tariff_table
 from dcsim.model.records import World
 from dcsim.scenario.arrivals import Episode
-from dcsim.scenario.background import Background, Services
+from dcsim.scenario.background import ServiceLoad, Services
 from dcsim.scenario.scenario import Scenario
 from dcsim.scenario.streams import Purpose
 
@@ -55,14 +55,14 @@ class Simulator:
         machines = np.take(self.config.recorded_counts, self.sites)
         return float(np.average(self.services.filled_shares[self.sites], weights=machines))
 
-    def background(self, purpose: Purpose) -> Background:
+    def background(self, purpose: Purpose) -> ServiceLoad:
         """Return the background of the sites that this runs."""
         return self._backgrounds[self.scenario.span_s(purpose)]
 
     def start(
         self,
         episodes: Sequence[Episode],
-        background: Background | None = None,
+        background: ServiceLoad | None = None,
         keep_views: bool = False,
         keep_log: bool = False,
     ) -> Batch:
@@ -77,8 +77,8 @@ class Simulator:
         rules["keeps_views"] = keep_views
 
         clocks = np.zeros(count, records.CLOCK)
-        lanes = np.zeros((count, sites), records.LANE)
-        jobs = self._draw(episodes, clocks, lanes)
+        states = np.zeros((count, sites), records.SITE_STATE)
+        jobs = self._draw(episodes, clocks, states)
 
         longest = min(self.arrivals.extremes.duration, rules["end_tick"] - timing.first)
         lag = self._links["delay"].max() + self.window if rules["holds"] and sites > 1 else 0
@@ -93,7 +93,7 @@ class Simulator:
             spare=spare,
             demand=demand,
             clocks=clocks,
-            lanes=lanes,
+            states=states,
             meters=np.zeros((count, timing.blocks, hosted), records.METER),
             held=np.zeros((count, machines), np.float32),
             room=np.zeros((count, machines), np.float32),
@@ -116,14 +116,14 @@ class Simulator:
     def replace(self, batch: Batch, place: int, episode: Episode) -> None:
         """Start another episode in one place of a batch, and leave the others as they are."""
         here = slice(place, place + 1)
-        jobs = self._draw([episode], batch.world.clocks[here], batch.world.lanes[here])
+        jobs = self._draw([episode], batch.world.clocks[here], batch.world.states[here])
         batch.restart_with(place, jobs)
         batch.numbers[place] = episode.number
 
     def _draw(
-        self, episodes: Sequence[Episode], clocks: np.ndarray, lanes: np.ndarray
+        self, episodes: Sequence[Episode], clocks: np.ndarray, states: np.ndarray
     ) -> np.ndarray:
-        """Return the jobs by episode and site. Set each clock's start and each lane's rows."""
+        """Return the jobs by episode and site. Set each clock's start and each site's rows."""
         purpose = episodes[0].purpose
         first_s, ticks = self.scenario.span_s(purpose)[0], self.scenario.timing(purpose).played
         starts_s = [self.scenario.start_s(episode.purpose, episode.number) for episode in episodes]
@@ -135,29 +135,29 @@ class Simulator:
         ]
         sizes = np.array([len(jobs.tick) for jobs in lists]).reshape(len(episodes), -1)
         ends, hosted = np.cumsum(sizes).reshape(sizes.shape), slice(self.sites[0], self.sites.stop)
-        lanes["first_job"][:, hosted], lanes["end_job"][:, hosted] = ends - sizes, ends
+        states["first_job"][:, hosted], states["end_job"][:, hosted] = ends - sizes, ends
         table = np.empty(ends[-1, -1], records.JOB)
         columns = (np.concatenate(column, dtype=float) for column in zip(*lists, strict=True))
-        _fill(table, lanes, *columns)
+        _fill(table, states, *columns)
         return table
 
 
 @compiled
 def _fill(
     table: np.ndarray,
-    lanes: np.ndarray,
+    states: np.ndarray,
     tick: np.ndarray,
     cores: np.ndarray,
     duration: np.ndarray,
     priority: np.ndarray,
     draw: np.ndarray,
 ) -> None:
-    for episode in range(lanes.shape[0]):
-        for site in range(lanes.shape[1]):
-            lane = lanes[episode, site]
-            for row in range(lane.first_job, lane.end_job):
+    for episode in range(states.shape[0]):
+        for site in range(states.shape[1]):
+            state = states[episode, site]
+            for row in range(state.first_job, state.end_job):
                 job = table[row]
-                job.episode, job.origin, job.index = episode, site, row - lane.first_job
+                job.episode, job.origin, job.index = episode, site, row - state.first_job
                 job.tick, job.cores, job.duration = tick[row], cores[row], duration[row]
                 job.priority, job.draw = priority[row], draw[row]
                 job.destination = job.machine = job.outcome = job.behind = records.NONE

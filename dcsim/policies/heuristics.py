@@ -50,23 +50,23 @@ def roomiest_peer(job: Any, sites: Array, margin_pct: float, cost_limit: float) 
     return best
 
 
-def local(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
+def local(job: Any, sites: Array, cpu: Array, parameters: Array, networks: Array) -> int:
     return HOME
 
 
-def remote(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
+def remote(job: Any, sites: Array, cpu: Array, parameters: Array, networks: Array) -> int:
     return max(1 % len(sites), roomiest_peer(job, sites, 0.0, np.inf))
 
 
-def random(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
+def random(job: Any, sites: Array, cpu: Array, parameters: Array, networks: Array) -> int:
     return int(job.draw * len(sites))
 
 
-def round_robin(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
+def round_robin(job: Any, sites: Array, cpu: Array, parameters: Array, networks: Array) -> int:
     return int(job.index) % len(sites)
 
 
-def least_loaded(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
+def least_loaded(job: Any, sites: Array, cpu: Array, parameters: Array, networks: Array) -> int:
     best = HOME
     for site in range(1, len(sites)):
         if sites[site].load < sites[best].load:
@@ -74,7 +74,7 @@ def least_loaded(job: Any, sites: Array, cpu: Array, given: Array, networks: Arr
     return best
 
 
-def power_of_two(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
+def power_of_two(job: Any, sites: Array, cpu: Array, parameters: Array, networks: Array) -> int:
     if len(sites) == 1:
         return HOME
     first, gap = divmod(int(job.draw * len(sites) * (len(sites) - 1)), len(sites) - 1)
@@ -82,7 +82,7 @@ def power_of_two(job: Any, sites: Array, cpu: Array, given: Array, networks: Arr
     return first if sites[first].load <= sites[second].load else second
 
 
-def nearest(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
+def nearest(job: Any, sites: Array, cpu: Array, parameters: Array, networks: Array) -> int:
     best, shortest = HOME, (np.float32(np.inf), np.float32(0))
     for site in range(len(sites)):
         distance = sites[site].delay, sites[site].cost
@@ -91,33 +91,35 @@ def nearest(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -
     return best
 
 
-def cheapest(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
-    """Go where a core-hour's energy costs least or, if `given` says so, emits least."""
+def cheapest(job: Any, sites: Array, cpu: Array, parameters: Array, networks: Array) -> int:
+    """Go where a core-hour's energy costs least or, if `parameters` says so, emits least."""
     best, least = HOME, np.float32(np.inf)
     for site in range(len(sites)):
-        rate = sites[site].carbon if given[0] else sites[site].price
+        rate = sites[site].carbon if parameters[0] else sites[site].price
         if job.cores <= sites[site].room and rate < least:
             best, least = site, rate
     return best
 
 
-def overflow(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
+def overflow(job: Any, sites: Array, cpu: Array, parameters: Array, networks: Array) -> int:
     return HOME if leaves(job, sites[HOME], 0.0) else roomiest_peer(job, sites, 0.0, np.inf)
 
 
-def reserve(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
-    margin, remote_margin = (0.0, given[2]) if job.priority > 1 else (given[0], given[1])
+def reserve(job: Any, sites: Array, cpu: Array, parameters: Array, networks: Array) -> int:
+    margin, remote_margin = (
+        (0.0, parameters[2]) if job.priority > 1 else (parameters[0], parameters[1])
+    )
     if leaves(job, sites[HOME], margin):
         return HOME
     peer = roomiest_peer(job, sites, remote_margin, job.priority)
     return turn_away(job, sites) if peer == HOME else peer
 
 
-def optimal(job: Any, sites: Array, cpu: Array, given: Array, networks: Array) -> int:
+def optimal(job: Any, sites: Array, cpu: Array, parameters: Array, networks: Array) -> int:
     """An instant job changes no later state, so the largest reward now is exactly optimal."""
     best, most = HOME, -1.0
     for site in range(len(sites)):
-        reward = instant_reward(given, job.cores, sites[site].room, site != HOME)
+        reward = instant_reward(parameters, job.cores, sites[site].room, site != HOME)
         if reward > most:
             best, most = site, reward
     return best

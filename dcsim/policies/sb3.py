@@ -39,10 +39,8 @@ class Sb3Policy:
 
     def _check(self, file: Path, saved: Mapping[str, Any], actions: int) -> None:
         """Refuse a model that would not act here as it did in training."""
-        space, trained_actions = (
-            saved["observation_space"],
-            getattr(saved["action_space"], "n", None),
-        )
+        space = saved["observation_space"]
+        trained_actions = getattr(saved["action_space"], "n", None)
         shape, count = space.shape, self.features.count
         if (shape, trained_actions) != ((count,), actions):
             raise UserError(

@@ -122,7 +122,7 @@ class FileSpec(Parameterised):
 
 
 class ObjectSpec(PolicySpec):
-    """An object with `act`, from the Python API. Nothing is pickled, so it stays in this process."""
+    """An object with `act`, from Python. Nothing is pickled, so it stays in this process."""
 
     portable: ClassVar[bool] = False
 

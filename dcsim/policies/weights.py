@@ -132,7 +132,8 @@ class StoredWeights:
         (start_s, end_s), (first_s, last_s) = about["train_s"], scenario.test_s
         shared = _machines(scenario) & set(about["machines"])
         if start_s < last_s and first_s < end_s and shared and scenario.train_s != scenario.test_s:
-            yield f"it was trained on {span_text((start_s, end_s))}, which this one would test it on"
+            days = span_text((start_s, end_s))
+            yield f"it was trained on {days}, which this one would test it on"
         same_table = scenario.table_digest and scenario.table_digest == about["table_digest"]
         if same_table and scenario.test_share > about["test_share"]:
             yield "it was trained on jobs of the table that this one would test it on"

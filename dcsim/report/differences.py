@@ -17,10 +17,8 @@ MEANINGS = {BLUE: "better", GREY: "no detectable difference", ORANGE: "worse"}
 
 
 def difference_chart(result: Comparison) -> Chart:
-    metric, others = (
-        METRICS[result.metric],
-        (r for r in result.policies if r.name != result.baseline),
-    )
+    metric = METRICS[result.metric]
+    others = (r for r in result.policies if r.name != result.baseline)
     rows = sorted(others, key=lambda row: -metric.sign * row.metrics[metric.name].vs_baseline)
     reaches = np.abs([row.metrics[metric.name].vs_baseline_ci for row in rows]).max(axis=1)
     close = np.flatnonzero(reaches < CLOSE * reaches.max())

@@ -67,10 +67,8 @@ def _one_policy(
     scenario, names = run.scenario, run.scenario.config.site_names
     table, key = (BLOCKS, "block") if scenario.record else (EPISODES, "episode")
     rewards = run.table(table).groupby(key)["reward"].sum().to_numpy()
-    earnings, sampling = (
-        f"{amount(played.reward)} in one episode",
-        Sampling.of(scenario, len(rewards)),
-    )
+    earnings = f"{amount(played.reward)} in one episode"
+    sampling = Sampling.of(scenario, len(rewards))
     if len(rewards) > 1:
         reward = estimate(sampling.amounts(rewards)[None], sampling.starts_s)
         earnings = (

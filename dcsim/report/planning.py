@@ -26,10 +26,8 @@ def _differing_demand(result: Sweep) -> dict[str, str]:
 def sweep_table(result: Sweep) -> Table:
     rows, baseline, metric = result.points, result.baseline, METRICS[result.metric]
     theirs = {str(row.point): row.metrics[metric.name] for row in rows if row.name == baseline}
-    demand, sizes = (
-        _differing_demand(result),
-        ["machines"] * (len({row.machines for row in rows}) > 1),
-    )
+    demand = _differing_demand(result)
+    sizes = ["machines"] * (len({row.machines for row in rows}) > 1)
     short = UNSERVED if any(map(unserved, rows)) else {}
     beside = among({"reward": "reward"} | SHARES | short | ENERGY, rows[0])
     beside.pop(metric.name, None)

@@ -68,10 +68,8 @@ def shortage(unserved: float, span_episodes: int | None, where: str = "") -> lis
     """Say that services found no room, if any did. That leads every answer."""
     if not (total := unserved * (span_episodes or 1)):
         return []
-    hours, mean = (
-        amount(total) if total >= 0.01 else "Under 0.01",
-        "" if span_episodes else " an episode",
-    )
+    hours = amount(total) if total >= 0.01 else "Under 0.01"
+    mean = "" if span_episodes else " an episode"
     return [f"{hours} core-hours of the services' demand go unserved{mean}{where}."]
 
 
@@ -200,11 +198,9 @@ def _less_work(result: Comparison) -> list[str]:
 
 
 def break_even(sweep: Sweep, crossing: BreakEven) -> str:
-    metric, key, curve = (
-        METRICS[sweep.metric],
-        crossing.key,
-        sweep.curves[crossing.name, crossing.where],
-    )
+    metric = METRICS[sweep.metric]
+    key = crossing.key
+    curve = sweep.curves[crossing.name, crossing.where]
     values, gains = [row.point[key] for row in curve], [row.metrics[metric.name] for row in curve]
     wins, baseline = [each.wins(metric) for each in gains], sweep.baseline + _on(metric)
     subject = f"With {crossing.where}, {crossing.name}" if crossing.where else crossing.name

@@ -42,10 +42,8 @@ def _chart(result: Sweep) -> Chart:
         gains.fill_between(along, *np.transpose([own.vs_baseline_ci for own in paired]), alpha=0.2)
         served.plot(along, [row.totals["served_share"] for row in rows], ".-")
         line.set_label("" if place else f" {label(name)}")  # a leading _ would hide it
-        gains.set(
-            title=f"{metric.title[0].upper()}{metric.title[1:]} against {label(result.baseline)} {others}",
-            xlabel=key,
-        )
+        title = f"{metric.title[0].upper()}{metric.title[1:]} against {label(result.baseline)}"
+        gains.set(title=f"{title} {others}", xlabel=key)
         served.set(title=f"Work served {others}", xlabel=key)
         gains.yaxis.set_major_formatter(number)
         served.yaxis.set_major_formatter(share)

@@ -128,10 +128,8 @@ def _standings(result: Comparison) -> Table:
 
 
 def _days(result: Comparison) -> Table:
-    days, whole = (
-        [day.day for day in result.policies[0].by_day],
-        result.baseline_row.metrics[result.metric].mean,
-    )
+    days = [day.day for day in result.policies[0].by_day]
+    whole = result.baseline_row.metrics[result.metric].mean
     others = [row for row in result.policies if row.name != result.baseline]
     rows = [
         [day, *("{} ({} to {})".format(*relative([own.mean, *own.ci], whole)) for own in same_day)]

@@ -12,7 +12,7 @@ from dcsim.policies.weights import Arrays, Weights, unflatten
 from dcsim.runtime.checkpoints import Checkpoints
 from dcsim.runtime.events import Emit, TrainingDone
 from dcsim.runtime.messages import Act, Acted, Message
-from dcsim.runtime.plan import Ask, Care, Hub
+from dcsim.runtime.plan import Ask, Hub, Limits
 from dcsim.runtime.training import WEIGHTS, Collected, LearnerState, Stopwatch, Trainer
 from dcsim.scenario.streams import Purpose, stream
 
@@ -76,10 +76,10 @@ class _Collector:
 
 
 def train_actors(
-    task: GymTask, ask: Ask, emit: Emit, checkpoints: str | None, care: Care
+    task: GymTask, ask: Ask, emit: Emit, checkpoints: str | None, limits: Limits
 ) -> TrainingDone:
     hub = Hub(task.actors, ask, emit, task.learning.episodes)
     trainer = Trainer(hub, _Collector(task, hub), task.combiner(), True, checkpoints)
-    emit(trained := trainer.train(task.rounds, care))
+    emit(trained := trainer.train(task.rounds, limits))
     emit(hub.traffic)
     return trained

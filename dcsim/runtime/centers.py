@@ -25,7 +25,7 @@ from dcsim.runtime.plan import Ask, Handle, Hub, Plan
 from dcsim.runtime.site import Site, is_users_learner, scores
 from dcsim.runtime.training import Trainer
 from dcsim.scenario.arrivals import Episode
-from dcsim.scenario.config import Replay
+from dcsim.scenario.config import TableJobs
 from dcsim.scenario.config_file import override
 from dcsim.scenario.scenario import Scenario
 from dcsim.scenario.streams import Purpose
@@ -65,7 +65,7 @@ class CenterPlan(Plan):
         if learner:
             combiner, shares = learner.combiner(context), learner.shares_weights(context)
             trainer = Trainer(hub, exchange, combiner, shares, self.checkpoints)
-            emit(trainer.train(learner.rounds(context), self.care))
+            emit(trainer.train(learner.rounds(context), self.limits))
         for batch in self._batches():
             results = exchange.play(batch, len(batch))
             filled = np.average(
@@ -149,7 +149,7 @@ class CenterPlan(Plan):
                     Path(folder, TRACE), machines, step_s=series.step_s, source=series.source
                 )
                 files[TRACE] = Path(folder, TRACE).read_bytes()
-        if isinstance(scenario.config.arrivals, Replay):
+        if isinstance(scenario.config.arrivals, TableJobs):
             files[TABLE] = Path(scenario.config.arrivals.table).read_bytes()
         if source := self.policy.file:
             files[POLICY + source.suffix] = source.read_bytes()

@@ -51,7 +51,7 @@ class Checkpoints:
         self.remove(keep)
         text = json.dumps({"format_version": FORMAT_VERSION} | about).encode()
         arrays = arrays | {ABOUT: np.frombuffer(text, np.uint8)}
-        content = save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
+        content = save({name: np.asarray(array, order="C") for name, array in arrays.items()})
         name = f"{self.prefix}{rounds}-{hashlib.sha256(content).hexdigest()[:16]}.safetensors"
         try:
             with atomic_output(self.folder / name, force=True) as path, path.open("wb") as file:

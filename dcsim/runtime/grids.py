@@ -45,7 +45,7 @@ class GridPlan(Plan):
     def conduct(self, ask: Ask, emit: Emit) -> None:
         from dcsim.runtime.actors import train_actors
 
-        trained = train_actors(self.gym_task, ask, emit, self.checkpoints, self.care)
+        trained = train_actors(self.gym_task, ask, emit, self.checkpoints, self.limits)
         emit(_exactly(trained.rounds[-1].validation_reward))
 
     def run_alone(self, emit: Emit) -> bool:

@@ -18,7 +18,7 @@ Ask = Callable[[list[Message]], list[Message]]  # one message to each site, one 
 Reply = TypeVar("Reply")
 
 
-class Care(BaseModel):
+class Limits(BaseModel):
     """The limits under which a run is supervised. None has a bearing on its result."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -65,7 +65,7 @@ class Plan(BaseModel):
     episodes: int = 1  # to evaluate
     keeps_log: bool = False  # whether the results have every tick and every job
     checkpoints: str | None = None  # the folder
-    care: Care = Care()
+    limits: Limits = Limits()
 
     @property
     def site_names(self) -> list[str]:

@@ -54,11 +54,9 @@ def checked_part(
     scenario: Scenario, purpose: Purpose, sites: range, shared: SharedBackground | None
 ) -> np.ndarray:
     """Return that part of these sites' background, if it is a number for each tick of the span."""
-    config, (start_s, end_s), name = (
-        scenario.config,
-        scenario.span_s(purpose),
-        shared_part(scenario.config),
-    )
+    config = scenario.config
+    (start_s, end_s) = scenario.span_s(purpose)
+    name = shared_part(scenario.config)
     machines = sum(config.machine_counts[sites.start : sites.stop])
     dtype, columns = (np.float32, machines) if name == "spare" else (float, len(sites))
     shape, part = ((end_s - start_s) // config.tick_s, columns), getattr(shared, name or "", None)

@@ -24,7 +24,7 @@ from dcsim.runtime.messages import (
     Save,
     SavedRounds,
 )
-from dcsim.runtime.plan import Care, Hub
+from dcsim.runtime.plan import Hub, Limits
 
 KEPT_CHECKPOINTS = 2  # besides the one being written
 WEIGHTS = "weights/"
@@ -137,7 +137,7 @@ class Trainer:
         self.log: list[RoundRecord] = []
         self.saved: list[int] = []  # the rounds of the latest whole checkpoints
 
-    def train(self, rounds: Sequence[Round], care: Care) -> TrainingDone:
+    def train(self, rounds: Sequence[Round], limits: Limits) -> TrainingDone:
         """Run every round that no checkpoint has."""
         if self.checkpoints.kept:
             self._restore(rounds)
@@ -145,7 +145,7 @@ class Trainer:
         for round_ in rounds[len(self.log) :]:
             self.log.append(self._run(round_))
             self.hub.emit(RoundDone(self.log[-1]))
-            if self.checkpoints.kept and perf_counter() - saved_at >= care.checkpoint_every_s:
+            if self.checkpoints.kept and perf_counter() - saved_at >= limits.checkpoint_every_s:
                 self._save()
                 saved_at = perf_counter()
         reward, last = self.collector.validate(self._news(), self.own.weights), rounds[-1]
@@ -217,10 +217,8 @@ class Trainer:
         self._tell_sites(Restore(self.saved[-1]))
         arrays, about = self.checkpoints.load(self.saved[-1])
         self.own.restore(arrays)
-        self.log, self.changed = (
-            msgspec.convert(about["history"], list[RoundRecord]),
-            set(about["news"]),
-        )
+        self.log = msgspec.convert(about["history"], list[RoundRecord])
+        self.changed = set(about["news"])
         self.hub.traffic = msgspec.convert(about["traffic"], Traffic)
         self.hub.episodes_done = rounds[len(self.log) - 1].episodes.stop
         self.hub.emit(Resumed(self.hub.episodes_done))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dcsim.scenario.config import Replay
+from dcsim.scenario.config import TableJobs
 from dcsim.scenario.fields import DAY_S, cycle
 from dcsim.scenario.scenario import Scenario, span_text
 from dcsim.scenario.streams import Purpose
@@ -23,10 +23,8 @@ MOST_NAMED = 5
 def assumptions(scenario: Scenario, episodes: int | None = None) -> list[str]:
     """Return a short paragraph each on the machines, the time, the jobs and any outages."""
     machines = [*_machines(scenario), *_unused_machines(scenario)]
-    services, time = (
-        [*_services(scenario), *_holes(scenario)],
-        [*_time(scenario), *_unused_time(scenario)],
-    )
+    services = [*_services(scenario), *_holes(scenario)]
+    time = [*_time(scenario), *_unused_time(scenario)]
     return _paragraphs(
         machines,
         services,
@@ -194,7 +192,7 @@ def _jobs(scenario: Scenario) -> Iterator[str]:
     if config.problem.arrivals:
         yield f"The jobs come from {config.problem.arrivals}, and [arrivals] is not used."
         yield "Their durations are rounded up to ticks, and their cores to 1/256."
-    elif not isinstance(settings, Replay):
+    elif not isinstance(settings, TableJobs):
         if scenario.own_fleet and config.holds:
             yield "The jobs are made up by [arrivals]: give your own as arrivals.table."
     elif scenario.record:
@@ -218,7 +216,7 @@ def _problem(scenario: Scenario) -> Iterator[str]:
         yield f"The heuristics and {others} don't read them, and keep their own inputs."
 
 
-def _record(scenario: Scenario, settings: Replay) -> Iterator[str]:
+def _record(scenario: Scenario, settings: TableJobs) -> Iterator[str]:
     altered, tick = scenario.arrivals.alterations, format_duration(scenario.config.tick_s)
     yield f"The table's {_counted(altered['tasks'], 'task')} are replayed once, as recorded."
     if settings.start_s is not None:
@@ -246,13 +244,11 @@ def _record(scenario: Scenario, settings: Replay) -> Iterator[str]:
     yield from _coverage(scenario, settings)
 
 
-def _coverage(scenario: Scenario, settings: Replay) -> Iterator[str]:
+def _coverage(scenario: Scenario, settings: TableJobs) -> Iterator[str]:
     from dcsim.scenario import recorded
 
-    jobs_s, (start_s, end_s) = (
-        recorded.extent_s(scenario.config, _table(settings)),
-        scenario.whole_s,
-    )
+    jobs_s = recorded.extent_s(scenario.config, _table(settings))
+    (start_s, end_s) = scenario.whole_s
     if min(jobs_s[1], end_s) - max(jobs_s[0], start_s) < 0.9 * (end_s - start_s):
         yield f"They arrive only from {span_text(jobs_s)}."
     ticks = scenario.timing(Purpose.TEST)
@@ -273,7 +269,7 @@ def _alterations(scenario: Scenario, altered: Mapping[str, float]) -> Iterator[s
         yield "and {test_scale:.3g} for testing.".format(**altered)
 
 
-def _drawn(scenario: Scenario, settings: Replay) -> Iterator[str]:
+def _drawn(scenario: Scenario, settings: TableJobs) -> Iterator[str]:
     from dcsim.scenario.recorded import has_dates
 
     yield from _alterations(scenario, scenario.arrivals.alterations)
@@ -283,7 +279,7 @@ def _drawn(scenario: Scenario, settings: Replay) -> Iterator[str]:
         yield f"Its own times and sites are not kept: remove {key} to replay it as recorded."
 
 
-def _table(settings: Replay) -> "JobTable":
+def _table(settings: TableJobs) -> "JobTable":
     from dcsim.scenario.recorded import open_table
 
     return open_table(settings.table)

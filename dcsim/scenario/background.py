@@ -13,7 +13,7 @@ from dcsim.scenario.scenario import Scenario
 from trace_tools.resample import resample
 
 
-class Background(NamedTuple):
+class ServiceLoad(NamedTuple):
     spare: np.ndarray  # float32 [ticks of the span, machines] cores
     demand: np.ndarray  # float64 [ticks of the span, K] cores; 0 at sites that are out of sight
 
@@ -43,14 +43,14 @@ class Services:
         """Return the cores that a site's services ask for at each tick."""
         return self._recorded(site, span_s).sum(axis=1, dtype=float) * self._scale(site)
 
-    def background(self, fleet: list[Machines], sites: range, span_s: Span) -> Background:
+    def background(self, fleet: list[Machines], sites: range, span_s: Span) -> ServiceLoad:
         config, spare = self.scenario.config, []
         demand = np.zeros(((span_s[1] - span_s[0]) // config.tick_s, config.site_count))
         for site in sites:
             demand[:, site] = self.demand(site, span_s)
             used, limit = self._recorded(site, span_s), config.background.limit
             spare.append(_spread(used, demand[:, site], fleet[site], self._scale(site), limit))
-        return Background(np.ascontiguousarray(np.hstack(spare), np.float32), demand)
+        return ServiceLoad(np.ascontiguousarray(np.hstack(spare), np.float32), demand)
 
     def _scale(self, site: int) -> float:
         return cycle(self.scenario.config.background.scale, site + 1)[site]

@@ -10,6 +10,7 @@ from agents.settings import Settings
 from dcsim.scenario.fields import (
     DAY_S,
     Amount,
+    ConfigTable,
     Cores,
     Duration,
     Length,
@@ -20,7 +21,6 @@ from dcsim.scenario.fields import (
     Rate,
     Scale,
     Share,
-    Table,
     Word,
     cycle,
     listed,
@@ -36,7 +36,7 @@ MAX_JOBS = 50_000_000  # in an episode
 MAX_OUTAGES = 1000
 
 
-class Trace(Table):
+class Trace(ConfigTable):
     """Which part of the trace is used."""
 
     span: Word[Literal["days", "busiest"]] = "days"
@@ -46,7 +46,7 @@ class Trace(Table):
     evaluate: Word[Literal["auto", "whole", "test"]] = "auto"
 
 
-class Sites(Table):
+class Sites(ConfigTable):
     count: int | None = Field(None, ge=1, le=MAX_SITES)
     machines: PerSite[int | tuple[str, ...]] = (4, 3, 3, 2)
     names: PerSite[Annotated[str, BeforeValidator(str)]] | None = (
@@ -86,7 +86,7 @@ class Sites(Table):
         return value
 
 
-class Background(Table):
+class Background(ConfigTable):
     """The demand of the services that run beside the jobs."""
 
     source: Word[Literal["trace", "none"]] = "trace"
@@ -95,7 +95,7 @@ class Background(Table):
     failover: Word[Literal["spread", "none"]] = "spread"
 
 
-class Priorities(Table):
+class Priorities(ConfigTable):
     high_share: Share = 0
     high_priority: float = Field(3, gt=1, le=1e6)
 
@@ -135,7 +135,7 @@ class Poisson(JobMix):
     peak_s: Duration = 14 * 3600
 
 
-class Replay(Priorities):
+class TableJobs(Priorities):
     """A table of real jobs. Priorities are drawn only if it has none."""
 
     kind: Literal["replay"] = "replay"
@@ -162,7 +162,7 @@ class Replay(Priorities):
         return self
 
 
-class Instant(Table):
+class Instant(ConfigTable):
     """A job is served at once, in part if need be, and holds nothing."""
 
     kind: Literal["instant"] = "instant"
@@ -172,7 +172,7 @@ class Instant(Table):
     partial_remote_reward: Amount = 0.25
 
 
-class Held(Table):
+class Held(ConfigTable):
     """A job holds its cores on one machine until it ends, or is lost."""
 
     kind: Literal["held"] = "held"
@@ -180,13 +180,13 @@ class Held(Table):
     overload_penalty: Amount = 3
 
 
-class Links(Table):
+class Links(ConfigTable):
     delay_s: PerPair[Annotated[Duration, Field(ge=0)]] | None = None  # None is one tick
     cost: PerPair[Amount] = ((0,),)
     report_every_s: Length | None = None  # None is every tick
 
 
-class Energy(Table):
+class Energy(ConfigTable):
     """A machine draws `idle_w` plus its share of busy cores times the rest up to `peak_w`."""
 
     idle_w: PerSite[Amount]
@@ -197,7 +197,7 @@ class Energy(Table):
     carbon_weight: Amount = 0  # and a kilogram of CO2
 
 
-class Outage(Table):
+class Outage(ConfigTable):
     """A site, or the link between two, is down: from a date, or for a span of every episode."""
 
     site: int | str | None = None
@@ -212,7 +212,7 @@ class Outage(Table):
         return self
 
 
-class Search(Table):
+class Search(ConfigTable):
     """The budget of `tune` and of the `search` learner."""
 
     generations: int = Field(40, ge=1, le=100_000)
@@ -220,7 +220,7 @@ class Search(Table):
     episodes: int = Field(8, ge=1, le=1024)  # that each candidate plays
 
 
-class Problem(Table):
+class OwnProblem(ConfigTable):
     """A user's own functions, each as `file.py:name`, and the scale of the features."""
 
     reward: str | None = None
@@ -240,7 +240,7 @@ class Problem(Table):
         return {key: value for key, value in self if isinstance(value, str)}
 
 
-class Config(Table):
+class Config(ConfigTable):
     """Everything that, with a trace, fixes a result."""
 
     seed: int = Field(0, ge=0, lt=2**62)
@@ -250,14 +250,14 @@ class Config(Table):
     trace: Trace = Trace()
     sites: Sites = Sites()
     background: Background = Background()
-    arrivals: Switching | Poisson | Replay = Field(Poisson(), discriminator="kind")
+    arrivals: Switching | Poisson | TableJobs = Field(Poisson(), discriminator="kind")
     service: Instant | Held = Field(Held(), discriminator="kind")
     links: Links = Links()
     energy: Energy | None = None
     outages: tuple[Outage, ...] = Field((), max_length=MAX_OUTAGES)
     learning: Settings = Settings()
     search: Search = Search()
-    problem: Problem = Field(Problem(), exclude_if=lambda problem: problem == Problem())
+    problem: OwnProblem = Field(OwnProblem(), exclude_if=lambda problem: problem == OwnProblem())
 
     @property
     def site_count(self) -> int:
@@ -386,7 +386,7 @@ class Config(Table):
     def _own_arrivals_stand_alone(self) -> Self:
         if self.problem.arrivals and not self.holds:
             raise ValueError('problem.arrivals needs service.kind = "held"')
-        changed = isinstance(self.arrivals, Replay) or set(self.job_scales) != {1}
+        changed = isinstance(self.arrivals, TableJobs) or set(self.job_scales) != {1}
         if self.problem.arrivals and changed:
             raise ValueError("problem.arrivals gives all jobs: remove arrivals.table and scale")
         return self

@@ -61,7 +61,7 @@ def cycle(values: Sequence[T], count: int) -> list[T]:
     return [values[site % len(values)] for site in range(count)]
 
 
-class Table(BaseModel):
+class ConfigTable(BaseModel):
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",

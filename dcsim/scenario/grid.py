@@ -6,21 +6,21 @@ from typing import ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from agents.settings import Settings
-from dcsim.scenario.fields import Share, Table, Word
+from dcsim.scenario.fields import ConfigTable, Share, Word
 
 
-class Layout(Table):
+class GridLayout(ConfigTable):
     size: int = Field(ge=5, le=200)
     split: Word[Literal["rooms", "auto"]] = "rooms"  # the hand-made split, or one from experience
     discovery_steps: int = Field(200_000, ge=100, le=10**8)  # that "auto" takes
 
 
-class RoomMaze(Layout):
+class RoomMazeLayout(GridLayout):
     kind: Literal["maze"] = "maze"
     reward: Word[Literal["sub-goal", "single-goal"]] = "sub-goal"
 
 
-class TwoGoals(Layout):
+class TwoGoalsLayout(GridLayout):
     kind: Literal["two-goals"] = "two-goals"
     epsilon: Share = 0.1
     strips: int = Field(2, ge=2, le=64)
@@ -35,11 +35,11 @@ class TwoGoals(Layout):
         return self
 
 
-class FourRooms(Layout):
+class FourRoomsLayout(GridLayout):
     kind: Literal["four-rooms"] = "four-rooms"
 
 
-class Grid(Table):
+class Grid(ConfigTable):
     """It answers to the names of a `Scenario` wherever a run or a study only stores one."""
 
     trace: ClassVar[None] = None
@@ -47,7 +47,9 @@ class Grid(Table):
     data_digest: ClassVar[str] = ""
 
     seed: int = Field(0, ge=0, lt=2**62)
-    grid: RoomMaze | TwoGoals | FourRooms = Field(RoomMaze(size=35), discriminator="kind")
+    grid: RoomMazeLayout | TwoGoalsLayout | FourRoomsLayout = Field(
+        RoomMazeLayout(size=35), discriminator="kind"
+    )
     learning: Settings = Settings()
 
     @property
@@ -56,7 +58,7 @@ class Grid(Table):
 
     @property
     def subspaces(self) -> int:
-        return self.grid.strips if isinstance(self.grid, TwoGoals) else ROOMS[self.grid.kind]
+        return self.grid.strips if isinstance(self.grid, TwoGoalsLayout) else ROOMS[self.grid.kind]
 
     @property
     def walkers(self) -> int:
@@ -73,10 +75,8 @@ class Grid(Table):
         return self
 
     def notes(self) -> list[str]:
-        size, how = (
-            self.grid.size,
-            "found from experience" if self.grid.split == "auto" else "given",
-        )
+        size = self.grid.size
+        how = "found from experience" if self.grid.split == "auto" else "given"
         return [
             f"A {size} × {size} {self.grid.kind} gridworld, with {self.subspaces} sub-spaces {how}."
         ]

@@ -7,7 +7,7 @@ from typing import Any
 
 from dcsim.errors import UserError
 from dcsim.scenario.choosing import Taken, bounded, current, hosts_by_site, take
-from dcsim.scenario.config import MAX_JOBS, MAX_TICKS, Config, Replay
+from dcsim.scenario.config import MAX_JOBS, MAX_TICKS, Config, TableJobs
 from dcsim.scenario.config_file import TypedConfig, override, read_config
 from dcsim.scenario.defaults import configure, is_record, job_table
 from dcsim.scenario.fields import DAY_S, Span
@@ -121,7 +121,7 @@ def _with_whole_paths(config: Config) -> Config:
         f"problem.{key}": Path(reference).absolute()
         for key, reference in config.problem.functions.items()
     }
-    if isinstance(config.arrivals, Replay):
+    if isinstance(config.arrivals, TableJobs):
         paths["arrivals.table"] = Path(config.arrivals.table).absolute()
     for key in ("price", "carbon") if config.energy else ():
         rates = getattr(config.energy, key)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dcsim.errors import UserError
-from dcsim.scenario.config import Problem
+from dcsim.scenario.config import OwnProblem
 from dcsim.scenario.user_code import UserCode, file_hash, modules_beside
 
 
@@ -24,7 +24,7 @@ def _digest(reference: str) -> str:
     return hashlib.sha256(" ".join([name, *hashes]).encode()).hexdigest()
 
 
-def read_digests(problem: Problem) -> dict[str, str]:
+def read_digests(problem: OwnProblem) -> dict[str, str]:
     """Return each function's digest by its key. Its file, and what that reads, is loaded anew."""
     _load.cache_clear()
     return {key: _digest(reference) for key, reference in problem.functions.items()}

@@ -15,7 +15,7 @@ from dcsim.scenario.arrivals import (
     draw_priorities,
     ticks_left,
 )
-from dcsim.scenario.config import Config, Replay
+from dcsim.scenario.config import Config, TableJobs
 from dcsim.scenario.fields import DAY_S, Span, cycle
 from dcsim.scenario.fleet import CORE_STEP, whole_steps
 from dcsim.scenario.streams import Purpose, stream
@@ -90,17 +90,15 @@ class RecordedArrivals:
     def __init__(
         self,
         config: Config,
-        settings: Replay,
+        settings: TableJobs,
         table: JobTable,
         sizes: Sequence[Sequence[float]],
         span_s: Span,
         training_end_s: int,
     ) -> None:
         self.config, self.training_end_s = config, training_end_s
-        rng, arrival_s = (
-            stream(config.seed, Purpose.RECORD, None, 0),
-            arrival_times_s(config, table),
-        )
+        rng = stream(config.seed, Purpose.RECORD, None, 0)
+        arrival_s = arrival_times_s(config, table)
         named, within = _named_sites(config, table), _within(arrival_s, table, span_s)
         edges = np.cumsum(list(map(sum, sizes)))
         drawn = np.searchsorted(edges[:-1], rng.random(len(table)) * edges[-1], "right")

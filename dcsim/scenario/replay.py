@@ -14,7 +14,7 @@ from dcsim.scenario.arrivals import (
     offered_cores,
     ticks_left,
 )
-from dcsim.scenario.config import MAX_JOBS, Config, Replay
+from dcsim.scenario.config import MAX_JOBS, Config, TableJobs
 from dcsim.scenario.fleet import CORE_STEP, whole_steps
 from dcsim.scenario.recorded import PIECE_SHARE
 from dcsim.scenario.streams import Purpose
@@ -49,7 +49,7 @@ class ReplayedArrivals:
     def __init__(
         self,
         config: Config,
-        settings: Replay,
+        settings: TableJobs,
         table: JobTable,
         sizes: Sequence[Sequence[float]],
         test_share: float,

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from dcsim.errors import UserError
 from dcsim.scenario.arrivals import Arrivals, PoissonArrivals, SwitchingArrivals
-from dcsim.scenario.config import Config, Outage, Poisson, Replay, Switching
+from dcsim.scenario.config import Config, Outage, Poisson, Switching, TableJobs
 from dcsim.scenario.config_file import TypedConfig
 from dcsim.scenario.fields import DAY_S, Span, cycle
 from dcsim.scenario.fleet import Machines, site_machines
@@ -134,10 +134,10 @@ class Scenario(BaseModel):
         table = self.table_digest, self.test_share, spans_s
         return _arrivals(config, self._recorded_sizes, self.warmup_s, *table)
 
-    def judged(self, fitted: bool, sizing: bool = False) -> "Scenario":
+    def judged(self, fitted: bool, for_capacity: bool = False) -> "Scenario":
         """Return the scenario with the days that count.
 
-        With nothing fitted that is the whole span, for a user's own fleet or record and in sizing.
+        With nothing fitted that is the whole span, for a user's fleet or record and in `capacity`.
         """
         wanted = self.config.trace.evaluate
         if fitted and wanted == "whole":
@@ -146,7 +146,7 @@ class Scenario(BaseModel):
                 "training days: remove that key, or give the policy's parameters"
             )
         own = (self.own_fleet and self.config.holds) or self.record
-        if fitted or wanted == "test" or (wanted == "auto" and not (own or sizing)):
+        if fitted or wanted == "test" or (wanted == "auto" and not (own or for_capacity)):
             self._check_jobs(self.test_s, "test days")
             return self
         return self.model_copy(update={"train_s": (self.train_s[0],) * 2, "test_s": self.whole_s})
@@ -295,7 +295,7 @@ def _arrivals(
             return SwitchingArrivals(config, switching)
         case Poisson() as poisson:
             return PoissonArrivals(config, poisson, list(map(sum, sizes)))
-        case Replay() as replay:
+        case TableJobs() as replay:
             from dcsim.scenario.recorded import (  # and with them pyarrow
                 RecordedArrivals,
                 open_table,

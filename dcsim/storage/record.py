@@ -1,4 +1,4 @@
-"""What a folder says of its run: the record of a finished one, and the note of an unfinished one."""
+"""What a folder says of its run: a finished one's record, and an unfinished one's note."""
 
 import hashlib
 import json
@@ -144,6 +144,8 @@ def read_unfinished(out: Path) -> Unfinished | None:
         stored = json.loads((out / UNFINISHED).read_bytes())
         if stored["format_version"] == 1:
             stored |= {"format_version": 2, "scenario": from_version_1(stored["scenario"])}
+            if "care" in (arguments := stored["arguments"]):
+                arguments["limits"] = arguments.pop("care")
         return Unfinished.model_validate(stored)
     except FileNotFoundError:
         return None
@@ -183,9 +185,8 @@ def resumable_results(
         try:
             yield staging
         except UserError:
-            if not carry_on and not folder.work_files(
-                CHECKPOINTS, CHECKPOINT
-            ):  # it never got going
+            got_going = carry_on or folder.work_files(CHECKPOINTS, CHECKPOINT)
+            if not got_going:
                 clear_unfinished(folder)
             raise
     clear_unfinished(folder)

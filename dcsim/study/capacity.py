@@ -37,7 +37,7 @@ from dcsim.study.studies import (
     entrants,
     run_study,
 )
-from dcsim.study.tasks import DataCenters
+from dcsim.study.tasks.centers import DataCenters
 from dcsim.study.work import Work
 
 POLICIES = ("local", "overflow", "least-loaded")
@@ -109,10 +109,8 @@ class Trials:
         return tuple(map(floor, range(len(self.today))))
 
     def _run(self, policy: str, fleet: Fleet, load: float = 1) -> Trial:
-        point, metric = (
-            Point(DataCenters(self.variant(fleet, load)), self.episodes),
-            TARGETS[self.measure],
-        )
+        point = Point(DataCenters(self.variant(fleet, load)), self.episodes)
+        metric = TARGETS[self.measure]
         check_size(point.task.scenario)
         with self.services.shared():
             (entries,) = run_study([point], [self.rows[policy]], Options(tunes=False), Work())
@@ -123,12 +121,10 @@ class Trials:
         values = np.stack([self.sampling.values(metric, run.samples) for run in runs])
         work, counts = tallies["work_arrived"].mean(axis=0), accounting.job_counts(tallies)
         overload_share = METRICS["overload"].total(tallies) / (float(work.sum()) or 1)
-        outage, unserved = (
-            sum(counts["lost"]["outage"].values()),
-            METRICS["background_unserved"].total(tallies),
-        )
-        causes: dict[Cause, float] = {"outage": outage, "no_room": counts["jobs"]["lost"] - outage}
-        causes["overload"] = overload_share * counts["jobs"]["arrived"]
+        outage = sum(counts.lost["outage"].values())
+        unserved = METRICS["background_unserved"].total(tallies)
+        causes: dict[Cause, float] = {"outage": outage, "no_room": counts.jobs["lost"] - outage}
+        causes["overload"] = overload_share * counts.jobs["arrived"]
         cause = "services" if unserved else max(causes, key=causes.__getitem__)
         share = estimate(values, self.sampling.starts_s)
         return Trial(share, work.tolist(), unserved, overload_share, cause)
@@ -161,12 +157,10 @@ def find(
             )
         policy.build(Context(scenario))
     fitted = any(policy.fitted for policy in all_policies(rows))
-    as_simulated, scenario = scenario.judged(fitted), scenario.judged(fitted, sizing=True)
+    as_simulated, scenario = scenario.judged(fitted), scenario.judged(fitted, for_capacity=True)
     episodes = scenario.episodes(episodes, _default_episodes(scenario), least=2)
-    notes, trials = (
-        announce(assumptions(scenario, episodes)),
-        Trials(scenario, measure, episodes, rows),
-    )
+    notes = announce(assumptions(scenario, episodes))
+    trials = Trials(scenario, measure, episodes, rows)
 
     sized: list[Sized] = []
     for row in rows:

@@ -8,8 +8,6 @@ from typing import Self
 
 import numpy as np
 
-from dcsim.errors import UserError
-from dcsim.model import accounting
 from dcsim.model.metrics import Metric, ranking_metric
 from dcsim.study.results import Comparison, LearningCost
 from dcsim.study.studies import (
@@ -25,7 +23,7 @@ from dcsim.study.studies import (
     run_study,
     with_baseline,
 )
-from dcsim.study.tasks import Task
+from dcsim.study.tasks.task import Task
 from dcsim.study.work import Work
 
 EPISODES, SEEDS = 200, 5
@@ -65,10 +63,7 @@ class ComparisonPlan:
         rows = entrants(task, policies) or entrants(task, task.default_policies)
         usual = min(rows, key=lambda row: row.label.partition(":")[0] != "reserve")
         rows, baseline = with_baseline(task, rows, baseline or usual.label)
-        if task.exact and seeds < 2 and any(policy.trains for policy in all_policies(rows)):
-            raise UserError(
-                "on a gridworld only seeds vary, so an interval needs at least 2 of them"
-            )
+        task.check_seeds(seeds, all_policies(rows))
         task, ranking = (
             task.judged(all_policies(rows), tunes=True),
             ranking_metric(metric, task.metrics),
@@ -79,10 +74,8 @@ class ComparisonPlan:
     def run(self, work: Work) -> Compared:
         started, task, point = perf_counter(), self.point.task, self.point
         ends = entrants(task, [task.floor, task.reference]) if task.reference == "optimal" else []
-        ends = [
-            Entrant(f"\0{row.label}", row.policies) for row in ends
-        ]  # whatever users' labels are
-        options = Options(self.seeds, draws_load=not task.exact)
+        ends = [Entrant(f"\0{row.label}", row.policies) for row in ends]  # unlike any user's label
+        options = Options(self.seeds, draws_load=True)
         (entries,) = run_study([point], [*self.rows, *ends], options, work)
         shown, baseline = [entries[row.label] for row in self.rows], entries[self.baseline]
         best = max((entry.rewards for entry in entries.values()), key=np.mean)
@@ -105,8 +98,8 @@ class ComparisonPlan:
             policies=rows,
             baseline=self.baseline,
             metric=self.metric.name,
-            **({} if task.exact else {"digest": accounting.digest(tallies)}),
-            **task.setting(point.episodes, baseline.evaluations[0]).model_dump(exclude_unset=True),
+            **({"digest": digest} if (digest := task.digest(tallies)) else {}),
+            **task.basis(point.episodes, baseline.evaluations[0]).model_dump(exclude_unset=True),
             bound=bound,
             bound_note=bound_note,
             quality=task.quality(bool(tuned)),

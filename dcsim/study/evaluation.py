@@ -101,9 +101,9 @@ def evaluate(
     parts: int = 1,
     on_batch: Callable[[Scores], None] | None = None,
 ) -> Evaluation:
-    """The span is `parts` episodes long. Training restarts from its checkpoint if a process is lost."""
+    """The span is `parts` episodes long. If a process is lost, training restarts where it can."""
     started, runtime = perf_counter(), checked_runtime(plan, runtime)
-    restarts = plan.care.restarts if plan.policy.trains and isinstance(runtime, str) else 0
+    restarts = plan.limits.restarts if plan.policy.trains and isinstance(runtime, str) else 0
     for restart in range(1, restarts + 2):
         try:
             run(plan, runtime, heard := _Listener(parts, progress, on_batch))

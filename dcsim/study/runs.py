@@ -10,53 +10,23 @@ from dcsim.errors import UserError
 from dcsim.learners.protocol import RoundRecord
 from dcsim.learners.search import fit_parameters
 from dcsim.learners.table import AnyPolicy
-from dcsim.model import accounting
-from dcsim.model.metrics import REWARD, Metric
+from dcsim.model.metrics import REWARD
 from dcsim.policies.spec import Context
 from dcsim.runtime.events import Traffic
 from dcsim.study.evaluation import Evaluation, Progress
-from dcsim.study.results import Effort, Played, Simulation, SiteTotals, Training, Tuning
+from dcsim.study.results import Effort, Simulation, Training, Tuning
 from dcsim.study.studies import announce
-from dcsim.study.tasks import Task
+from dcsim.study.tasks.centers import DataCenters
+from dcsim.study.tasks.task import Task
 
 
-def _played(task: Task, run: Evaluation, notes: list[str]) -> Played:
-    tallies, setting = run.tallies, task.setting(len(run.tallies), run)
-    assert run.flows is not None
-    jobs = accounting.job_counts(tallies)
-    names = {"site_names": task.scenario.config.sites.names}
-    return Played(
-        **{metric.name: metric.total(tallies) for metric in task.metrics},
-        **jobs,
-        **setting.model_dump(exclude_unset=True) | names | {"notes": notes},
-        digest=accounting.digest(tallies),
-        decisions=jobs["jobs"]["arrived"],
-        sites=_by_site(tallies, run.flows, setting.site_names or [], task.metrics),
-        flows=(run.flows / len(tallies)).tolist(),
-    )
-
-
-def _by_site(
-    tallies: np.ndarray, flows: np.ndarray, names: Sequence[str], metrics: Sequence[Metric]
-) -> list[SiteTotals]:
-    """A site's overload is taken from the work of all that sent jobs there, in proportion."""
-    sent, as_origins = flows + np.diag(~flows.any(axis=0)), tallies.copy()
-    as_origins["overload"] = tallies["overload"] @ (sent / sent.sum(axis=0)).T
-    return [
-        SiteTotals(
-            name=name,
-            **{m.name: m.total((as_origins if m.target else tallies)[:, [site]]) for m in metrics},
-            **accounting.job_counts(tallies[:, site]),
-        )
-        for site, name in enumerate(names)
-    ]
-
-
-def simulation_result(task: Task, policy: str, run: Evaluation, notes: list[str]) -> Simulation:
+def simulation_result(
+    task: DataCenters, policy: str, run: Evaluation, notes: list[str]
+) -> Simulation:
     waiting_s = max(0.0, run.processes * run.seconds - run.simulating_s)
     return Simulation(
         policy=policy,
-        **_played(task, run, notes).model_dump(exclude_unset=True),
+        **task.played(run, notes).model_dump(exclude_unset=True),
         seconds=run.seconds,
         process_seconds={"simulating": run.simulating_s, "waiting": waiting_s},
     )
@@ -82,7 +52,7 @@ def effort(rounds: Sequence[RoundRecord], traffic: Traffic, processes: int) -> E
 def training_result(task: Task, agent: str, run: Evaluation) -> Training:
     assert run.training
     reward, rounds = REWARD.total(run.tallies), run.training.rounds
-    digest = hashlib.sha256(b"" if task.exact else accounting.digest(run.tallies).encode())
+    digest = hashlib.sha256((task.digest(run.tallies) or "").encode())
     digest.update("".join(each.digest for each in rounds).encode())
     for _, array in sorted(run.training.weights.items()):
         digest.update(array.tobytes())
@@ -90,10 +60,7 @@ def training_result(task: Task, agent: str, run: Evaluation) -> Training:
     result = Training(
         agent=agent, seconds=run.seconds, **took, digest=digest.hexdigest(), reward=reward
     )
-    if not task.exact:
-        return result.model_copy(update={"test": _played(task, run, task.notes())})
-    low, high = (task.validation_reward(task.parse(p)) for p in (task.floor, task.reference))
-    return result.model_copy(update={"gap_closed": (reward - low) / (high - low)})
+    return task.with_outcome(result, run)
 
 
 def tune(task: Task, policy: AnyPolicy, progress: Progress) -> Tuning:

@@ -12,7 +12,7 @@ from dcsim.storage import tables
 from dcsim.study.compare import Compared
 from dcsim.study.evaluation import Evaluation
 from dcsim.study.results import Sweep, magnitude
-from dcsim.study.tasks import Task
+from dcsim.study.tasks.task import Task
 
 
 def run_name(label: str, seed: int) -> str:
@@ -22,9 +22,8 @@ def run_name(label: str, seed: int) -> str:
 
 
 def save_evaluation(folder: Path, task: Task, run: Evaluation) -> None:
-    if task.exact:
+    if run.load is None:  # no episode was played
         return
-    assert run.load is not None
     written: dict[str, tables.Columns] = {
         tables.EPISODES: tables.episode_columns(run.tallies, task.metrics)
     }
@@ -46,12 +45,12 @@ def save_comparison(folder: Path, task: Task, compared: Compared) -> None:
     """Write every seed's episodes and learning curve, and each policy's first seed's load."""
     tables.write(folder / tables.LEARNING, compared.curves)
     episodes, loads, config = [], [], task.scenario.config
-    for entry in () if task.exact else compared.entries:
+    for entry in compared.entries:
+        if (first := entry.evaluations[0].load) is None:
+            continue
         for seed, run in enumerate(entry.evaluations, config.seed):
             columns = tables.episode_columns(run.tallies, task.metrics)
             episodes.append(tables.labelled(columns, policy=entry.label, seed=seed))
-        first = entry.evaluations[0].load
-        assert first is not None
         load = tables.load_columns(task.scenario, first)
         loads.append(tables.labelled(load, policy=entry.label))
     for name, pieces in ((tables.EPISODES, episodes), (tables.LOAD, loads)):
@@ -69,14 +68,10 @@ def save_sweep(folder: Path, sweep: Sweep) -> None:
             columns[f"{key}_s"] = sizes
     columns["policy"] = [row.name for row in rows]
     for name in rows[0].metrics:
-        own, gain = (
-            [row.metrics[name] for row in rows],
-            "vs_baseline" if name == "reward" else f"{name}_vs_baseline",
-        )
-        columns[name], columns[gain] = (
-            [each.mean for each in own],
-            [each.vs_baseline for each in own],
-        )
+        own = [row.metrics[name] for row in rows]
+        gain = "vs_baseline" if name == "reward" else f"{name}_vs_baseline"
+        columns[name] = [each.mean for each in own]
+        columns[gain] = [each.vs_baseline for each in own]
         columns[f"{name}_low"], columns[f"{name}_high"] = np.transpose([each.ci for each in own])
         columns[f"{gain}_low"], columns[f"{gain}_high"] = np.transpose(
             [e.vs_baseline_ci for e in own]

@@ -17,7 +17,7 @@ from dcsim.scenario.scenario import day_name
 from dcsim.study.evaluation import Evaluation
 from dcsim.study.results import Day, Paired, Row
 from dcsim.study.statistics import estimate
-from dcsim.study.tasks import Task
+from dcsim.study.tasks.task import Task
 from dcsim.study.work import Item, Work
 
 log = logging.getLogger(__name__)
@@ -206,11 +206,9 @@ def row_of(point: Point, entry: Entry, baseline: Entry, ranking: Metric) -> Row:
             mean=own.mean, ci=own.interval, vs_baseline=gain.mean, vs_baseline_ci=gain.interval
         )
 
-    by_day, days, ranked = (
-        [],
-        sampling.starts_s // DAY_S,
-        [values(ranking, e) for e in (entry, baseline)],
-    )
+    by_day = []
+    days = sampling.starts_s // DAY_S
+    ranked = [values(ranking, e) for e in (entry, baseline)]
     for day in () if sampling.blocks else np.unique(days).tolist():
         if (those := days == day).sum() > 1:
             daily = estimate(ranked[0][:, those], sampling.starts_s[those], ranked[1][:, those])

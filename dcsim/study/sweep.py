@@ -29,7 +29,7 @@ from dcsim.study.studies import (
     run_study,
     with_baseline,
 )
-from dcsim.study.tasks import DataCenters
+from dcsim.study.tasks.centers import DataCenters
 from dcsim.study.work import Work
 from trace_tools.durations import format_duration
 
@@ -128,7 +128,7 @@ class SweepPlan:
             )
             for entry in entries.values()
         ]
-        setting = first.task.setting(first.episodes, studied[0][self.baseline].evaluations[0])
+        setting = first.task.basis(first.episodes, studied[0][self.baseline].evaluations[0])
         result = Sweep(
             **setting.model_dump(exclude_unset=True),
             seeds=self.seeds,

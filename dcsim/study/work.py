@@ -20,7 +20,7 @@ from dcsim.runtime.backends.choice import workers_that_fit
 from dcsim.runtime.backends.inline import AnyPlan
 from dcsim.runtime.backends.workers import Order, on_cores
 from dcsim.runtime.centers import CenterPlan
-from dcsim.runtime.plan import Care
+from dcsim.runtime.plan import Limits
 from dcsim.runtime.wire.codec import decode, encode
 from dcsim.scenario.arrivals import Episode
 from dcsim.scenario.streams import Purpose
@@ -95,11 +95,11 @@ def _work_from(bundle: dict[str, bytes], item_json: str) -> bytes:
 
 @dataclass
 class Work:
-    """Gets items done. With one worker and no `care` that is in this process."""
+    """Gets items done. With one worker and no `limits` that is in this process."""
 
     workers: int = 1
     engine: str = "local"
-    care: Care | None = None
+    limits: Limits | None = None
     progress: Progress = no_progress
     cache: Cache | None = None
     done: dict[str, Any] = field(default_factory=dict)
@@ -107,7 +107,9 @@ class Work:
     effort_done: int = 0
 
     def __post_init__(self) -> None:
-        self.care = self.care and Care.model_validate(self.care)  # `resume` has it as a dict
+        self.limits = self.limits and Limits.model_validate(
+            self.limits
+        )  # `resume` has it as a dict
         if self.engine not in ("local", "ray"):
             raise UserError(f"{self.engine!r} is no engine: use local or ray")
         if not isinstance(self.workers, Integral) or self.workers < 1:
@@ -139,7 +141,7 @@ class Work:
 
     def _side_by_side(self, items: Sequence[Item]) -> Iterator[tuple[int, bytes]]:
         """Yield each item's position and result, as it finishes."""
-        alone = self.engine == "local" and self.care is None and min(self.workers, len(items)) < 2
+        alone = self.engine == "local" and self.limits is None and min(self.workers, len(items)) < 2
         away = [n for n, item in enumerate(items) if item.plan.policy.portable and not alone]
         for index, item in enumerate(items):
             if alone or not item.plan.policy.portable:
@@ -155,7 +157,9 @@ class Work:
         self, items: Sequence[Item], orders: Sequence[Order]
     ) -> Iterator[tuple[int, bytes]]:
         trains = any(item.verb == "train" for item in items)
-        return on_cores(orders, _work, _fitting(items, self.workers), self.care or Care(), trains)
+        return on_cores(
+            orders, _work, _fitting(items, self.workers), self.limits or Limits(), trains
+        )
 
     def _on_ray(
         self, items: Sequence[Item], orders: Sequence[Order]
@@ -170,7 +174,7 @@ class Work:
             bundles.append(packed[key])
         cores = int(ray.cluster_resources()["CPU"])
         at_once = _fitting(items, cores) if is_private() else len(items)
-        return on_ray(orders, _work_from, bundles, at_once, self.care or Care())
+        return on_ray(orders, _work_from, bundles, at_once, self.limits or Limits())
 
 
 def _fitting(items: Sequence[Item], workers: int) -> int:

@@ -16,7 +16,8 @@ from dcsim.runtime.events import Event, RoundDone
 from dcsim.scenario.config_file import read_any
 from dcsim.scenario.grid import Grid
 from dcsim.scenario.loading import resolve
-from dcsim.study.tasks import Task, task_of
+from dcsim.study.tasks import task_of
+from dcsim.study.tasks.task import Task
 
 IN_A_ROW = 3  # evaluations at the task's goal: a run has converged at the first of them
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from agents import frozen, ssd
-from agents.heads import DUELING, PLAIN, RESIDUAL
+from agents.heads import ADVANTAGES, PLAIN, RESIDUAL
 from agents.network import QNetwork
 from agents.replay import Replay
 from agents.schedule import exploration, plan_rounds
@@ -102,7 +102,7 @@ def test_the_combiner_learns_after_n_episodes_and_acts_after_t_more():
 
 
 @pytest.mark.parametrize(
-    ("sizes", "head"), [((12, 50, 50, 2), PLAIN), ((3, 2, 3), RESIDUAL), ((2, 5, 3), DUELING)]
+    ("sizes", "head"), [((12, 50, 50, 2), PLAIN), ((3, 2, 3), RESIDUAL), ((2, 5, 3), ADVANTAGES)]
 )
 def test_a_packed_network_gives_the_values_of_the_module(sizes, head):
     rng = np.random.default_rng(0)

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from agents.errors import DivergedError
-from agents.heads import DUELING, PLAIN, RESIDUAL
+from agents.heads import ADVANTAGES, PLAIN, RESIDUAL
 from agents.learner import QLearner
 from agents.network import QNetwork
 from agents.schedule import Round
@@ -47,7 +47,7 @@ def test_td_target_by_hand(discount, bonus, double_q, target):
     assert learner.learn(a_round(1, 1e-3), np.random.default_rng(0)) == (2 - target) ** 2
 
 
-@pytest.mark.parametrize("head", [PLAIN, RESIDUAL, DUELING])
+@pytest.mark.parametrize("head", [PLAIN, RESIDUAL, ADVANTAGES])
 @pytest.mark.parametrize(("double_q", "target_updates"), [(False, 1), (True, 4)])
 def test_updates_agree_with_autograd_and_adam(head, double_q, target_updates):
     rng = np.random.default_rng(1)

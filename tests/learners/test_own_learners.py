@@ -17,7 +17,7 @@ MANUAL = {
 }
 FEDAVG, ACTOR_CRITIC = EXAMPLES = "fedavg.py:FedAvg", "actor_critic.py:ActorCritic"
 HOARDER = "hoarder.py:Hoarder"
-OFTEN = {"care": dcsim.Care(checkpoint_every_s=0, restarts=0), "report": False}
+OFTEN = {"limits": dcsim.Limits(checkpoint_every_s=0, restarts=0), "report": False}
 
 # Every kind of attribute and of generator has a bearing on its weights.
 HOARDING = """

@@ -77,7 +77,7 @@ def scenario(base="regions", overrides=None, **problem):
 
 
 def environment(**problem):
-    return gymnasium.make("dcsim/DataCenter-v0", config=config(**problem), split="test").unwrapped
+    return gymnasium.make("Regions-v0", config=config(**problem), split="test").unwrapped
 
 
 def edit():

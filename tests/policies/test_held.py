@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import dcsim
-from agents.heads import DUELING
+from agents.heads import ADVANTAGES
 from agents.network import QNetwork
 from dcsim.learners.protocol import Experience
 from dcsim.learners.ssd_held import Landed, Sent, crossings, within_site
@@ -35,7 +35,7 @@ def records(dtype, **columns):
 
 
 def test_an_offload_is_worth_its_advantage_less_its_link_and_what_it_crowded_out():
-    network = QNetwork((SITE_INPUTS, 2), np.random.default_rng(0), DUELING)
+    network = QNetwork((SITE_INPUTS, 2), np.random.default_rng(0), ADVANTAGES)
     network.flat[-1] = -0.5  # a core-hour costs the site's future 0.5
     landed = Landed(
         job=np.array([30, 10, 20, 40]),

@@ -9,11 +9,11 @@ import dcsim
 from agents.errors import DivergedError
 from dcsim.errors import LostError
 from dcsim.runtime.messages import Begin, Outcomes
-from dcsim.runtime.plan import Care
+from dcsim.runtime.plan import Limits
 from dcsim.runtime.site import Site
 from tests.worlds import BRIEF_LEARNING, BRIEF_SEARCH, scenario, write_series
 
-OFTEN = {"care": Care(checkpoint_every_s=0, restarts=0), "report": False}
+OFTEN = {"limits": Limits(checkpoint_every_s=0, restarts=0), "report": False}
 LEARNING = BRIEF_LEARNING | {"buffer": 100, "target_updates": 7}  # so that the buffers wrap around
 
 
@@ -110,8 +110,9 @@ def test_restarts_are_bounded(tmp_path, monkeypatch, caplog):
 
     before_each(monkeypatch, Begin, lost)
     with pytest.raises(LostError):
-        dcsim.train(scenario("thesis"), "ssd", tmp_path, care=Care(restarts=2))
-    assert [message[-9:] for message in caplog.messages] == ["(1 of 2).", "(2 of 2)."]
+        dcsim.train(scenario("thesis"), "ssd", tmp_path, limits=Limits(restarts=2))
+    warnings = [each.message for each in caplog.records if each.levelname == "WARNING"]
+    assert [message[-9:] for message in warnings] == ["(1 of 2).", "(2 of 2)."]
 
 
 def test_an_interrupted_study_carries_on_from_its_finished_parts(tmp_path):

@@ -11,7 +11,7 @@ import zmq
 import dcsim as api
 from dcsim.runtime.backends.hosts import host_sites, join_combiner
 from dcsim.runtime.messages import Hello
-from dcsim.runtime.plan import Care
+from dcsim.runtime.plan import Limits
 from dcsim.runtime.wire import session, transport
 from dcsim.runtime.wire.codec import encode
 from dcsim.scenario.config_file import read_config
@@ -89,7 +89,7 @@ class Hosting:
         wait_for(lambda: self.news, "the combiner")
 
     def combine(self):
-        with host_sites(CONFIG, self.address, self.keys, Care(), self.news.append) as (
+        with host_sites(CONFIG, self.address, self.keys, Limits(), self.news.append) as (
             made,
             runtime,
         ):
@@ -97,7 +97,7 @@ class Hosting:
 
     def join(self, keys, config=CONFIG):
         return self.pool.submit(
-            join_combiner, config, None, self.address, keys, Care(), self.folder
+            join_combiner, config, None, self.address, keys, Limits(), self.folder
         )
 
     def admit(self, site):
@@ -148,7 +148,7 @@ def test_the_handshake_says_why_it_refuses(hosting):
         transport.open_line(f"tcp://{hosting.address}", second, listens=False) as line,
         pytest.raises(api.RunError, match="speaks protocol 99 and the combiner 3"),
     ):
-        session.serve(line, Hello(1, "an offer of another form", 99), None, Care(), remote=True)
+        session.serve(line, Hello(1, "an offer of another form", 99), None, Limits(), remote=True)
     hosting.admit(0)
     with pytest.raises(api.RunError, match="site 0 is already there"):
         hosting.join(first).result(30)
@@ -172,8 +172,8 @@ def test_sites_with_their_own_exports_replay_a_record_as_one_host_would(company,
         for key, (name, usage) in zip(keys, company.usage.groupby("site"), strict=True):
             (folder := tmp_path / name).mkdir()
             own = company.but(folder, usage=usage).trace
-            pool.submit(join_combiner, typed, own, address, key, Care(), folder)
-        with host_sites(typed, address, hub, Care(), print) as (scenario, runtime):
+            pool.submit(join_combiner, typed, own, address, key, Limits(), folder)
+        with host_sites(typed, address, hub, Limits(), print) as (scenario, runtime):
             hosted = api.simulate(scenario, "overflow", runtime=runtime)
     local = api.simulate(company.scenario(**changes), "overflow")
     assert hosted["digest"] == local["digest"]

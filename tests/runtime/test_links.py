@@ -13,9 +13,9 @@ import pytest
 import dcsim as api
 from dcsim.runtime.backends.hosts import host_sites, join_combiner
 from dcsim.runtime.messages import Assign, Ready, Save
-from dcsim.runtime.plan import Care
+from dcsim.runtime.plan import Limits
 from dcsim.runtime.wire import transport
-from dcsim.runtime.wire.session import Sites
+from dcsim.runtime.wire.session import Connections
 from dcsim.scenario.config_file import read_config
 from dcsim.scenario.loading import resolve
 from tests.launching import free_address, wait_for
@@ -32,12 +32,13 @@ class Other(Mine): pass
 LEARNER = """
 import dcsim
 class Part:
+    def __init__(self, context): self.name = f"site{context.site}"
     def learn(self, round_, experience, weights):
-        return dcsim.Update({"site0": {"flag": True}}, sent={"counts/jobs": len(experience.ids)})
+        return dcsim.Update({self.name: {"flag": True}}, {"counts/jobs": len(experience.ids)})
     def act(self, obs): return 0
 class Mine(dcsim.Learner):
-    def site(self, context): return Part()
-    def policy(self, context, weights, round_): return Part()
+    def site(self, context): return Part(context)
+    def policy(self, context, weights, round_): return Part(context)
 """
 
 
@@ -92,14 +93,14 @@ class Hosts:
 
     def combiner(self, policy="overflow", **options):
         def run():
-            with host_sites(CONFIG, self.address, self.hub, Care(), self.news.append) as made:
+            with host_sites(CONFIG, self.address, self.hub, Limits(), self.news.append) as made:
                 return api.simulate(made[0], policy, runtime=made[1], **options)["digest"]
 
         return in_thread(run)
 
     def site(self, number, policy=None, via=None, config=CONFIG):
         address, keys = via.address if via else self.address, self.keys[number]
-        return in_thread(join_combiner, config, None, address, keys, Care(), self.folder, policy)
+        return in_thread(join_combiner, config, None, address, keys, Limits(), self.folder, policy)
 
 
 @pytest.fixture
@@ -209,7 +210,7 @@ def test_a_site_refuses_other_weights(hosts, tmp_path):
 def told(hosts, message):
     """Be a combiner that sends one site this, given its offer. Return the site's error."""
     with transport.open_line(f"tcp://{hosts.address}", hosts.hub, True) as line:
-        site, sites = hosts.site(0), Sites(line, 1, Care(), lambda hello, key: None)
+        site, sites = hosts.site(0), Connections(line, 1, Limits(), lambda hello, key: None)
         sites.gather()
         with pytest.raises(api.RunError), sites.conversation():
             sites.ask([message(sites.hellos[0].offer)])
@@ -246,7 +247,7 @@ def test_hosts_train_their_copies_of_a_users_learner(hosts, tmp_path):
     agent, options = f"{tmp_path}/hub.py:Mine:episodes=2,stage1_episodes=1", {"report": False}
     for site in (0, 1):
         hosts.site(site, f"{tmp_path}/copy.py:Mine")
-    with host_sites(CONFIG, hosts.address, hosts.hub, Care(), print) as (made, runtime):
+    with host_sites(CONFIG, hosts.address, hosts.hub, Limits(), print) as (made, runtime):
         hosted = api.train(made, agent, tmp_path / "hosted", runtime=runtime, **options)
     alone = api.train(resolve(CONFIG), agent, tmp_path / "alone", **options)
     assert (hosted["digest"], hosted["bytes_sent"]["counts"]) == (alone["digest"], 16)

@@ -6,7 +6,7 @@ import pytest
 
 from dcsim.api import simulate
 from dcsim.errors import LostError
-from dcsim.runtime.plan import Care
+from dcsim.runtime.plan import Limits
 from tests.launching import Launch, rounds_saved, wait_for
 from tests.worlds import scenario
 
@@ -84,7 +84,7 @@ def test_a_slow_site_is_waited_for_and_a_hung_one_is_named_with_its_line(tmp_pat
         "        return 0\n"
     )
     brief, policy = scenario("regions", episode="10m"), f"{tmp_path}/slow.py:Slow"
-    result = simulate(brief, policy, episodes=1, runtime="processes", care=Care(silence_s=1))
+    result = simulate(brief, policy, episodes=1, runtime="processes", limits=Limits(silence_s=1))
     assert result["digest"] == simulate(brief, "local", episodes=1)["digest"]
     with pytest.raises(LostError, match=r'(?s)site 1 hangs.*slow.py", line 5'):
-        simulate(brief, policy, episodes=1, runtime="processes", care=Care(stall_s=1))
+        simulate(brief, policy, episodes=1, runtime="processes", limits=Limits(stall_s=1))

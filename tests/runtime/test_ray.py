@@ -8,7 +8,7 @@ from dcsim.learners.table import parse_policy
 from dcsim.runtime.backends.inline import parse_plan
 from dcsim.runtime.backends.ray_cluster import cluster
 from dcsim.runtime.centers import CenterPlan
-from dcsim.runtime.plan import Care
+from dcsim.runtime.plan import Limits
 from tests.worlds import BRIEF_LEARNING, BRIEF_SEARCH, scenario, write_series
 from trace_tools.series import Series
 
@@ -27,7 +27,11 @@ def test_a_run_on_ray_resumes_to_the_local_digest(brief, tmp_path):
         if list(tmp_path.glob("ray/.checkpoints/combiner-*")):
             raise KeyboardInterrupt
 
-    options = {"runtime": "ray", "care": Care(checkpoint_every_s=0), "progress": stop_once_saved}
+    options = {
+        "runtime": "ray",
+        "limits": Limits(checkpoint_every_s=0),
+        "progress": stop_once_saved,
+    }
     with pytest.raises(KeyboardInterrupt):
         dcsim.train(brief, "ssd", tmp_path / "ray", **options)
     assert list(tmp_path.glob("ray/.checkpoints/site1-*"))

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 import dcsim as api
-from dcsim.runtime.plan import Care
+from dcsim.runtime.plan import Limits
 from tests.launching import Launch, is_alive, wait_for
 from tests.worlds import scenario
 
@@ -78,7 +78,7 @@ def test_a_part_that_always_dies_is_given_up_and_the_environment_is_kept(tmp_pat
     (tmp_path / "m.py").write_text("import os\nclass M:\n    def act(self, obs): os._exit(3)")
     brief, before = scenario("regions", episode="1h"), dict(os.environ)
     with pytest.raises(api.RunError, match=r"exit status 3\. Giving up after 2 restarts"):
-        api.compare(brief, [f"{tmp_path}/m.py:M"], episodes=2, care=Care(restarts=2))
+        api.compare(brief, [f"{tmp_path}/m.py:M"], episodes=2, limits=Limits(restarts=2))
     assert all(os.getenv(name) == before.get(name) for name in ("PYTHONPATH", "PYTHONSAFEPATH"))
 
 

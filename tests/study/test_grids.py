@@ -5,7 +5,7 @@ import pytest
 import dcsim as api
 from agents.decomposability import decomposability
 from dcsim.runtime.grids import gym_task
-from dcsim.runtime.plan import Care
+from dcsim.runtime.plan import Limits
 from tests.worlds import BRIEF_LEARNING, scenario
 
 BRIEF = {"learning": BRIEF_LEARNING, "grid.size": 6}
@@ -42,9 +42,9 @@ def test_a_walkers_run_resumes_exactly(agent, tmp_path, monkeypatch):
             raise KeyboardInterrupt
 
     monkeypatch.setattr("dcsim.runtime.plan.PROGRESS_EVERY_S", 0)
-    grid, care = api.load_gridworld("maze", BRIEF), Care(checkpoint_every_s=0)
+    grid, limits = api.load_gridworld("maze", BRIEF), Limits(checkpoint_every_s=0)
     with pytest.raises(KeyboardInterrupt):
-        api.train(grid, agent, tmp_path / "run", care=care, progress=stop_in_the_last_round)
+        api.train(grid, agent, tmp_path / "run", limits=limits, progress=stop_in_the_last_round)
     assert list(tmp_path.glob("run/.checkpoints/site0-3-*"))
     whole = api.train(grid, agent, tmp_path / "whole", report=False)
     assert api.resume(tmp_path / "run")[1]["digest"] == whole["digest"]

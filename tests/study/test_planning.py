@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import dcsim as api
-from dcsim.study.fleet_search import grown, smallest
 from dcsim.report.sentences import as_json
+from dcsim.study.fleet_search import grown, smallest
 from dcsim.study.results import Sweep, SweepRow
 from dcsim.study.sweep import break_evens, parse_vary
 from tests.model.test_properties import erlang_b

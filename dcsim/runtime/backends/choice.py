@@ -7,7 +7,7 @@ from itertools import accumulate
 import psutil
 
 from dcsim.errors import UserError
-from dcsim.limits import available_bytes
+from dcsim.resources import available_bytes
 from dcsim.runtime.events import Emit
 from dcsim.runtime.plan import Plan
 

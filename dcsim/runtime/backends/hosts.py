@@ -21,9 +21,9 @@ from dcsim.runtime.centers import CenterPlan
 from dcsim.runtime.checkpoints import Checkpoints
 from dcsim.runtime.events import Emit
 from dcsim.runtime.messages import Assign, Hello, Message, Offer, Ready
-from dcsim.runtime.plan import Care, Handle, Plan
+from dcsim.runtime.plan import Handle, Limits, Plan
 from dcsim.runtime.wire.keys import Keys
-from dcsim.runtime.wire.session import Sites, serve
+from dcsim.runtime.wire.session import Connections, serve
 from dcsim.runtime.wire.transport import open_line
 from dcsim.scenario.choosing import Taken, take, take_for_site
 from dcsim.scenario.config import Config
@@ -75,7 +75,7 @@ def _blaming_the_peer(peer: str) -> Iterator[None]:
 
 @contextmanager
 def host_sites(
-    typed: TypedConfig, address: str, keys: Keys, care: Care, tell: Tell
+    typed: TypedConfig, address: str, keys: Keys, limits: Limits, tell: Tell
 ) -> Iterator[tuple[Scenario, Runtime]]:
     """Wait for every site, and yield the scenario that they make up and its runtime."""
     config = configure(typed, {})
@@ -109,12 +109,12 @@ def host_sites(
         )
         with limited_threads(plan), _blaming_the_peer("a site"):
             sites.ask([message] * config.site_count)
-            watchdog = Watchdog("the combiner", care, _give_up)
+            watchdog = Watchdog("the combiner", limits, _give_up)
             plan.conduct(watchdog.between_waits(sites.ask), emit)
             watchdog.waiting()
 
     with open_line(_endpoint(address), keys, listens=True) as line:
-        sites = Sites(line, config.site_count, care, vet, tell)
+        sites = Connections(line, config.site_count, limits, vet, tell)
         with sites.conversation():
             tell(f"Waiting for {config.site_count} sites.")
             sites.gather()
@@ -238,7 +238,7 @@ def join_combiner(
     trace: Path | None,
     address: str,
     keys: Keys,
-    care: Care,
+    limits: Limits,
     folder: Path,
     policy: str | None = None,
 ) -> None:
@@ -257,8 +257,8 @@ def join_combiner(
     offer, own = _own_part(typed, config, trace, site)
     guest = _Guest(typed, trace, site, offer, own, parse_policy(policy) if policy else None, folder)
     with open_line(_endpoint(address), keys, listens=False) as line, guest.threads:
-        handle = Watchdog(f"site {site}", care, _give_up).around_work(guest.handle)
-        serve(line, Hello(site, offer), handle, care, remote=True)
+        handle = Watchdog(f"site {site}", limits, _give_up).around_work(guest.handle)
+        serve(line, Hello(site, offer), handle, limits, remote=True)
     if guest.checkpoints:
         Checkpoints(guest.checkpoints, f"site{site}").remove()
         with suppress(OSError):

@@ -15,7 +15,7 @@ from dcsim.runtime.events import Emit, Finished, FromProcess
 from dcsim.runtime.messages import Hello
 from dcsim.runtime.plan import Plan
 from dcsim.runtime.wire.codec import encode
-from dcsim.runtime.wire.session import Sites, failure, read, serve
+from dcsim.runtime.wire.session import Connections, failure, read, serve
 from dcsim.runtime.wire.transport import open_line
 
 
@@ -26,10 +26,8 @@ def run(plan: Plan, emit: Emit) -> None:
         try:
             for site in [None, *range(len(plan.site_names))]:
                 reader, writer = Pipe(duplex=False)
-                name, arguments = (
-                    _name(plan, site),
-                    (plan.model_dump_json(), site, endpoint, writer),
-                )
+                name = _name(plan, site)
+                arguments = (plan.model_dump_json(), site, endpoint, writer)
                 with writer:
                     children[reader] = start_child(
                         name, _child, arguments, scratch, plan.policy.trains
@@ -76,18 +74,18 @@ def _child(plan_json: str, site: int | None, endpoint: str, pipe: Connection) ->
         finally:  # also when the launcher is gone
             os._exit(1)
 
-    watchdog = Watchdog(name, plan.care, give_up)
+    watchdog = Watchdog(name, plan.limits, give_up)
     try:
         with limited_threads(plan), open_line(endpoint, None, listens=site is None) as line:
             if site is None:
-                sites = Sites(line, len(plan.site_names), plan.care)
+                sites = Connections(line, len(plan.site_names), plan.limits)
                 with sites.conversation():
                     sites.gather()
                     plan.conduct(watchdog.between_waits(sites.ask), emit)
             else:
                 worker = cache(lambda: plan.site(site))  # made once heartbeats are going
                 handle = watchdog.around_work(lambda message: worker()(message))
-                serve(line, Hello(site), handle, plan.care)
+                serve(line, Hello(site), handle, plan.limits)
         emit(Finished())
     except Exception as error:
         give_up(error)

@@ -76,7 +76,7 @@ def run(plan: Plan, emit: Emit) -> None:
             for site, call in enumerate(calls):
                 name = plan.site_names[site]
                 try:
-                    replies.append(read(ray.get(call, timeout=plan.care.stall_s), name))
+                    replies.append(read(ray.get(call, timeout=plan.limits.stall_s), name))
                     if folder and isinstance(messages[site], Save):
                         _mirror(folder, site, ray.get(actors[site].saved.remote()))
                 except ray.exceptions.RayError as error:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from dcsim.errors import UserError
-from dcsim.limits import usable_cores
+from dcsim.resources import usable_cores
 from dcsim.runtime.backends.children import environment, import_path
 from dcsim.runtime.backends.scratch import scratch_folder, socket_folder
 

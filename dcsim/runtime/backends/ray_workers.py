@@ -12,17 +12,17 @@ from typing import Any
 from dcsim.errors import LostError
 from dcsim.runtime.backends.ray_cluster import cluster
 from dcsim.runtime.backends.workers import Backlog, Order, Returns, perform, worker_name
-from dcsim.runtime.plan import Care
+from dcsim.runtime.plan import Limits
 from dcsim.runtime.wire.session import read
 from dcsim.runtime.wire.transport import PULSE_S
 
 Work = Callable[[Any, str], bytes]  # takes a bundle and an order's content
 
 
-def _beating(order: Order, work: Work, bundle: Any, care: Care) -> Iterator[int | bytes]:
+def _beating(order: Order, work: Work, bundle: Any, limits: Limits) -> Iterator[int | bytes]:
     """Yield this process's id as a heartbeat, and the reply. A hung order goes on until killed."""
     replies = queue.SimpleQueue[bytes]()
-    arguments = (order, partial(work, bundle), care, replies.put)
+    arguments = (order, partial(work, bundle), limits, replies.put)
     (thread := threading.Thread(target=perform, args=arguments, daemon=True)).start()
     while thread.is_alive() or not replies.empty():
         yield os.getpid() if replies.empty() else replies.get()
@@ -41,10 +41,10 @@ class _Call:
 
 
 def on_ray(
-    orders: Sequence[Order], work: Work, bundles: Sequence[Any], at_once: int, care: Care
+    orders: Sequence[Order], work: Work, bundles: Sequence[Any], at_once: int, limits: Limits
 ) -> Returns:
     """Call `work` on each bundle, which may be a reference to a Ray object, and order."""
-    ray, backlog, calls = cluster(), Backlog(orders, care), dict[Any, _Call]()
+    ray, backlog, calls = cluster(), Backlog(orders, limits), dict[Any, _Call]()
     remote, waited_s = ray.remote(max_retries=0)(_beating), 0.0
 
     def result(stream: Any, call: _Call) -> bytes | None:
@@ -61,7 +61,7 @@ def on_ray(
         while backlog.waiting or calls:
             while backlog.waiting and len(calls) < at_once:
                 order = orders[index := backlog.waiting.popleft()]
-                stream = remote.remote(order, work, bundles[index], care)
+                stream = remote.remote(order, work, bundles[index], limits)
                 calls[stream] = _Call(index, worker_name(order))
             started = monotonic()
             ray.wait(list(calls), timeout=PULSE_S)
@@ -72,9 +72,10 @@ def on_ray(
                     if stream in ready and (message := result(stream, call)):
                         yield calls.pop(stream).index, message
                     elif (
-                        call.heard_at_s is not None and waited_s > call.heard_at_s + care.silence_s
+                        call.heard_at_s is not None
+                        and waited_s > call.heard_at_s + limits.silence_s
                     ):
-                        raise call.lost(f"has been silent for {care.silence_s:g} s")
+                        raise call.lost(f"has been silent for {limits.silence_s:g} s")
                 except LostError as error:
                     ray.cancel(stream, force=True)
                     backlog.restart(calls.pop(stream).index, error)

@@ -10,7 +10,7 @@ from types import FrameType
 from typing import TypeVar
 
 from dcsim.errors import LostError
-from dcsim.runtime.plan import Care
+from dcsim.runtime.plan import Limits
 from dcsim.scenario.user_code import MODULE_PREFIX
 
 STALL_FACTOR = 20
@@ -22,9 +22,9 @@ T = TypeVar("T")
 class Watchdog:
     """Gives up on a process that still has a heartbeat, but is stuck on one piece of work."""
 
-    def __init__(self, name: str, care: Care, give_up: Callable[[LostError], None]) -> None:
+    def __init__(self, name: str, limits: Limits, give_up: Callable[[LostError], None]) -> None:
         self.name, self.give_up = name, give_up
-        self.limit_s, self.since = care.stall_s, float("inf")
+        self.limit_s, self.since = limits.stall_s, float("inf")
         self.thread = threading.get_ident()
         threading.Thread(target=self._watch, daemon=True).start()
 
@@ -70,14 +70,16 @@ def _hang(name: str, seconds: float, thread: int) -> LostError:
 
 
 @contextmanager
-def watching_calls(name: str, care: Care, give_up: Callable[[LostError], None]) -> Iterator[None]:
+def watching_calls(
+    name: str, limits: Limits, give_up: Callable[[LostError], None]
+) -> Iterator[None]:
     """Watch work that may take hours and has no messages to divide it into steps.
 
     A step is then one call of a user's policy, of a library or of compiled code.
     """
 
     def watch() -> None:
-        limit_s, stuck_s, step = care.stall_s, 0.0, None
+        limit_s, stuck_s, step = limits.stall_s, 0.0, None
         while not done.wait(nap_s := min(1.0, limit_s / 4)):
             before, step = step, _step(thread)
             if step != before:

@@ -15,7 +15,7 @@ from dcsim.runtime.backends.children import fate, start_child
 from dcsim.runtime.backends.scratch import run_folders
 from dcsim.runtime.backends.watchdog import watching_calls
 from dcsim.runtime.messages import Done, Ready
-from dcsim.runtime.plan import Care
+from dcsim.runtime.plan import Limits
 from dcsim.runtime.wire.codec import encode
 from dcsim.runtime.wire.session import failure, read
 from dcsim.runtime.wire.transport import HUB, Line, open_line
@@ -34,13 +34,13 @@ class Order(NamedTuple):
 class Backlog:
     """The orders that wait for a worker, by position, and how often each has lost one."""
 
-    def __init__(self, orders: Sequence[Order], care: Care) -> None:
-        self.orders, self.care = orders, care
+    def __init__(self, orders: Sequence[Order], limits: Limits) -> None:
+        self.orders, self.limits = orders, limits
         self.waiting, self.losses = deque(range(len(orders))), Counter[int]()
 
     def restart(self, index: int, error: LostError) -> None:
         self.losses[index] += 1
-        what, losses, allowed = str(error).rstrip(), self.losses[index], self.care.restarts
+        what, losses, allowed = str(error).rstrip(), self.losses[index], self.limits.restarts
         if losses > allowed:
             raise LostError(f"{what}. Giving up after {allowed} restarts.") from None
         log.warning("%s. Restarting (%d of %d).", what, losses, allowed)
@@ -52,7 +52,7 @@ def worker_name(order: Order) -> str:
 
 
 def perform(
-    order: Order, work: Callable[[str], bytes], care: Care, reply: Callable[[bytes], None]
+    order: Order, work: Callable[[str], bytes], limits: Limits, reply: Callable[[bytes], None]
 ) -> None:
     """In a worker: reply with the result or the error, or from another thread that it hangs."""
 
@@ -60,21 +60,21 @@ def perform(
         reply(encode(failure(order.name, error)))
 
     try:
-        with watching_calls(worker_name(order), care, give_up):
+        with watching_calls(worker_name(order), limits, give_up):
             result = encode(Done(work(order.content)))
     except Exception as error:
         result = encode(failure(order.name, error))
     reply(result)
 
 
-def _serve(work: Callable[[str], bytes], endpoint: str, peer: bytes, care: Care) -> None:
+def _serve(work: Callable[[str], bytes], endpoint: str, peer: bytes, limits: Limits) -> None:
     with open_line(endpoint, None, listens=False, name=peer) as line:
         line.watch(HUB)
         line.send(HUB, READY)
         while True:  # until the launcher ends this process
             if (received := line.receive()) and received.data:
                 order = msgspec.msgpack.decode(received.data, type=Order)
-                perform(order, work, care, lambda data: line.send(HUB, data))
+                perform(order, work, limits, lambda data: line.send(HUB, data))
 
 
 @dataclass
@@ -129,7 +129,7 @@ class _Pool:
         self.line.send(peer, msgspec.msgpack.encode(self.backlog.orders[index]))
 
     def replace_the_lost(self) -> None:
-        silent = self.line.silent(silence_s := self.backlog.care.silence_s)
+        silent = self.line.silent(silence_s := self.backlog.limits.silence_s)
         for peer, worker in list(self.workers.items()):
             if (ended := not worker.process.is_alive()) or peer in silent:
                 name = (
@@ -140,14 +140,18 @@ class _Pool:
 
 
 def on_cores(
-    orders: Sequence[Order], work: Callable[[str], bytes], workers: int, care: Care, trains: bool
+    orders: Sequence[Order],
+    work: Callable[[str], bytes],
+    workers: int,
+    limits: Limits,
+    trains: bool,
 ) -> Returns:
     """Call `work`, a module's function, on each order's content. No process outlives this call."""
-    backlog, peers = Backlog(orders, care), (b"worker %d" % number for number in count())
+    backlog, peers = Backlog(orders, limits), (b"worker %d" % number for number in count())
     with run_folders() as (scratch, endpoint), open_line(endpoint, None, listens=True) as line:
 
         def start(name: str, peer: bytes) -> BaseProcess:
-            return start_child(name, _serve, (work, endpoint, peer, care), scratch, trains)
+            return start_child(name, _serve, (work, endpoint, peer, limits), scratch, trains)
 
         pool = _Pool(line, backlog, start)
         try:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from dcsim.errors import EXPECTED, LostError, RunError, UserError
 from dcsim.runtime.messages import PROTOCOL_VERSION, Failed, Goodbye, Hello, Message, Opening
-from dcsim.runtime.plan import Care
+from dcsim.runtime.plan import Limits
 from dcsim.runtime.wire.codec import decode, encode
 from dcsim.runtime.wire.transport import HUB, PULSE_S, Line, Received
 
@@ -34,9 +34,9 @@ def read(data: bytes, sender: str, kind: Any = Message) -> Any:
     return message
 
 
-def _silence(name: str, care: Care) -> LostError:
+def _silence(name: str, limits: Limits) -> LostError:
     return LostError(
-        f"{name} has been silent for {care.silence_s:g} s: it has stopped, or the link is down"
+        f"{name} has been silent for {limits.silence_s:g} s: it has stopped, or the link is down"
     )
 
 
@@ -53,18 +53,18 @@ class _Claim(NamedTuple):
     at_s: float
 
 
-class Sites:
+class Connections:
     """The combiner's end. With `vet` the sites are on other hosts, and may join at any time."""
 
     def __init__(
         self,
         line: Line,
         count: int,
-        care: Care,
+        limits: Limits,
         vet: Vet | None = None,
         tell: Callable[[str], None] = lambda news: None,
     ) -> None:
-        self.line, self.count, self.care, self.vet, self.tell = line, count, care, vet, tell
+        self.line, self.count, self.limits, self.vet, self.tell = line, count, limits, vet, tell
         self.numbers: dict[bytes, int] = {}
         self.hellos: dict[int, Hello] = {}
         self.claims: dict[bytes, _Claim] = {}
@@ -83,9 +83,9 @@ class Sites:
                 if claim.hello.site not in self.hellos:
                     self._admit(peer, self.claims.pop(peer).hello)
                     self.line.watch(unheard)
-            if not self.vet and unheard in self.line.silent(self.care.silence_s):
+            if not self.vet and unheard in self.line.silent(self.limits.silence_s):
                 missing = min(set(range(self.count)) - self.hellos.keys())
-                raise _silence(f"site {missing}", self.care)
+                raise _silence(f"site {missing}", self.limits)
         self.line.forget(unheard)
         self.peers = sorted(self.numbers, key=self.numbers.__getitem__)
 
@@ -105,10 +105,10 @@ class Sites:
 
     def _lost(self) -> dict[bytes, LostError]:
         """On one machine it is for the launcher to say how a process has ended."""
-        silent, cut_off = self.line.silent(self.care.silence_s), self.line.cut_off()
+        silent, cut_off = self.line.silent(self.limits.silence_s), self.line.cut_off()
         names = {p: f"site {self.numbers[p]}" for p in silent + cut_off if p in self.numbers}
         return {
-            peer: _broken(name) if self.vet and peer in cut_off else _silence(name, self.care)
+            peer: _broken(name) if self.vet and peer in cut_off else _silence(name, self.limits)
             for peer, name in names.items()
             if self.vet or peer in silent
         }
@@ -188,7 +188,7 @@ def serve(
     line: Line,
     hello: Hello,
     handle: Callable[[Message], Message],
-    care: Care,
+    limits: Limits,
     remote: bool = False,
 ) -> None:
     """Join the combiner and answer it until it says goodbye.
@@ -218,8 +218,8 @@ def serve(
                 line.send(HUB, greeting)
             elif not heard and line.dialling and line.dialling.refused():
                 raise UserError("the handshake failed: this key and the combiner's are not one set")
-            elif line.silent(care.silence_s):
-                raise _silence("the combiner", care)
+            elif line.silent(limits.silence_s):
+                raise _silence("the combiner", limits)
     except BaseException as error:
         line.send(HUB, encode(failure(f"site {hello.site}", error)))
         raise

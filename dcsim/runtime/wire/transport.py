@@ -206,10 +206,8 @@ def open_line(
             socket.routing_id = name
         dialling = None
         if keys:
-            socket.curve_publickey, socket.curve_secretkey = (
-                keys.public.encode(),
-                keys.secret.encode(),
-            )
+            socket.curve_publickey = keys.public.encode()
+            socket.curve_secretkey = keys.secret.encode()
         if listens:
             socket.router_mandatory = True
         if keys and listens:

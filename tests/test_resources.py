@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from dcsim import limits
+from dcsim import resources
 
 GB = 10**9
 V2 = "0::/pod/job", "1 0 0:1 / {}/all rw shared:1 - cgroup2 cgroup2 rw"
@@ -20,7 +20,7 @@ V1 = (
 @pytest.fixture
 def node(monkeypatch, tmp_path):
     """96 cores, and 500 GB available."""
-    monkeypatch.setattr(limits, "PROC", tmp_path)
+    monkeypatch.setattr(resources, "PROC", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(96), raising=False)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=500 * GB))
     for name in [name for name in os.environ if name.startswith("SLURM_")]:
@@ -57,19 +57,19 @@ def node(monkeypatch, tmp_path):
     ],
 )
 def test_the_limits_of_an_enclosing_cgroup_hold(node, version, files):
-    assert (limits.usable_cores(), limits.available_bytes()) == (96, 500 * GB)
+    assert (resources.usable_cores(), resources.available_bytes()) == (96, 500 * GB)
     for name, text in (
         files | {"cgroup": version[0], "mountinfo": version[1].format(node)}
     ).items():
         (node / name).parent.mkdir(parents=True, exist_ok=True)
         (node / name).write_text(f"{text}\n")
-    assert (limits.usable_cores(), limits.available_bytes()) == (2, 2 * GB)
+    assert (resources.usable_cores(), resources.available_bytes()) == (2, 2 * GB)
 
 
 @pytest.mark.parametrize("memory", [("SLURM_MEM_PER_NODE", "65536"), ("SLURM_MEM_PER_CPU", "8192")])
 def test_a_slurm_job_keeps_to_its_grant(node, monkeypatch, memory):
     for variable in (("SLURM_CPUS_PER_TASK", "4"), ("SLURM_CPUS_ON_NODE", "8"), memory):
         monkeypatch.setenv(*variable)
-    assert limits.usable_cores() == 4
+    assert resources.usable_cores() == 4
     left = 64 * 2**30 - psutil.Process().memory_info().rss
-    assert limits.available_bytes() == pytest.approx(left, abs=1e7)
+    assert resources.available_bytes() == pytest.approx(left, abs=1e7)

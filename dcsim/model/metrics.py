@@ -31,10 +31,11 @@ class Metric:
         return -1 if self.better == "lower" else 1
 
     def total(self, tallies: np.ndarray) -> float:
+        as_one = tallies.reshape(1, -1)
         if self.whole is None:
-            return float(self.part(tallies).mean())
-        whole = self.whole(tallies).sum()
-        return max(0.0, float(self.part(tallies).sum() / whole)) if whole else self.of_nothing
+            return self.part(as_one).item() / len(tallies)
+        whole = self.whole(as_one).item()
+        return max(0.0, self.part(as_one).item() / whole) if whole else self.of_nothing
 
 
 def summed(field: str) -> Sum:

@@ -13,6 +13,7 @@ from pydantic import Field
 
 from dcsim.errors import UserError
 from dcsim.model.batch import Policy
+from dcsim.model.boundary import whole_actions
 from dcsim.model.observation import Observation
 from dcsim.policies.spec import Context, Parameter, Parameterised, PolicySpec
 from dcsim.scenario.user_code import UserCode, file_hash, modules_beside
@@ -67,11 +68,14 @@ class EachSite:
     def act(self, obs: Observation) -> np.ndarray:
         origins = obs.site
         if len(sites := set(origins.tolist())) == 1:
-            return np.broadcast_to(self._of(sites.pop()).act(obs), len(obs))
+            return np.broadcast_to(self._actions(sites.pop(), obs), len(obs))
         actions = np.zeros(len(obs), np.int64)
         for site in sorted(sites):
-            actions[origins == site] = self._of(site).act(obs.take(origins == site))
+            actions[origins == site] = self._actions(site, obs.take(origins == site))
         return actions
+
+    def _actions(self, site: int, obs: Observation) -> np.ndarray:
+        return whole_actions(self._of(site).act(obs), len(obs))
 
 
 def code_content(file: Path, name: str, parameters: Mapping[str, object]) -> dict[str, str]:
@@ -130,7 +134,15 @@ class ObjectSpec(PolicySpec):
     instance: Any = Field(None, exclude=True)
 
     def build(self, context: Context) -> EachSite:
-        return EachSite(lambda context: copy.deepcopy(self.instance), context)
+        return EachSite(self._copy, context)
+
+    def _copy(self, context: Context) -> Policy:
+        try:
+            return copy.deepcopy(self.instance)
+        except Exception as error:  # whatever its attributes may raise
+            raise UserError(
+                f"each site gets a deep copy of {self.text}, which can't be made: {error}"
+            ) from error
 
 
 class Sb3Spec(PolicySpec):

@@ -1,14 +1,16 @@
 """A user's own Python file, and pointing to their line when something in it goes wrong."""
 
 import ast
+import difflib
 import hashlib
+import importlib.util
 import runpy
 import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from dcsim.errors import UserError
 from dcsim.registration import register_environments
@@ -25,6 +27,43 @@ def split_reference(text: str) -> tuple[Path | None, str]:
     return Path(f"{path}.py") if is_file else None, rest
 
 
+class _Neighbours:
+    """The modules beside a user's file. Python keeps one module of a name, and never reloads it."""
+
+    imported: ClassVar[dict[str, dict[Path, str]]] = {}  # by name, its files with their hashes
+    folders: ClassVar[list[str]] = []  # that end `sys.path`
+
+    def __init__(self, file: Path) -> None:
+        self.folder, self.modules = file.parent.resolve(), dict[str, dict[Path, str]]()
+        for each in modules_beside(file):
+            name = each.relative_to(file.parent).parts[0].removesuffix(".py")
+            self.modules.setdefault(name, {})[each.resolve()] = file_hash(each)
+        self.modules.pop(file.stem, None)  # a file may be named after the library that it uses
+        self._lead()
+        self.claim()
+        for name in self.modules:
+            own, found = self.folder / f"{name}.py", importlib.util.find_spec(name)
+            if own.is_file() and found and Path(found.origin or "").resolve() != own.resolve():
+                raise UserError(
+                    f"{file} imports {name}, and Python finds {found.origin or 'a folder'} before "
+                    f"{own}: rename one of them"
+                )
+
+    def _lead(self) -> None:
+        """Put the folder before those of other users' files, and after Python's own."""
+        if (folder := str(self.folder)) in self.folders or folder not in sys.path:
+            self.folders[:] = dict.fromkeys([folder, *self.folders])
+            sys.path[:] = [*(each for each in sys.path if each not in self.folders), *self.folders]
+
+    def claim(self) -> None:
+        """Forget modules of these names that came from another folder, or an earlier version."""
+        if any(self.imported.get(name, own) != own for name, own in self.modules.items()):
+            self._lead()
+            for name in [name for name in sys.modules if name.partition(".")[0] in self.modules]:
+                del sys.modules[name]
+        self.imported.update(self.modules)
+
+
 class UserCode:
     """One name in a user's file. The file is run anew for each of these, so they share no state."""
 
@@ -33,8 +72,7 @@ class UserCode:
         if not path.is_file():
             raise UserError(f"there is no file {path}")
         register_environments()  # which the file may ask Gymnasium for
-        if (folder := str(path.parent.absolute())) not in sys.path:
-            sys.path.append(folder)  # for the modules beside it
+        self._neighbours = _Neighbours(path)
         self.defined = self.call(
             lambda: runpy.run_path(str(path), run_name=MODULE_PREFIX + path.stem)
         )
@@ -44,10 +82,13 @@ class UserCode:
         suitable = [key for key, value in self.defined.items() if suits(value)]
         if self.name not in suitable:
             found = ", ".join(suitable) or "none"
-            raise UserError(f"{self.path} has no {what.format(self.name)}. It has: {found}")
+            near = difflib.get_close_matches(self.name, self.defined, 1, cutoff=0.8)
+            hint = f". Did you mean {near[0]}?" if near and near != [self.name] else ""
+            raise UserError(f"{self.path} has no {what.format(self.name)}. It has: {found}{hint}")
         return self.defined[self.name]
 
     def call(self, function: Callable[[], T], when: Callable[[], str] = str) -> T:
+        self._neighbours.claim()
         try:
             with redirect_stdout(sys.stderr):  # standard output is for results
                 return function()

@@ -1,6 +1,6 @@
 import pytest
 
-from dcsim.api import simulate
+from dcsim.api import compare, simulate
 from dcsim.errors import RunError, UserError
 from tests.worlds import scenario
 
@@ -74,3 +74,48 @@ def test_an_illegal_action_is_reported(regions, mine, case, what):
 def test_a_missing_class_is_reported_with_those_there_are(regions, mine):
     with pytest.raises(UserError, match="It has: Overflow, Counting"):
         simulate(regions, f"{mine}:Mine")
+    with pytest.raises(UserError, match="Did you mean Overflow"):
+        simulate(regions, f"{mine}:overflow")
+
+
+def with_helper(folder, action, lazily=False):
+    """Write a policy that plays the action of the module beside it."""
+    folder.mkdir(exist_ok=True)
+    (folder / "chosen.py").write_text(f"ACTION = {action}")
+    act = "class P:\n    def act(self, obs):\n        {}\n        return chosen.ACTION"
+    code = act.format("import chosen") if lazily else "import chosen\n" + act.format("pass")
+    (folder / "p.py").write_text(code)
+    return f"{folder / 'p.py'}:P"
+
+
+@pytest.mark.parametrize("lazily", [False, True])
+def test_each_file_gets_the_module_that_is_beside_it_now(regions, tmp_path, lazily):
+    home, nowhere = (with_helper(tmp_path / str(n), n, lazily) for n in (0, 4))
+    rows = compare(regions, [home, nowhere, "local"], episodes=2)["policies"]
+    assert rows[0]["reward"] == rows[2]["reward"]
+    assert (rows[0]["work_served"] > 0, rows[1]["work_served"]) == (True, 0)
+    assert simulate(regions, home)["jobs"]["local"] > 0
+    assert simulate(regions, with_helper(tmp_path / "0", "2 + 2", lazily))["jobs"]["local"] == 0
+
+
+def test_a_module_that_another_would_stand_in_for_is_refused(regions, tmp_path, monkeypatch):
+    with_helper(tmp_path, 0)
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(UserError, match="rename one of them"):
+        simulate(regions, with_helper(tmp_path / "older", 4))
+
+
+class Giving:
+    def __init__(self, actions):
+        self.actions = actions
+
+    def act(self, obs):
+        return self.actions
+
+
+@pytest.mark.parametrize(
+    ("actions", "why"), [([0], "shape"), ([[0, 1]], "shape"), ((n for n in [0]), "deep copy")]
+)
+def test_an_objects_mistake_is_reported(regions, actions, why):
+    with pytest.raises(UserError, match=why):
+        simulate(regions, Giving(actions), episodes=4)

@@ -12,6 +12,7 @@ from dcsim.errors import UserError
 from dcsim.learners.search import Fit
 from dcsim.learners.table import AnyPolicy, Untrained
 from dcsim.model.metrics import REWARD, Metric
+from dcsim.policies.user import ObjectSpec
 from dcsim.scenario.fields import DAY_S
 from dcsim.scenario.scenario import day_name
 from dcsim.study.evaluation import Evaluation
@@ -45,26 +46,13 @@ class Entrant:
 
 def entrants(task: Task, policies: Policies) -> list[Entrant]:
     """Parse one policy, several, or a mapping from labels to one or several."""
-    rows: dict[str, list[AnyPolicy]] = {}
     if isinstance(policies, Mapping):
-        for label, own in policies.items():
-            rows[str(label)] = list(map(task.parse, _listed(own)))
+        rows = {str(label): list(map(task.parse, _listed(own))) for label, own in policies.items()}
     else:
-        for given in _listed(policies):
-            match = (
-                LABELLED.fullmatch(given)
-                if isinstance(given, str) and not Path(given).is_dir()
-                else None
-            )
-            policy = task.parse(match[2] if match else given)
-            label = match[1].strip() if match else policy.text
-            while not (match or policy.portable) and label in rows:
-                label += "'"  # another object of the same class
-            if match or label not in rows:
-                rows.setdefault(label, []).append(policy)
+        rows = _by_label(task, _listed(policies))
     for label, own in rows.items():
-        texts = [each.text for each in own if each.portable]
-        if not own or len(set(texts)) < len(texts) or (len(own) > 1 and any(p.trains for p in own)):
+        repeated = len(set(map(_identity, own))) < len(own)
+        if not own or repeated or (len(own) > 1 and any(each.trains for each in own)):
             raise UserError(
                 f"the policies under {label} are the seeds of one row: give each once, and none "
                 "that has yet to learn"
@@ -72,14 +60,33 @@ def entrants(task: Task, policies: Policies) -> list[Entrant]:
     return [Entrant(label, tuple(own)) for label, own in rows.items()]
 
 
+def _by_label(task: Task, policies: Sequence[object]) -> dict[str, list[AnyPolicy]]:
+    rows: dict[str, list[AnyPolicy]] = {}
+    labelled: dict[str, bool] = {}
+    for given in policies:
+        match = isinstance(given, str) and not Path(given).is_dir() and LABELLED.fullmatch(given)
+        policy = task.parse(match[2].strip() if match else given)
+        label = match[1].strip() if match else policy.text
+        while not policy.portable and label in rows:
+            label += "'"  # another object of the same class
+        if labelled.setdefault(label, bool(match)) != bool(match):
+            raise UserError(f"{label} is both a label and a policy here: choose another label")
+        if match or label not in rows:
+            rows.setdefault(label, []).append(policy)
+    return rows
+
+
+def _identity(policy: AnyPolicy) -> object:
+    """A copy of a file would pass for another seed, and narrow the interval."""
+    if isinstance(policy, ObjectSpec):
+        return id(policy.instance)
+    return tuple(policy.content.values()) or policy.text
+
+
 def _listed(policies: object) -> list[object]:
-    return (
-        list(policies)
-        if isinstance(policies, list | tuple)
-        else []
-        if policies is None
-        else [policies]
-    )
+    if policies is None:
+        return []
+    return list(policies) if isinstance(policies, list | tuple) else [policies]
 
 
 def with_baseline(task: Task, rows: list[Entrant], baseline: str) -> tuple[list[Entrant], str]:
@@ -87,6 +94,10 @@ def with_baseline(task: Task, rows: list[Entrant], baseline: str) -> tuple[list[
     if baseline in (row.label for row in rows):
         return rows, baseline
     (added,) = entrants(task, baseline)
+    if added in rows:
+        return rows, added.label
+    if added.label in (row.label for row in rows):
+        raise UserError(f"{added.label} is the label of another row: give the baseline its own")
     return [*rows, added], added.label
 
 

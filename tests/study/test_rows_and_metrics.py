@@ -104,3 +104,20 @@ def test_a_learners_own_settings_are_those_of_the_config(tmp_path):
     assert api.load_scenario(tmp_path / "a" / "config.toml").config.learning.rate == 0.02
     with pytest.raises(api.UserError, match=r"Did you mean learning\.rate"):
         api.train(configured, "dqn:rat=1", tmp_path / "c")
+
+
+@pytest.mark.parametrize(
+    ("policies", "baseline", "why"),
+    [
+        (["local=overflow", "local"], None, "both a label and a policy"),
+        (["local", "local=overflow"], None, "both a label and a policy"),
+        (["x=overflow"], "x=local", "label of another row"),
+        (["x=mine.py:Mine", "x=./mine.py:Mine"], None, "give each once"),
+        ({"x": [Counting(len)] * 2}, None, "give each once"),
+    ],
+)
+def test_no_row_is_dropped_merged_or_padded(policies, baseline, why, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.py").write_text("class Mine:\n    def act(self, obs):\n        return 0")
+    with pytest.raises(api.UserError, match=why):
+        api.compare(scenario("regions", episode="2h"), policies, episodes=2, baseline=baseline)

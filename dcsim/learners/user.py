@@ -108,16 +108,22 @@ class _Seeded:
 
 
 class _Exploring:
-    """A round also plays the validation episodes, greedily. Their jobs have a draw of 1."""
+    """A round also plays the validation episodes, greedily.
+
+    A draw of 1 marks their jobs. The policy, which may use its draws, gets proper ones instead.
+    """
 
     def __init__(self, exploring: Policy, greedy: Policy) -> None:
-        self.exploring, self.greedy = exploring, greedy
+        self.exploring, self.greedy, self.rng = exploring, greedy, np.random.default_rng(0)
 
     def act(self, obs: Observation) -> np.ndarray:
         actions, explores = np.zeros(len(obs), np.int64), obs.draw < 1
-        for policy, rows in ((self.exploring, explores), (self.greedy, ~explores)):
-            if rows.any():
-                actions[rows] = policy.act(obs.take(rows))
+        if explores.any():
+            actions[explores] = self.exploring.act(obs.take(explores))
+        if not explores.all():
+            validated = obs.take(~explores)
+            validated.job_views["draw"] = self.rng.random(len(validated), np.float32)
+            actions[~explores] = self.greedy.act(validated)
         return actions
 
 

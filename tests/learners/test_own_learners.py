@@ -38,13 +38,16 @@ class Part:
         self.generators = context.rng(), torch.Generator().manual_seed(1), random.Random(1)
         self.level, self.total = torch.zeros((), requires_grad=True), np.zeros(())
         self.optimiser = torch.optim.Adam([self.level], 0.1)
+        self.target = torch.nn.Linear(1, 1).requires_grad_(False)
+        self.followers, self.same_table = list(self.target.parameters()), self.table
 
     def learn(self, round_, given, weights):
         for_numpy, for_torch, for_python = self.generators
         own = for_numpy.random() + torch.rand((), generator=for_torch).item() + for_python.random()
         self.recent.append(own + random.random() + np.random.rand() + torch.rand(()).item())
         self.table[np.int64(round_.index), "key"] += sum(self.recent)
-        self.total[...] += sum(self.table.values())
+        self.followers[1] += own
+        self.total[...] += sum(self.same_table.values()) + self.target.bias.item()
         if self.name == "all":
             given[0]["notes/total"] += given[1]["notes/total"]
             self.total += given[0]["notes/total"]
@@ -58,6 +61,7 @@ class Part:
 
 class Policy:
     def act(self, obs):
+        assert (obs.draw < 1).all()
         return (np.random.randint(2, size=len(obs)) + random.randrange(2)) % 2
 
 

@@ -9,8 +9,20 @@ from typing import Any
 import numpy as np
 
 from dcsim.errors import UserError
+from dcsim.model.features import Features
 from dcsim.model.observation import Observation
 from dcsim.policies.spec import Context
+
+SHOWN = "dcsim_features_1"  # an attribute of an observation space, which a model's file keeps
+
+
+def mark(space: object, features: Features) -> None:
+    """Note on an observation space what it shows, so that a model is shown the same anywhere."""
+    setattr(space, SHOWN, {"own": _own_digest(features), "scale": features.scale.tolist()})
+
+
+def _own_digest(features: Features) -> str | None:
+    return features.raw.own.digest if features.raw.own else None
 
 
 class Sb3Policy:
@@ -24,7 +36,8 @@ class Sb3Policy:
                 "Stable-Baselines3 is not installed: pip install 'dcsim[sb3]'"
             ) from None
         if not zipfile.is_zipfile(file):
-            raise UserError(f"{file} is no file from a model's `save`")
+            hint = f". Did you mean {file}.zip?" if Path(f"{file}.zip").is_file() else ""
+            raise UserError(f"{file} is no file from a model's `save`{hint}")
         try:
             saved, weights, _ = load_from_zip_file(file, device="cpu")
             assert saved
@@ -36,6 +49,13 @@ class Sb3Policy:
         self.features = context.features
         self.masked = "action_masks" in inspect.signature(self.network.predict).parameters
         self._check(file, saved, context.actions)
+        if shown := getattr(saved["observation_space"], SHOWN, None):
+            if shown["own"] != _own_digest(self.features):
+                raise UserError(
+                    f"{file} was trained on other features than this scenario's: set "
+                    "problem.features as it was, with the file that it had then"
+                )
+            self.features = Features(context.scenario, shown["scale"])
 
     def _check(self, file: Path, saved: Mapping[str, Any], actions: int) -> None:
         """Refuse a model that would not act here as it did in training."""
@@ -50,7 +70,14 @@ class Sb3Policy:
         if hasattr(self.network, "lstm_actor"):
             raise UserError(f"{file} is recurrent, and `sb3:` keeps no state between jobs")
         # Only VecNormalize leaves an original, and centred features fall below the least raw ones.
-        if saved.get("_last_original_obs") is not None and (saved["_last_obs"] < space.low).any():
+        if saved.get("_last_original_obs") is None:
+            return
+        if self.features.raw.own:  # which have no least
+            raise UserError(
+                f"{file} was trained through VecNormalize, which may have altered your features: "
+                "train without it, or give the model as an object with act(obs)"
+            )
+        if (saved["_last_obs"] < space.low).any():
             raise UserError(
                 f"{file} was trained on features that VecNormalize altered, and does not hold its "
                 "statistics: train with norm_obs=False, since the features are scaled already"

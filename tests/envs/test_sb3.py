@@ -9,7 +9,7 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.vec_env import VecNormalize
 
 from agents.threads import one_thread
-from dcsim import UserError, load_policy, load_scenario, simulate
+from dcsim import Features, UserError, load_policy, load_scenario, simulate
 from dcsim.envs.sb3 import DataCenterVecEnv
 
 SHORT = {"warmup": "5m", "episode": "15m", "sites.machines": 2, "arrivals.load": 2}
@@ -139,4 +139,27 @@ def test_a_model_that_would_act_on_other_features_is_refused(models, tmp_path):
         load_policy(f"sb3:{file}", env.scenario)
     file.write_text("no model")
     with pytest.raises(UserError, match="no file from a model's `save`"):
+        load_policy(f"sb3:{file}", env.scenario)
+
+
+def test_a_model_keeps_its_scale_in_another_scenario(models):
+    policy, slower = f"sb3:{next(iter(models))}", SHORT | {"links.delay": "10m"}
+    scale = Features(load_scenario("regions", None, SHORT)).scale
+    plain = load_scenario("regions", None, slower)
+    pinned = load_scenario("regions", None, slower | {"problem.feature_scale": scale})
+    assert not np.array_equal(Features(plain).scale, scale)
+    assert simulate(plain, policy)["digest"] == simulate(pinned, policy)["digest"]
+
+
+def test_a_model_of_own_features_is_refused_on_others(tmp_path):
+    code, file = tmp_path / "own.py", tmp_path / "model.zip"
+    code.write_text("def room(obs): return obs.room\ndef free(obs): return obs.free")
+    room, free = (SHORT | {"problem.features": f"{code}:{name}"} for name in ("room", "free"))
+    env = DataCenterVecEnv(4, overrides=room)
+    trained(env).save(file)
+    load_policy(f"sb3:{file}", env.scenario)
+    with pytest.raises(UserError, match="other features"):
+        load_policy(f"sb3:{file}", load_scenario("regions", None, free))
+    trained(VecNormalize(env)).save(file)
+    with pytest.raises(UserError, match="through VecNormalize"):
         load_policy(f"sb3:{file}", env.scenario)

@@ -13,14 +13,29 @@ from dcsim.scenario.problem import OwnFunction
 
 
 def own_count(own: OwnFunction, config: Config) -> int:
-    """Ask the function about two made-up jobs, to see how many features it gives."""
-    sites, machines = Setting.of(config).columns
-    jobs = np.ones(2, JOB_VIEW)
-    jobs["site"], jobs["draw"], jobs["reject"] = 0, 0.5, sites if config.holds else 0
-    cpu_pct = np.ones((2, machines), np.float32)
-    obs = Observation(jobs, np.ones((2, sites), SITE_VIEW), cpu_pct, np.zeros(2, int))
+    """Ask the function about two made-up jobs, together and apart, and count its features."""
+    both = _made_up(config)
     with np.errstate(all="ignore"):
-        return own.call(partial(_as_table, len(obs)), obs).shape[1]
+        together, *apart = (
+            own.call(partial(_as_table, len(obs)), obs)
+            for obs in (both, both.take(np.array([0])), both.take(np.array([1])))
+        )
+    for row, (alone,) in zip(together, apart, strict=True):
+        if row.shape != alone.shape or not np.allclose(row, alone, 1e-3, 1e-5, equal_nan=True):
+            raise own.error(
+                "gave a job other features alone than in a batch. A row must depend on its own job "
+                "only: divide by fixed sizes, and take a mean or a maximum with axis=1"
+            )
+    return together.shape[1]
+
+
+def _made_up(config: Config) -> Observation:
+    sites, machines = Setting.of(config).columns
+    jobs, views = np.ones(2, JOB_VIEW), np.ones((2, sites), SITE_VIEW)
+    cpu_pct = np.ones((2, machines), np.float32)
+    jobs[1], views[1], cpu_pct[1] = 2, 0.5, 2
+    jobs["site"], jobs["draw"], jobs["reject"] = 0, 0.5, sites if config.holds else 0
+    return Observation(jobs, views, cpu_pct, np.zeros(2, int))
 
 
 def own_features(own: OwnFunction, obs: Observation, count: int) -> np.ndarray:

@@ -27,19 +27,28 @@ class OwnArrivals:
         self.alterations: dict[str, float] = {}
         last = max(0, (span_s[1] - span_s[0]) // config.episode_s - 1)
         starts_s = span_s[0] + config.episode_s * np.linspace(0, last, SAMPLED_EPISODES, dtype=int)
-        ticks, sites = range(config.ticks), range(config.site_count)
-        sample = [
-            jobs
-            for number, start_s in enumerate(starts_s.tolist())
-            for jobs in self.draw(Episode(0, Purpose.VALIDATE, number), start_s, ticks, sites)
-        ]
-        _, cores, duration, priority, _ = map(np.concatenate, zip(*sample, strict=True))
+        sample = self._sample(config, starts_s.tolist())
+        if not all(map(np.array_equal, sample, self._sample(config, starts_s.tolist()))):
+            raise own.error(
+                "gave other jobs when it was asked again, so policies would not meet the same "
+                "ones: draw only from the generator that it is given, and keep no state"
+            )
+        _, cores, duration, priority, _ = sample
         self.per_tick = len(cores) / (SAMPLED_EPISODES * config.ticks)
         if not len(cores):
             cores = duration = priority = np.ones(1)
         self.typical = Extremes(float(cores.max()), int(duration.max()), float(priority.max()))
         self.mean_work = float(np.mean(cores * duration)) * config.tick_s / 3600
         self.ticks_left = ticks_left(duration, cores)
+
+    def _sample(self, config: Config, starts_s: Sequence[int]) -> list[np.ndarray]:
+        ticks, sites = range(config.ticks), range(config.site_count)
+        drawn = [
+            jobs
+            for number, start_s in enumerate(starts_s)
+            for jobs in self.draw(Episode(0, Purpose.VALIDATE, number), start_s, ticks, sites)
+        ]
+        return list(map(np.concatenate, zip(*drawn, strict=True)))
 
     def draw(
         self, episode: Episode, start_s: int, ticks: range, sites: Sequence[int]

@@ -44,6 +44,9 @@ def thesis(obs):
 def flattened(obs):
     return obs.cores
 
+def relative(obs):
+    return obs.room / obs.room.max()
+
 def holed(obs):
     return np.column_stack([obs.cores, obs.cores * np.nan])
 
@@ -132,7 +135,13 @@ def test_weights_fit_only_the_features_that_they_learnt_from(base, agent):
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("flattened", r"shape \(2,\)"), ("holed", "column 1"), ("no", "It has")]
+    ("name", "message"),
+    [
+        ("flattened", r"shape \(2,\)"),
+        ("holed", "column 1"),
+        ("relative", "its own job"),
+        ("no", "It has"),
+    ],
 )
 def test_bad_features_are_named(name, message):
     with pytest.raises(UserError, match=message):
@@ -160,6 +169,7 @@ def test_own_arrivals_are_played_as_given():
         ("duration_s=float('nan')", "duration_s has nan"),
         ("duration_s='5m'", "plain numbers"),
         ("prio=3", "prio"),
+        ("cores=__import__('random').uniform(1, 40)", "asked again"),
         ("cores=1 / 0", "line 2.*ZeroDivisionError"),
     ],
 )

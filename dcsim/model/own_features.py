@@ -11,6 +11,13 @@ from dcsim.model.records import JOB_VIEW, SITE_VIEW
 from dcsim.scenario.config import Config
 from dcsim.scenario.problem import OwnFunction
 
+SHOWN = "dcsim_features_1"  # an attribute of an observation space, which a model's file keeps
+
+
+def mark_space(space: object, own: OwnFunction | None, scale: np.ndarray) -> None:
+    """Note which features a space shows, so that a model can be shown the same anywhere."""
+    setattr(space, SHOWN, (own and own.digest, scale.tolist()))
+
 
 def own_count(own: OwnFunction, config: Config) -> int:
     """Ask the function about two made-up jobs, together and apart, and count its features."""

@@ -11,18 +11,8 @@ import numpy as np
 from dcsim.errors import UserError
 from dcsim.model.features import Features
 from dcsim.model.observation import Observation
+from dcsim.model.own_features import SHOWN
 from dcsim.policies.spec import Context
-
-SHOWN = "dcsim_features_1"  # an attribute of an observation space, which a model's file keeps
-
-
-def mark(space: object, features: Features) -> None:
-    """Note on an observation space what it shows, so that a model is shown the same anywhere."""
-    setattr(space, SHOWN, {"own": _own_digest(features), "scale": features.scale.tolist()})
-
-
-def _own_digest(features: Features) -> str | None:
-    return features.raw.own.digest if features.raw.own else None
 
 
 class Sb3Policy:
@@ -50,12 +40,13 @@ class Sb3Policy:
         self.masked = "action_masks" in inspect.signature(self.network.predict).parameters
         self._check(file, saved, context.actions)
         if shown := getattr(saved["observation_space"], SHOWN, None):
-            if shown["own"] != _own_digest(self.features):
+            (digest, scale), own = shown, self.features.raw.own
+            if digest != (own and own.digest):
                 raise UserError(
                     f"{file} was trained on other features than this scenario's: set "
                     "problem.features as it was, with the file that it had then"
                 )
-            self.features = Features(context.scenario, shown["scale"])
+            self.features = Features(context.scenario, scale)
 
     def _check(self, file: Path, saved: Mapping[str, Any], actions: int) -> None:
         """Refuse a model that would not act here as it did in training."""

@@ -13,9 +13,7 @@ from dcsim.envs.reward_parts import costs_so_far, parts_since
 from dcsim.envs.stepper import Stepper, whole_number
 from dcsim.errors import UserError
 from dcsim.model.boundary import whole_actions
-from dcsim.model.features import Features
 from dcsim.model.observation import Observation
-from dcsim.model.own_features import mark_space
 from dcsim.model.records import NONE
 
 
@@ -39,8 +37,6 @@ class DataCenterVecEnv(VecEnv):
     ) -> None:
         self.num_envs, self.render_mode = whole_number("num_envs", num_envs, least=1), None
         self._stepper = stepper = Stepper(self.num_envs, config, trace, split, overrides)
-        shown = Features(stepper.scenario)
-        mark_space(stepper.observation_space, shown.raw.own, shown.scale)
         super().__init__(self.num_envs, stepper.observation_space, stepper.action_space)
         self.scenario, self._shows_parts = stepper.scenario, reward_parts
         self._lengths, self._began_s = np.zeros(self.num_envs, int), time.time()

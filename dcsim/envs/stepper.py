@@ -18,6 +18,7 @@ from dcsim.model.driving import step_flat
 from dcsim.model.features import Features, feature_count
 from dcsim.model.metrics import metrics_of
 from dcsim.model.observation import Observation
+from dcsim.model.own_features import mark_space
 from dcsim.model.records import NONE, QUEUE, REPORT
 from dcsim.model.simulator import Simulator
 from dcsim.resources import available_bytes
@@ -89,6 +90,7 @@ class Stepper:
 
         shown = Features(self.scenario)
         self.scale, self.observation_space = shown.scale, spaces.Box(shown.low, shown.high)
+        mark_space(self.observation_space, shown.raw.own, shown.scale)
         self.action_space: spaces.Discrete = spaces.Discrete(self.scenario.config.actions)
         self.features = np.zeros((count, shown.count), np.float32)
         self.own_features = shown if shown.raw.own else None

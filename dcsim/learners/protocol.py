@@ -129,6 +129,7 @@ class Learner:
     """Subclass this, and write `site` and `policy`."""
 
     settings_table: ClassVar[str] = "learning"  # of the config, which `name:key=value` overrides
+    low_level: ClassVar[bool] = False  # whether it seeds itself and its parts list their `memory`
     alone: ClassVar[bool] = False  # whether `fit` takes the place of rounds at the sites
 
     @classmethod

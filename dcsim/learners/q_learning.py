@@ -21,6 +21,8 @@ def _buffer_bytes(context: Context, buffers: int, inputs: int) -> float:
 class Independent(Learner):
     """A network at each site, which learns from that site's own jobs."""
 
+    low_level = True
+
     @classmethod
     def obstacle(cls, config: Config) -> str | None:
         if config.holds and config.problem.reward:
@@ -79,6 +81,8 @@ class Ssd(Independent):
 
 class Dqn(Learner):
     """One network at the combiner, with as many parameters as all of SSD-RL's."""
+
+    low_level = True
 
     def site(self, context: Context) -> SiteLearner:
         from dcsim.learners import dqn

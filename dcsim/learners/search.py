@@ -133,6 +133,7 @@ def validation_reward(policy: PolicySpec, context: Context) -> float:
 class PriceSearch(Learner):
     """Fits the prices of `scoring` in one process."""
 
+    low_level = True
     settings_table, alone = "search", True
 
     def policy(self, context: Context, weights: Weights, round_: Round | None) -> Policy:

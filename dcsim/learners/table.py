@@ -24,7 +24,7 @@ from dcsim.policies.weights import WEIGHTS_FILE, StoredWeights
 from dcsim.scenario.config import Config
 from dcsim.scenario.config_file import override, parse_value
 from dcsim.scenario.grid import Grid
-from dcsim.scenario.user_code import UserCode, file_hash, split_reference
+from dcsim.scenario.user_code import UserCode, file_hash, modules_beside, split_reference
 
 LEARNERS: dict[str, type[Learner]] = {
     "ssd": Ssd,
@@ -50,11 +50,14 @@ class Untrained(PolicySpec):
     parameters: dict[str, JsonValue] = Field({})  # of a user's constructor
 
     def learner(self) -> Learner:
-        if self.file is None:
-            return LEARNERS[self.name]()
+        kind = self.kind_of_learner
+        if kind.low_level:
+            return kind()
         from dcsim.learners.user import UserLearner  # and with it torch
 
-        return UserLearner(self.file, self.name, self.parameters)
+        if self.file:
+            return UserLearner(self.file, self.name, self.parameters)
+        return UserLearner(Path(inspect.getfile(kind)), kind.__name__, self.parameters)
 
     @property
     def kind_of_learner(self) -> type[Learner]:
@@ -90,8 +93,9 @@ class Untrained(PolicySpec):
     def stored(self) -> JsonValue:
         """Describe the learner for the file of its weights."""
         if self.file is None:
-            return {"name": self.name}
-        source = {"file": str(self.file.absolute()), "sha256": file_hash(self.file)}
+            own: dict[str, JsonValue] = {"parameters": dict(self.parameters)}
+            return {"name": self.name, **(own if self.parameters else {})}
+        source = {"file": str(self.file.absolute()), "sha256": _code_hash(self.file)}
         return {"name": self.name, "parameters": dict(self.parameters), **source}
 
 
@@ -116,7 +120,7 @@ class Trained(PolicySpec):
             raise UserError(f"{self.text} is from a learner that this dcsim lacks: upgrade it")
         parameters = about.get("parameters", {})
         learner = Untrained(text="", name=about["name"], file=self.file, parameters=parameters)
-        if self.file is None:
+        if learner.kind_of_learner.low_level:
             try:
                 return learner.learner().policy(context, stored.weights, None)
             except UserError as error:
@@ -135,17 +139,21 @@ def _version_1_learner(stored: StoredWeights) -> str:
     return "search" if SCORES in stored.weights else "dqn" if CENTRAL in stored.weights else "ssd"
 
 
+def _code_hash(file: Path) -> str:
+    return " ".join(map(file_hash, [file, *modules_beside(file)]))
+
+
 def _learner_file(run: str, learner: Mapping[str, str]) -> Path | None:
     """A run's folder holds no code. Its learner is where it was, or else in the working folder."""
     if "file" not in learner:
         return None
     places = Path(learner["file"]), Path(Path(learner["file"]).name)
     for place in places:
-        if place.is_file() and file_hash(place) == learner["sha256"]:
+        if place.is_file() and _code_hash(place) == learner["sha256"]:
             return place
     raise UserError(
-        f"{run} was trained by {places[0]}, which has changed or moved: put that version back, or "
-        f"in the working folder as {places[1]}, or train again"
+        f"{run} was trained by {places[0]}, which has changed or moved, or a module beside it "
+        f"has: put that version back, or in the working folder as {places[1]}, or train again"
     )
 
 
@@ -192,7 +200,7 @@ def parse_policy(policy: object) -> AnyPolicy:
     if name in HEURISTICS:
         return HeuristicSpec(text=policy, name=name, parameters=parse_numbers(rest)[1])
     if name in LEARNERS:
-        return Untrained(text=policy, name=name, settings=parse_settings(rest))
+        return _untrained(policy, None, rest, LEARNERS[name])
     if name == "sb3":
         return Sb3Spec(text=policy, file=Path(rest.partition(":")[2]))
     if policy.endswith(".py"):
@@ -214,12 +222,20 @@ def parse_policy(policy: object) -> AnyPolicy:
 
 
 def _from_file(text: str, file: Path, rest: str) -> FileSpec | Untrained:
-    """A learner's constructor takes the settings that it names, and [learning] the others."""
     name = rest.partition(":")[0]
     defined = UserCode(file, name).defined.get(name)
     if not (isinstance(defined, type) and issubclass(defined, Learner)):
         return FileSpec(text=text, file=file, name=name, parameters=parse_numbers(rest)[1])
-    given, takes = parse_settings(rest), inspect.signature(defined).parameters
+    return _untrained(text, file, rest, defined)
+
+
+def _untrained(text: str, file: Path | None, rest: str, kind: type[Learner]) -> Untrained:
+    """A learner's constructor takes the settings that it names, and [learning] the others."""
+    name = rest.partition(":")[0]
+    given, takes = parse_settings(rest), inspect.signature(kind).parameters
     settings = {key: value for key, value in given.items() if key not in takes}
     parameters = {key: value for key, value in given.items() if key in takes}
+    if takes and (unknown := [key for key in settings if key not in Settings.model_fields]):
+        known = f"{', '.join(takes)} and the keys of [learning]"
+        raise UserError(f"{name} has no setting {unknown[0]!r}. It takes {known}")
     return Untrained(text=text, file=file, name=name, settings=settings, parameters=parameters)

@@ -42,7 +42,7 @@ def scores(batch: Batch, record: bool, keeps_log: bool) -> Scores:
 
 
 def is_users_learner(policy: AnyPolicy) -> bool:
-    return policy.trains and policy.file is not None
+    return isinstance(policy, Untrained) and not policy.kind_of_learner.low_level
 
 
 def shared_part(config: Config) -> str | None:

@@ -25,7 +25,8 @@ log = logging.getLogger(__name__)
 
 TEST_EPISODES = 20  # that a training run ends with
 LOAD_EPISODES = 8  # that a load curve is drawn from, or one for each part of the span
-LABELLED = re.compile(r"([^:=/]+)=(.+)", re.DOTALL)
+LABEL = r"[^:=/]+"
+LABELLED = re.compile(rf"({LABEL})=(.+)", re.DOTALL)
 
 Policies = object | Sequence[object] | Mapping[str, object]
 
@@ -48,6 +49,8 @@ def entrants(task: Task, policies: Policies) -> list[Entrant]:
     """Parse one policy, several, or a mapping from labels to one or several."""
     if isinstance(policies, Mapping):
         rows = {str(label): list(map(task.parse, _listed(own))) for label, own in policies.items()}
+        if odd := [label for label in rows if not re.fullmatch(LABEL, label)]:
+            raise UserError(f"{odd[0]!r} can't be a label: leave out any :, = and /")
     else:
         rows = _by_label(task, _listed(policies))
     for label, own in rows.items():

@@ -2,12 +2,14 @@
 
 import ast
 import logging
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import dcsim
+from dcsim.learners.table import LEARNERS
 from dcsim.runtime.checkpoints import Checkpoints
 from tests.test_docs import BLOCK, ROOT
 from tests.worlds import BRIEF_LEARNING, scenario
@@ -210,3 +212,22 @@ def test_training_leaves_the_callers_generators_alone(brief):
     np.random.seed(3)
     dcsim.train(brief, HOARDER, "run")
     assert np.random.rand() == np.random.RandomState(3).rand()
+
+
+def test_a_changed_module_beside_the_learner_stops_its_run_from_playing(brief):
+    Path("sizes.py").write_text("STEPS = 2")
+    edit(FEDAVG, "import torch\n", "import torch\nimport sizes\n")
+    dcsim.train(brief, FEDAVG, "run")
+    Path("sizes.py").write_text("STEPS = 3")
+    with pytest.raises(dcsim.UserError, match="a module beside it"):
+        dcsim.simulate(brief, "run")
+
+
+def test_a_listed_learner_trains_as_it_does_from_its_file(brief, monkeypatch):
+    from_file = dcsim.train(brief, f"{FEDAVG}:steps=2", "file")
+    monkeypatch.syspath_prepend(".")
+    monkeypatch.setitem(LEARNERS, "fedavg", import_module("fedavg").FedAvg)
+    assert dcsim.train(brief, "fedavg:steps=2", "listed")["digest"] == from_file["digest"]
+    assert dcsim.simulate(brief, "listed")["digest"] == from_file["test"]["digest"]
+    with pytest.raises(dcsim.UserError, match=r"no setting 'step'\. It takes steps"):
+        dcsim.train(brief, "fedavg:step=2", "other")

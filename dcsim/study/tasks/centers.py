@@ -43,8 +43,11 @@ BOUND_EPISODES = 2
 class DataCenters(Task):
     scenario: Scenario
 
-    learners = (*table.LEARNERS, "file.py:Name")
     floor, goal = "local", 0.8
+
+    @property
+    def learners(self) -> Sequence[str]:
+        return (*table.LEARNERS, "file.py:Name")
 
     @property
     def reference(self) -> str:

@@ -25,8 +25,11 @@ from dcsim.study.work import Work
 class GridTask(Task):
     scenario: Grid
 
-    learners = table.ACTOR_LEARNERS
     floor, goal = "random", 0.99
+
+    @property
+    def learners(self) -> Sequence[str]:
+        return table.ACTOR_LEARNERS
 
     @property
     def reference(self) -> str:

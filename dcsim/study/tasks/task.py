@@ -23,9 +23,12 @@ from dcsim.study.work import Work
 class Task(ABC):
     scenario: Any
 
-    learners: ClassVar[Sequence[str]]
     floor: ClassVar[str]  # the policy that a learner's quality is measured from
     goal: ClassVar[float]  # the share of the way from there to the reference that counts as learnt
+
+    @property
+    @abstractmethod
+    def learners(self) -> Sequence[str]: ...
 
     @property
     @abstractmethod

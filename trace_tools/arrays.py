@@ -6,6 +6,8 @@ import pyarrow as pa
 
 def to_arrow(values: np.ndarray) -> pa.Array:
     values = np.ascontiguousarray(values)
+    if values.dtype == bool:  # Arrow packs these into bits
+        return to_arrow(values.view(np.uint8)).cast(pa.bool_())
     kind = pa.from_numpy_dtype(values.dtype)
     return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)])
 
@@ -15,7 +17,9 @@ def whole(column: pa.ChunkedArray) -> pa.Array:
 
 
 def to_numpy(column: pa.Array) -> np.ndarray:
-    """Return a column of numbers, in which nulls become NaN."""
+    """Return a column of numbers, in which nulls become NaN, or of truth values."""
+    if column.type == pa.bool_():
+        return to_numpy(column.cast(pa.uint8())) == 1
     return column.to_numpy(zero_copy_only=False) if column.null_count else np.from_dlpack(column)
 
 

@@ -54,7 +54,8 @@ class Format:
 
 
 SERIES = Format("dcsim-series", 2, "series file", "dcsim trace import")  # 2 adds cores
-JOBS = Format("dcsim-jobs", 2, "job table", "dcsim trace jobs")  # 2 adds sites
+# 2 adds sites; 3 adds memory, GPUs, estimates, deadlines, gangs and marks
+JOBS = Format("dcsim-jobs", 3, "job table", "dcsim trace jobs")
 FORMATS = (SERIES, JOBS)
 
 

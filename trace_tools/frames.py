@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from trace_tools.durations import parse_duration
-from trace_tools.job_table import JobTable
+from trace_tools.job_table import NAMED, JobTable
 from trace_tools.resample import resample
 from trace_tools.selection import choose
 from trace_tools.series import Series
@@ -91,6 +91,6 @@ def read_jobs(file: File) -> pd.DataFrame:
     """Return a row for each task of a job table."""
     table = JobTable.open(file)
     frame = pd.DataFrame(dict(table.columns))
-    if table.site is not None:
-        frame["site"] = pd.Categorical.from_codes(table.site, list(table.site_names))
+    for column in NAMED.keys() & table.columns.keys():
+        frame[column] = pd.Categorical.from_codes(frame[column], getattr(table, NAMED[column]))
     return frame

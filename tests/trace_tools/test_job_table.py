@@ -44,8 +44,30 @@ def test_other_files_are_refused_with_the_cure(run_import, tmp_path):
     with pytest.raises(TraceError, match="not a series file but a job table"):
         Series.open(path)
     stored = pq.read_table(path)
-    for version, message in (("3", "upgrade"), ("1", "damaged.*sorted")):
+    for version, message in (("4", "upgrade"), ("1", "damaged.*sorted")):
         stamp = {"format": "dcsim-jobs", "format_version": version}
         pq.write_table(stored.take([1, 0]).replace_schema_metadata(stamp), path)
         with pytest.raises(TraceError, match=message):
             JobTable.open(path)
+
+
+def test_requests_and_marks_come_back_from_the_file(tmp_path):
+    table = replace(
+        TABLE,
+        cores=[0, 2],
+        memory_gib=[0, 1.5],
+        gpus=[0.25, 8],
+        gpu_models=["", "T4|V100"],
+        estimate_s=[float("nan"), 60],
+        deadline_s=[900, float("nan")],
+        gang=[True, False],
+        task_spans=True,
+    )
+    table.write(tmp_path / "jobs.parquet")
+    opened = JobTable.open(tmp_path / "jobs.parquet")
+    assert (opened.digest, opened.marks) == (table.digest, ["task_spans"])
+    assert replace(table, task_spans=False).digest != table.digest
+    stored = pq.read_table(tmp_path / "jobs.parquet").to_pydict()
+    assert (stored["gpu_models"], stored["gang"]) == (["", "T4|V100"], [True, False])
+    with pytest.raises(TraceError, match="whole cards"):
+        replace(table, gpus=[1.5, 1])

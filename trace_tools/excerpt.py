@@ -48,7 +48,15 @@ def write_excerpt(
                     f"{format_span(choice.start_s, choice.end_s)}: choose a longer span"
                 )
             progress(done, len(choice.machine_ids))
-            yield replace(machine, time_s=machine.time_s[inside], cpu_pct=machine.cpu_pct[inside])
+            memory_pct = None if machine.memory_pct is None else machine.memory_pct[inside]
+            time_s, cpu_pct = machine.time_s[inside], machine.cpu_pct[inside]
+            yield replace(machine, time_s=time_s, cpu_pct=cpu_pct, memory_pct=memory_pct)
 
     with atomic_output(path, force=force) as partial:
-        write_series(partial, machines(), step_s=series.step_s, source=f"part of {series.source}")
+        write_series(
+            partial,
+            machines(),
+            step_s=series.step_s,
+            source=f"part of {series.source}",
+            normalised=series.normalised,
+        )

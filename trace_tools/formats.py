@@ -53,7 +53,8 @@ class Format:
         return file, stored
 
 
-SERIES = Format("dcsim-series", 2, "series file", "dcsim trace import")  # 2 adds cores
+# 2 adds cores; 3 adds memory and the mark of normalised CPU
+SERIES = Format("dcsim-series", 3, "series file", "dcsim trace import")
 # 2 adds sites; 3 adds memory, GPUs, estimates, deadlines, gangs and marks
 JOBS = Format("dcsim-jobs", 3, "job table", "dcsim trace jobs")
 FORMATS = (SERIES, JOBS)

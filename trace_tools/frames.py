@@ -32,8 +32,8 @@ def read_usage(*files: File, step: str = "5m", **options: Any) -> pd.DataFrame:
 
 
 def read_series(file: File, machines: Sequence[str] | None = None) -> pd.DataFrame:
-    """Return `machine_id`, `time_s`, `cpu_pct` and any `cores` for each bin of these machines."""
-    series = Series.open(file)
+    """Return `machine_id`, `time_s`, `cpu_pct`, and any `cores` and `memory_pct`, for each bin."""
+    series = Series.open(file, memory=True)
     ids = list(dict.fromkeys(machines or series.machine_ids))
     loaded = list(series.load(ids))
     codes = np.repeat(np.arange(len(ids)), [len(machine.time_s) for machine in loaded])
@@ -46,6 +46,8 @@ def read_series(file: File, machines: Sequence[str] | None = None) -> pd.DataFra
     )
     if series.cores:
         frame["cores"] = np.array([machine.cores for machine in loaded])[codes]
+    if memory := [one.memory_pct for one in loaded if one.memory_pct is not None]:
+        frame["memory_pct"] = np.concatenate(memory)
     return frame
 
 

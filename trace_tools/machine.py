@@ -24,6 +24,7 @@ class Machine:
     cpu_pct: np.ndarray
     site: str = ""
     cores: float | None = None
+    memory_pct: np.ndarray | None = None  # float32, with NaN for a bin that has none
 
     def stretches(self, step_s: int) -> list[tuple[int, int]]:
         """Return the (start, end) of each part of the series that lies between long holes."""

@@ -19,18 +19,19 @@ class Series(ABC):
     step_s: int
     source: str
     machine_ids: tuple[str, ...]
+    normalised = False  # whether the CPU was rescaled, so that it is no share of a machine
 
     @staticmethod
-    def open(path: str | PathLike[str]) -> "Series":
-        """Open a series file."""
+    def open(path: str | PathLike[str], memory: bool = False) -> "Series":
+        """Open a series file. With `memory`, loaded machines have any `memory_pct` too."""
         from trace_tools.series_file import SeriesFile  # the built-in trace needs no pyarrow
 
-        return SeriesFile(Path(path))
+        return SeriesFile(Path(path), memory)
 
     @property
     @abstractmethod
     def digest(self) -> str:
-        """A hash of the step and of every machine's id, bins, site and cores."""
+        """A hash of the step and of every machine's id, CPU bins, site and cores."""
 
     @property
     @abstractmethod

@@ -36,6 +36,7 @@ SCHEMA = pa.schema(
 )
 SITE = pa.field("site", NAMES, nullable=False)
 CORES = pa.field("cores", pa.float64(), nullable=False)
+MEMORY = pa.field("memory_pct", pa.float32(), nullable=False)
 
 
 @dataclass(frozen=True)
@@ -46,13 +47,17 @@ class _Header:
     index: str
 
 
-def write_series(path: Path, machines: Iterable[Machine], *, step_s: int, source: str) -> None:
-    """Write machines, sorted by id, a group at a time. All or none have a site, and cores."""
+def write_series(
+    path: Path, machines: Iterable[Machine], *, step_s: int, source: str, normalised: bool = False
+) -> None:
+    """Write machines, sorted by id, a group at a time. All or none have a site, cores, memory."""
     groups = _row_groups(machines)
     first = next(groups)
     has_cores = first[0].cores is not None
     schema = SCHEMA.append(SITE) if first[0].site else SCHEMA
     schema = schema.append(CORES) if has_cores else schema
+    schema = schema if first[0].memory_pct is None else schema.append(MEMORY)
+    version = 3 if normalised or MEMORY in schema else 2 if has_cores else 1
     content = ContentHash(step_s)
     index: list[list[Profile]] = []
     with pq.ParquetWriter(
@@ -60,7 +65,7 @@ def write_series(path: Path, machines: Iterable[Machine], *, step_s: int, source
         schema,
         store_schema=False,
         compression="snappy",
-        use_dictionary=["machine_id", "cpu_pct", "site", "cores"],
+        use_dictionary=["machine_id", "cpu_pct", "site", "cores", "memory_pct"],
         column_encoding={"time_s": "DELTA_BINARY_PACKED"},
         write_statistics=["machine_id"],
         write_batch_size=65_536,
@@ -79,7 +84,8 @@ def write_series(path: Path, machines: Iterable[Machine], *, step_s: int, source
                 content.add(machine)
         writer.add_key_value_metadata(
             {
-                **SERIES.stamp(2 if has_cores else 1),
+                **SERIES.stamp(version),
+                **({"normalised": "true"} if normalised else {}),
                 "step_s": str(step_s),
                 "source": source.encode(errors="replace"),
                 "digest": content.digest(),
@@ -118,6 +124,9 @@ def _table(group: list[Machine], schema: pa.Schema) -> pa.Table:
     if "cores" in schema.names:
         cores = np.array([machine.cores for machine in group], dtype=np.float64)
         columns.append(to_arrow(cores.repeat(bins)))
+    if "memory_pct" in schema.names:
+        memory = [machine.memory_pct for machine in group if machine.memory_pct is not None]
+        columns.append(to_arrow(np.concatenate(memory, dtype=np.float32)))
     return pa.Table.from_arrays(columns, schema=schema)
 
 
@@ -129,11 +138,15 @@ def _listed(profile: Profile) -> Profile:
 class SeriesFile(Series):
     """A series read from disk as it is needed."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, memory: bool = False) -> None:
         self._path = path
         self._file, stored = SERIES.open(path)
         header, self._index = _read_index(path, self._file.metadata, stored)
         self.step_s, self.source, self._digest = header.step_s, header.source, header.digest
+        self.normalised = "normalised" in stored
+        self._columns = ["time_s", "cpu_pct"]
+        if memory and MEMORY.name in self._file.schema_arrow.names:
+            self._columns.append(MEMORY.name)
         self._places: dict[str, tuple[int, slice]] = {}
         for group, profiles in enumerate(self._index):
             row = 0
@@ -164,16 +177,16 @@ class SeriesFile(Series):
         read_group = lru_cache(maxsize=1)(self._read_group)
         for machine_id in machine_ids:
             group, rows = self._places[machine_id]
-            time_s, cpu_pct = read_group(group)
+            time_s, cpu_pct, *memory_pct = (values[rows].copy() for values in read_group(group))
             site, cores = self.sites.get(machine_id, ""), self.cores.get(machine_id)
-            yield Machine(machine_id, time_s[rows].copy(), cpu_pct[rows].copy(), site, cores)
+            yield Machine(machine_id, time_s, cpu_pct, site, cores, *memory_pct)
 
-    def _read_group(self, group: int) -> tuple[np.ndarray, np.ndarray]:
+    def _read_group(self, group: int) -> list[np.ndarray]:
         try:
-            table = self._file.read_row_group(group, ["time_s", "cpu_pct"], use_threads=False)
+            table = self._file.read_row_group(group, self._columns, use_threads=False)
         except (pa.ArrowException, OSError) as error:
             raise damaged(self._path, error) from error
-        return to_numpy(whole(table["time_s"])), to_numpy(whole(table["cpu_pct"]))
+        return [to_numpy(whole(table[name])) for name in self._columns]
 
 
 def _read_index(

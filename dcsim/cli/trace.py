@@ -1,22 +1,20 @@
 """The `dcsim trace` commands."""
 
-from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
 
+from dcsim.cli import trace_options as reading
 from dcsim.cli.output import force_option, json_option, note, print_json, progress_bar, say
-from dcsim.cli.trace_reports import count, machines_text, rows_json, rows_lines, sites_line
+from dcsim.cli.trace_reports import count, jobs_json, jobs_lines, usage_json, usage_lines
 from trace_tools.durations import format_duration, format_span, parse_duration, parse_moment
 from trace_tools.errors import TraceError
-from trace_tools.jobs import options as job_options
-from trace_tools.tables.options import DATE_ORDERS, DECIMAL_MARKS, NONE, TIME_UNITS, parse_columns
-from trace_tools.usage import options
+from trace_tools.jobs.options import JobOptions
+from trace_tools.usage.options import ReadOptions
 
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
-FORMAT_HELP = "The layout, where it is not recognised or a folder holds several."
 TABLES = click.Path(exists=True, allow_dash=True, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
 
@@ -45,19 +43,6 @@ class Moment(click.ParamType):
             self.fail(str(error), param, ctx)
 
 
-def _one_of(choices: Iterable[str]) -> click.Choice:
-    return click.Choice(list(choices), case_sensitive=False)
-
-
-time_unit_option = click.option(
-    "--time-unit", type=_one_of(TIME_UNITS), help="What the times count."
-)
-date_order_option = click.option(
-    "--date-order", type=_one_of(DATE_ORDERS), help="How to read 01/02/2024."
-)
-decimal_option = click.option("--decimal", type=_one_of(DECIMAL_MARKS), help="The decimal mark.")
-
-
 @click.group()
 def trace() -> None:
     """Turn cluster traces into per-machine CPU series and job tables."""
@@ -69,107 +54,53 @@ def trace() -> None:
 @click.option(
     "--step", "step_s", type=Duration(), default="5m", show_default=True, help="A bin's length."
 )
-@click.option(
-    "--columns",
-    default="",
-    metavar="machine=A,time=B,cpu=C",
-    help=f"Columns by name or by number from 1; also site=D and cores=E, which {NONE} leaves out. "
-    f"machine={options.FILE_NAME}: one machine a file. "
-    f"machine={options.HEADER}: one machine a column.",
-)
-@click.option("--format", type=_one_of(options.FORMATS), help=FORMAT_HELP)
-@time_unit_option
-@click.option("--cpu-unit", type=_one_of(options.CPU_UNITS), help="Whether full is 100 or 1.")
-@date_order_option
-@decimal_option
+@reading.options_for(ReadOptions)
 @force_option
 @json_option
 def import_(
-    files: tuple[Path, ...],
-    output: Path,
-    step_s: int,
-    columns: str,
-    force: bool,
-    as_json: bool,
-    **settings: str | None,
+    files: tuple[Path, ...], output: Path, step_s: int, force: bool, as_json: bool, **settings: Any
 ) -> None:
     """Turn tables of CPU samples into one series file.
 
-    FILES are CSV or Parquet, .gz, .zip or .tar.gz, folders, or - for standard input.
-    Columns and units are found from the table. The options settle what it leaves ambiguous.
+    FILES are text, Parquet or Prometheus's JSON, .gz, .zip or .tar.gz, folders, or - for standard
+    input. Where a table leaves its columns or units in doubt, the error has the option to add.
     """
     from trace_tools.usage.importer import import_usage
 
-    reading = options.ReadOptions(parse_columns(columns), **settings)
+    options = ReadOptions.typed(settings)
     with progress_bar("Importing") as progress:
         report = import_usage(
-            files, output, step_s=step_s, options=reading, force=force, progress=progress
+            files, output, step_s=step_s, options=options, force=force, progress=progress
         )
     if as_json:
-        size = {"machines": report.machines, "bins": report.bins, "step_s": report.step_s}
-        print_json(rows_json(report) | size | {"cores": report.cores})
-        return
-    say("\n".join(rows_lines(report)))
-    say(
-        f"Wrote {click.format_filename(output)}: {machines_text(report.machines, report.cores)}, "
-        f"{count(report.bins, 'bin')} of {format_duration(report.step_s)}."
-    )
+        print_json(usage_json(report))
+    else:
+        say("\n".join(usage_lines(report, f"Wrote {click.format_filename(output)}")))
 
 
 @trace.command()
 @click.argument("files", nargs=-1, required=True, type=TABLES)
 @click.option("-o", "--output", required=True, type=OUTPUT, help="The job table to write.")
-@click.option(
-    "--columns",
-    default="",
-    metavar="ROLE=A,...",
-    help=f"Columns by name or by number from 1, for any of {', '.join(job_options.ROLES)}. "
-    f"ROLE={NONE} leaves one out.",
-)
-@click.option("--format", type=_one_of(job_options.FORMATS), help=FORMAT_HELP)
-@time_unit_option
-@click.option(
-    "--duration-unit", type=_one_of(job_options.DURATION_UNITS), help="What the durations count."
-)
-@click.option(
-    "--cpu-unit", type=_one_of(job_options.CPU_UNITS), help="Whether a core is 1, 100 or 1000."
-)
-@date_order_option
-@decimal_option
+@reading.options_for(JobOptions)
 @force_option
 @json_option
 def jobs(
-    files: tuple[Path, ...],
-    output: Path,
-    columns: str,
-    force: bool,
-    as_json: bool,
-    **settings: str | None,
+    files: tuple[Path, ...], output: Path, force: bool, as_json: bool, **settings: Any
 ) -> None:
     """Turn tables of jobs into one job table to replay. FILES are as for import.
 
-    Takes Alibaba's 2017 and 2018 batch_task, or any table with an arrival time, a duration or an
-    end, and a CPU request. The options settle what it leaves ambiguous.
+    Takes SWF, Slurm's sacct, the traces of Alibaba, Google and Azure, or any table with an arrival,
+    a duration or an end, and a request for CPU or GPUs.
     """
     from trace_tools.jobs.importer import import_jobs
 
-    reading = job_options.JobOptions(parse_columns(columns), **settings)
+    options = JobOptions.typed(settings)
     with progress_bar("Importing") as progress:
-        report = import_jobs(files, output, options=reading, force=force, progress=progress)
-    totals = report.totals
+        report = import_jobs(files, output, options=options, force=force, progress=progress)
     if as_json:
-        print_json(rows_json(report) | asdict(totals) | {"sites_respelled": report.sites_respelled})
-        return
-    say("\n".join(rows_lines(report)))
-    for name, usual in report.sites_respelled.items():
-        say(f"Took the site {name!r} as {usual!r}.")
-    if totals.sites:
-        say(sites_line(totals.sites))
-    say(
-        f"Wrote {click.format_filename(output)}: {count(totals.tasks, 'task')} with "
-        f"{count(totals.instances, 'instance')} and {totals.work_core_h:,.1f} core-hours, "
-        f"arriving over {(totals.last_arrival_s - totals.first_arrival_s) / 3600:,.1f} hours."
-    )
+        print_json(jobs_json(report))
+    else:
+        say("\n".join(jobs_lines(report, f"Wrote {click.format_filename(output)}")))
 
 
 @trace.command()
@@ -219,7 +150,7 @@ def select(
 
     if busiest is not None and start_s is not None:
         raise click.UsageError("--busiest finds its own start: use --start with --length")
-    series = Series.open(file)
+    series = Series.open(file, memory=bool(output))
     named = list(dict.fromkeys(filter(None, map(str.strip, ",".join(ids).split(",")))))
     if machines and machines < len(named):
         raise click.UsageError(f"--ids names {len(named)} machines, more than --machines")

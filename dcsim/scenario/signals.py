@@ -1,56 +1,88 @@
 """The files of prices and carbon that a config names."""
 
+from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dcsim.errors import UserError
 from dcsim.scenario.config import Config
-from dcsim.scenario.fields import DAY_S, MAX_RATE, Span
-from trace_tools.durations import format_moment
+from dcsim.scenario.fields import MAX_RATE, Span
+from trace_tools.errors import TraceError
+from trace_tools.tables.options import split_source
+
+if TYPE_CHECKING:
+    from trace_tools import signals
+    from trace_tools.tables.rates import Kind
 
 Signal = tuple[tuple[int, ...], tuple[float, ...]]  # each value holds from its time to the next
 
 
 def read_signals(config: Config, span_s: Span) -> dict[str, Signal]:
     """Read the files that the config names, as far as they bear on the span."""
-    named = (*config.energy.price, *config.energy.carbon) if config.energy else ()
-    return {source: read_signal(source, span_s) for source in named if isinstance(source, str)}
+    return {source: read_signal(source, span_s, kind) for source, kind in _sources(config)}
+
+
+def signal_notes(config: Config, span_s: Span) -> Iterator[str]:
+    """Say which units were converted, which column was chosen and which gaps are filled."""
+    for source, kind in _sources(config):
+        if rate_file(source)[0].is_file():
+            signal = _over(source, span_s, kind)
+            (said,) = signal.report.columns.values()
+            chosen = "layout" in said and not rate_file(source)[1]
+            if chosen or (signal.rate and signal.rate.factor != 1):
+                yield f"The {kind} in {Path(signal.name).name} is {said['value']}."
+            yield from signal.report.notes
 
 
 def rate_file(source: str) -> tuple[Path, str | None]:
-    """Split FILE or FILE:COLUMN."""
-    file, _, column = (source, "", "") if Path(source).exists() else source.rpartition(":")
-    return Path(file), column or None
+    """Return the file and any column of `FILE[:COLUMN] [OPTIONS]`."""
+    return split_source(source)[:2]
 
 
-def read_rate(source: str) -> tuple[np.ndarray, np.ndarray, bool]:
-    from trace_tools import signals
+def read_rate(source: str) -> tuple[np.ndarray, np.ndarray]:
+    """Return all of a file's times and values."""
+    signal = _read(source)
+    return signal.time_s, signal.values
 
-    if not rate_file(source)[0].is_file():
-        raise UserError(f"{source!r} in [energy] is no number and no file")
-    signal = signals.read_signal(*rate_file(source))
+
+def read_signal(source: str, span_s: Span, kind: "Kind | None" = None) -> Signal:
+    signal = _over(source, span_s, kind)
     if np.abs(signal.values).max() > MAX_RATE:
         raise UserError(f"{source} has a value beyond the limit of ±{MAX_RATE:,} for a kWh")
-    return signal
+    return tuple(signal.time_s.tolist()), tuple(signal.values.tolist())
 
 
-def read_signal(source: str, span_s: Span) -> Signal:
-    time_s, values, daily = read_rate(source)
-    step_s = int(np.median(np.diff(time_s))) if len(time_s) > 1 else 0
-    if daily or abs(time_s[-1] + step_s - time_s[0] - DAY_S) < step_s:  # one day, for every day
-        days = np.arange(span_s[0] // DAY_S - 1, span_s[1] // DAY_S + 1)[:, None]
-        order = np.argsort(time_s % DAY_S)
-        time_s, values = (
-            (days * DAY_S + time_s[order] % DAY_S).ravel(),
-            np.tile(values[order], len(days)),
-        )
-    if time_s[0] > span_s[0] or time_s[-1] + step_s < span_s[1]:
-        raise UserError(
-            f"{source} runs from {format_moment(time_s[0])} to "
-            f"{format_moment(time_s[-1] + step_s)}, and the scenario from "
-            f"{format_moment(span_s[0])} to {format_moment(span_s[1])}: "
-            "cover that, or give one day, which repeats"
-        )
-    first, end = np.searchsorted(time_s, span_s, side="right")
-    return tuple(time_s[first - 1 : end].tolist()), tuple(values[first - 1 : end].tolist())
+def _sources(config: Config) -> dict[tuple[str, "Kind"], None]:
+    kinds: tuple[Kind, ...] = ("price", "carbon") if config.energy else ()
+    named = ((rate, kind) for kind in kinds for rate in getattr(config.energy, kind))
+    return dict.fromkeys((rate, kind) for rate, kind in named if isinstance(rate, str))
+
+
+def _over(source: str, span_s: Span, kind: "Kind | None") -> "signals.Signal":
+    try:
+        return _read(source).over(span_s, kind)
+    except TraceError as error:
+        if " --" not in str(error):
+            raise
+        raise TraceError(
+            f"{error}. In [energy], write options after the file's name, within its quotes"
+        ) from None
+
+
+def _read(source: str) -> "signals.Signal":
+    file = rate_file(source)[0]
+    if not file.is_file():
+        raise UserError(f"{source!r} in [energy] is no number and no file")
+    return _read_unless_changed(
+        source, file.absolute(), file.stat().st_ctime_ns, file.stat().st_size
+    )
+
+
+@lru_cache(maxsize=16)
+def _read_unless_changed(source: str, file: Path, changed_ns: int, size: int) -> "signals.Signal":
+    from trace_tools import signals  # and with it pyarrow
+
+    return signals.read_signal(source)

@@ -1,16 +1,19 @@
 """Sorted runs of tasks wait in a scratch file, and come back merged in order of arrival."""
 
 from collections.abc import Iterator
-from functools import partial
 from itertools import pairwise
 from typing import IO
 
 import numpy as np
 
-from trace_tools.job_table import JobTable
+from trace_tools.job_table import DTYPES, MAY_BE_UNKNOWN
+from trace_tools.tables.fields import mixed
 from trace_tools.threads import map_ahead
 
 PART_TASKS = 250_000
+ID = "id"  # the field with a hash of a task's id, or 0 for none
+OPTIONAL_NUMBERS = ("memory_gib", "gpus", *MAY_BE_UNKNOWN)  # NaN where a row says nothing
+Columns = dict[str, np.ndarray]
 
 
 def arrival_order(arrival_s: np.ndarray) -> np.ndarray:
@@ -21,42 +24,73 @@ def arrival_order(arrival_s: np.ndarray) -> np.ndarray:
 
 
 class Merger:
-    """Only the arrivals stay in memory, at four bytes a task. Ties keep the order of the input."""
+    """Only the arrivals stay in memory, at four bytes a task. Ties keep the order of the input.
+
+    The result has each field in which any run has a value.
+    """
 
     def __init__(self, scratch: IO[bytes]) -> None:
         self._scratch = scratch
-        self._record = np.dtype([])
-        self._runs: list[tuple[int, np.ndarray]] = []  # (offset in the file, arrivals)
+        self._fields: set[str] = set()
+        self._runs: list[tuple[int, np.dtype, np.ndarray]] = []  # (offset, record, arrivals)
 
     def add(self, tasks: np.ndarray) -> None:
-        """Take records sorted by arrival, with the same fields each time."""
-        self._record = tasks.dtype
-        self._runs.append((self._scratch.tell(), tasks["arrival_s"].astype(np.uint32)))
+        """Take records sorted by arrival."""
+        for name in set(tasks.dtype.names or ()) - self._fields:
+            if name not in OPTIONAL_NUMBERS or not np.isnan(tasks[name]).all():
+                self._fields.add(name)
+        self._runs.append((self._scratch.tell(), tasks.dtype, tasks["arrival_s"].astype(np.uint32)))
         self._scratch.write(tasks.view(np.uint8).data)
 
-    def parts(self, site_names: tuple[str, ...]) -> Iterator[JobTable]:
-        """Without `site_names`, the parts have no sites."""
-        return map_ahead(partial(self._merge, site_names), self._spans())
+    def parts(self) -> Iterator[tuple[Columns, int]]:
+        """Yield the columns of one span after another, and how many repeats were taken out."""
+        return map_ahead(self._merge, self._spans())
 
-    def _spans(self) -> Iterator[list[bytes]]:
+    def _spans(self) -> Iterator[list[np.ndarray]]:
         """Yield what each run holds of one span of time after another."""
-        arrival_s = np.concatenate([own for _, own in self._runs])
+        arrival_s = np.concatenate([own for _, _, own in self._runs])
         arrival_s.sort()
         starts_s = np.unique(arrival_s[::PART_TASKS])
         del arrival_s
         offsets = [
-            offset + self._record.itemsize * np.append(np.searchsorted(own, starts_s), len(own))
-            for offset, own in self._runs
+            offset + record.itemsize * np.append(np.searchsorted(own, starts_s), len(own))
+            for offset, record, own in self._runs
         ]
+        records = [record for _, record, _ in self._runs]
         for starts, ends in pairwise(np.transpose(offsets).tolist()):
-            yield list(map(self._read, starts, ends))
+            yield list(map(self._read, records, starts, ends))
 
-    def _read(self, start: int, end: int) -> bytes:
+    def _read(self, record: np.dtype, start: int, end: int) -> np.ndarray:
         self._scratch.seek(start)
-        return self._scratch.read(end - start)
+        return np.frombuffer(self._scratch.read(end - start), record)
 
-    def _merge(self, site_names: tuple[str, ...], chunks: list[bytes]) -> JobTable:
-        tasks = np.frombuffer(b"".join(chunks), self._record)
-        order = arrival_order(tasks["arrival_s"])
-        names = [name for name in self._record.names or () if name != "site" or site_names]
-        return JobTable(**{name: tasks[name][order] for name in names}, site_names=site_names)
+    def _merge(self, chunks: list[np.ndarray]) -> tuple[Columns, int]:
+        columns = {name: np.concatenate([_field(c, name) for c in chunks]) for name in self._fields}
+        order = arrival_order(columns["arrival_s"])
+        if ID in columns:
+            order = order[~_repeated(columns, columns.pop(ID))[order]]
+        repeats = len(columns["arrival_s"]) - len(order)
+        return {name: values[order] for name, values in columns.items()}, repeats
+
+
+def _field(tasks: np.ndarray, name: str) -> np.ndarray:
+    if name in MAY_BE_UNKNOWN:
+        return tasks[name] if name in (tasks.dtype.names or ()) else np.full(len(tasks), np.nan)
+    if name not in (tasks.dtype.names or ()):
+        return np.zeros(len(tasks), DTYPES.get(name, "<u8"))
+    return np.nan_to_num(tasks[name]) if name in OPTIONAL_NUMBERS else tasks[name]
+
+
+def _repeated(columns: Columns, ids: np.ndarray) -> np.ndarray:
+    """Mark all but the longest of the tasks that share an id, a site, an arrival and their cores.
+
+    Logs reuse ids, and an export of a job that still runs has only its time so far.
+    """
+    keys = mixed(ids + columns["arrival_s"].view(np.uint64)) + columns["cores"].view(np.uint64)
+    if "site" in columns:
+        keys = mixed(keys) + columns["site"].astype(np.uint64)
+    repeated, rising = np.zeros(len(keys), bool), np.sort(keys)
+    if np.any(rising[1:] == rising[:-1]):
+        order = np.lexsort((-columns["duration_s"], keys))
+        repeated[order[1:]] = keys[order[1:]] == keys[order[:-1]]
+    return repeated & (ids != 0)

@@ -1,185 +1,149 @@
 """How one table's rows become tasks, or are skipped and why."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
+import pyarrow.compute as pc
 
+from trace_tools.arrays import text_to_arrow, to_numpy
 from trace_tools.errors import TraceError
-from trace_tools.inputs import Table
-from trace_tools.job_table import DTYPES
-from trace_tools.jobs import units
-from trace_tools.jobs.columns import TIMES, Columns, find_columns
-from trace_tools.jobs.merging import arrival_order
-from trace_tools.jobs.options import CPU_UNITS, JobOptions
-from trace_tools.tables.fields import (
-    TEXT,
-    ElapsedField,
-    NumberField,
-    date_field,
-    distinct_names,
-    missing,
-    number_field,
-)
-from trace_tools.tables.options import TIME_UNITS
-from trace_tools.tables.reader import Cells
-from trace_tools.tables.shape import Shape
-from trace_tools.tables.times import TIME_LIMIT_S, TimeField, named_unit, stated_unit, time_unit
+from trace_tools.job_table import DTYPES, gpus_fit
+from trace_tools.jobs import requests, times
+from trace_tools.jobs.joining import Lookup
+from trace_tools.jobs.merging import ID, arrival_order
+from trace_tools.jobs.options import JobOptions
+from trace_tools.jobs.roles import ROLES
+from trace_tools.tables.fields import Text
+from trace_tools.tables.numerals import MISSING
+from trace_tools.tables.plan import Plan, Table
+from trace_tools.tables.rows import Rows
+from trace_tools.tables.times import TIME_LIMIT_S
 
 MAX_CORES = 1_000_000
 MAX_INSTANCES = 1_000_000_000
 MAX_PRIORITY = 10**12
-NO_CPU = "no CPU request"
-NO_END = "no end or duration"
+MAX_MEMORY_GIB = 10**8
+Columns = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
 class Tasks:
-    """Records sorted by arrival, whose `site` is a position in `site_names`."""
+    """Records sorted by arrival. A field in `names` holds positions in its list there."""
 
     records: np.ndarray
-    site_names: list[str]
+    names: dict[str, list[str]]
+    rounded_gpus: int
+
+
+def plan_jobs(table: Table, options: JobOptions) -> Plan:
+    """Settle a table's columns and units, or raise with the option that would."""
+    plan = Plan(table, options, ROLES)
+    if options.requests_only:
+        for role in (*times.MOMENTS, *times.LENGTHS):
+            plan.drop(role)
+    else:
+        times.find_times(plan)
+    requests.read_requests(plan, options)
+    if not options.requests_only:
+        times.read_times(plan, options)
+    order = ["layout", *options.roles, *ROLES]
+    plan.said = {role: plan.said[role] for role in order if role in plan.said}
+    return plan
 
 
 @dataclass(frozen=True)
 class Reading:
-    """The columns and units of one table. Each role but the site is in `times` or in `numbers`."""
-
-    times: Mapping[str, TimeField]
-    numbers: Mapping[str, NumberField | ElapsedField]
-    cpu_unit: str
-    duration_unit: str
-    columns: Columns
-
-    @property
-    def types(self) -> dict[int, pa.DataType]:
-        owns = [field.types for field in self.times.values()]
-        owns += [field.types for field in self.numbers.values()]
-        if "site" in self.columns.at:
-            owns.append({self.columns.at["site"]: TEXT})
-        return {column: kind for own in owns for column, kind in own.items()}
-
-    def describe(self, shape: Shape) -> dict[str, str]:
-        said = {role: field.describe(shape) for role, field in self.times.items()}
-        said |= {role: shape.label(field.column) for role, field in self.numbers.items()}
-        if duration := self.numbers.get("duration"):
-            elapsed = isinstance(duration, ElapsedField)
-            said["duration"] += ", as H:MM:SS" if elapsed else f", in {self.duration_unit}"
-        said["cpu"] += f", in {self.cpu_unit} ({CPU_UNITS[self.cpu_unit]} = one core) an instance"
-        said.setdefault("instances", "no column, so one a task")
-        if "site" in self.columns.at:
-            said["site"] = shape.label(self.columns.at["site"])
-        return said
+    plan: Plan
+    options: JobOptions
+    lookup: Lookup | None
 
     @np.errstate(invalid="ignore", over="ignore")
-    def convert(self, cells: Cells) -> tuple[Tasks, dict[str, np.ndarray]]:
-        """Return a block's tasks, and its other rows by the first reason that fits."""
-        times = {role: field.read(cells) for role, field in self.times.items()}
-        numbers = {role: field.read(cells) for role, field in self.numbers.items()}
-        arrival_s, cores = times["arrival"], numbers["cpu"] / CPU_UNITS[self.cpu_unit]
-        instances = numbers.get("instances", np.ones(len(cores)))
-        no_end = missing(cells[self.columns.at["end" if "end" in times else "duration"]])
-        if "end" in times:
-            start_s = times.get("start", arrival_s)
-            duration_s = times["end"] - start_s
-            no_end |= (times["end"] == 0) & self.columns.alibaba
-        else:
-            start_s, (seconds_in_one, ones_in_a_second, _) = (
-                arrival_s,
-                TIME_UNITS[self.duration_unit],
-            )
-            duration_s = numbers["duration"] * seconds_in_one / ones_in_a_second
+    def convert(self, rows: Rows) -> Tasks:
+        """Return a block's tasks, and reject its other rows."""
+        if self.lookup:
+            self.lookup.join(rows)
+        cores, gpus = rows.get("cpu", 0), rows.get("gpus", 0) * rows.get("gpu_share", 1)
+        rows.leave_out("no CPU request", (cores == 0) & ~(gpus > 0))
+        columns = self._times(rows) | {"cores": cores} | self._requests(rows, cores, gpus)
+        texts = {role: rows.texts[role] for role in ("site", "gpu_models") if role in rows.texts}
+        columns |= {role: text.codes for role, text in texts.items()}
+        if "id" in rows.keys:
+            columns[ID] = rows.keys["id"]
+
+        good = np.arange(rows.count)[rows.good]
+        good = good[arrival_order(columns["arrival_s"][good])]
+        records = np.empty(len(good), [(name, DTYPES.get(name, "<u8")) for name in columns])
+        for name, column in columns.items():
+            records[name] = column[good]
+        names = {role: text.names.to_pylist() for role, text in texts.items()}
+        return Tasks(records, names, int(np.count_nonzero(~gpus_fit(gpus[good]))))
+
+    def _times(self, rows: Rows) -> Columns:
+        if self.options.requests_only:
+            return dict.fromkeys(("arrival_s", "duration_s"), np.zeros(rows.count))
+        arrival_s = rows["arrival"]
+        start_s = rows["start"] if "start" in rows else arrival_s + rows.get("wait", 0)
+        rows.leave_out("no end or duration", rows.empty("end" if "end" in rows else "duration"))
         # Float noise must not push a whole minute into the next tick.
-        duration_s = np.round(duration_s, 6)
-
-        faults = {
-            NO_CPU: missing(cells[self.columns.at["cpu"]]) | (cores == 0),
-            NO_END: no_end,
-            "arrival missing or unreadable": np.isnan(arrival_s),
-            "arrival negative or too large": (arrival_s < 0) | (arrival_s >= TIME_LIMIT_S),
-            "start missing or before the arrival": ~(start_s >= arrival_s),
-            "end or duration unreadable or too large": ~(duration_s < TIME_LIMIT_S),
-            "ends before it starts": duration_s < 0,
-            "CPU unreadable, negative or too large": ~((cores > 0) & (cores <= MAX_CORES)),
-            "instances missing or not a whole number from 1": ~(
-                (instances >= 1) & (instances <= MAX_INSTANCES) & (instances == np.rint(instances))
-            ),
-        }
-        values = {
-            "arrival_s": arrival_s,
-            "duration_s": duration_s,
-            "cores": cores,
-            "instances": instances,
-        }
-        if (priority := numbers.get("priority")) is not None:
-            values["priority"] = priority
-            fits = (priority >= 0) & (priority <= MAX_PRIORITY)
-            faults["priority missing, negative or too large"] = ~fits
-        site_names, values["site"] = self._sites(cells, len(cores))
-        good = np.flatnonzero(~np.logical_or.reduce(list(faults.values())))
-        good = good[arrival_order(arrival_s[good])]
-        tasks = np.empty(len(good), [(name, DTYPES[name]) for name in values])
-        for name, column in values.items():
-            tasks[name] = column[good]
-        return Tasks(tasks, site_names), faults
-
-    def _sites(self, cells: Cells, rows: int) -> tuple[list[str], np.ndarray]:
-        if "site" not in self.columns.at:
-            return [""], np.zeros(rows, np.int32)
-        names, site = distinct_names(cells[self.columns.at["site"]])
-        return names.to_pylist(), site
-
-
-def plan_reading(table: Table, options: JobOptions) -> Reading:
-    """Settle a table's columns and units, or raise with the option that would."""
-    shape = table.shape
-    columns = find_columns(shape, table.layout, options.columns)
-    times = _time_fields(shape, columns, options)
-    numbers: dict[str, NumberField | ElapsedField] = {
-        role: ElapsedField(column)
-        if shape.kinds[column] == "t"
-        else number_field(shape, column, options.decimal_mark)
-        for role, column in columns.at.items()
-        if role not in (*TIMES, "site")
-    }
-    duration, duration_unit = numbers.get("duration"), "s"
-    if isinstance(duration, NumberField):
-        duration_unit = units.duration_unit(shape, duration.column, times["arrival"].unit, options)
-    cpu = number_field(shape, columns.at["cpu"], options.decimal_mark)
-    cpu_unit = options.cpu_unit or units.cpu_unit(
-        shape, cpu.column, cpu.sample(shape), columns.alibaba
-    )
-    return Reading(times, numbers, cpu_unit, duration_unit, columns)
-
-
-def _time_fields(shape: Shape, columns: Columns, options: JobOptions) -> dict[str, TimeField]:
-    at = {role: column for role, column in columns.at.items() if role in TIMES}
-    kinds = {shape.kinds[column] for column in at.values()}
-    if {"d", "n"} <= kinds:
-        raise TraceError(
-            f"{shape.name}: {' and '.join(map(shape.label, at.values()))} mix dates and numbers: "
-            "write them alike, or pass --columns duration=NAME"
-        )
-    if "d" in kinds:
-        return {
-            role: TimeField(date_field(shape, column, options.date_order, columns.clocks.get(role)))
-            for role, column in at.items()
-        }
-    fields = {role: number_field(shape, own, options.decimal_mark) for role, own in at.items()}
-    stated = {
-        role: options.time_unit or stated_unit(shape, field.column, field.sample(shape))
-        for role, field in fields.items()
-    }
-    unit = next(filter(None, stated.values()), "s" if columns.alibaba else None)
-    if unit is None:
-        arrivals = fields["arrival"].sample(shape)
-        unit = time_unit(shape, at["arrival"], arrivals)
-        beside = named_unit(shape, columns.at["duration"]) if "duration" in columns.at else None
-        since_1970 = bool(np.any(arrivals >= 1e9))
-        if beside not in (None, unit) and not since_1970:
-            raise TraceError(
-                f"{shape.name}: the durations are in {beside}, but {shape.label(at['arrival'])} "
-                f"names no unit: pass --time-unit s or --time-unit {beside}"
+        duration_s = np.round(rows["end"] - start_s if "end" in rows else rows["duration"], 6)
+        rows.reject("arrival missing or unreadable", np.isnan(arrival_s))
+        rows.reject("arrival negative or too large", (arrival_s < 0) | (arrival_s >= TIME_LIMIT_S))
+        rows.reject("start missing or before the arrival", ~(start_s >= arrival_s))
+        rows.reject("end or duration unreadable or too large", ~(duration_s < TIME_LIMIT_S))
+        rows.reject("ends before it starts", duration_s < 0)
+        columns = {"arrival_s": arrival_s, "duration_s": duration_s}
+        if "estimate" in rows:  # such as UNLIMITED, or -1, is none
+            known = (rows["estimate"] > 0) & (rows["estimate"] < TIME_LIMIT_S)
+            columns["estimate_s"] = np.where(known, rows["estimate"], np.nan)
+        if role := next((role for role in ("deadline", "due_in") if role in rows), None):
+            deadline_s = rows[role] + (arrival_s if role == "due_in" else 0)
+            rows.reject(
+                "deadline unreadable", ~(np.abs(deadline_s) < TIME_LIMIT_S) & ~rows.empty(role)
             )
-    return {role: TimeField(field, stated[role] or unit) for role, field in fields.items()}
+            columns["deadline_s"] = np.where(rows[role] > 0, deadline_s, np.nan)
+        return columns
+
+    def _requests(self, rows: Rows, cores: np.ndarray, gpus: np.ndarray) -> Columns:
+        instances = rows["instances"] if "instances" in rows else np.ones(rows.count)
+        columns = {"instances": instances}
+        rows.reject("CPU unreadable, negative or too large", ~_within(cores, MAX_CORES))
+        whole = (instances >= 1) & (instances <= MAX_INSTANCES) & (instances == np.rint(instances))
+        rows.reject("instances missing or not a whole number from 1", ~whole)
+        if "gpus" in rows:
+            rows.reject("GPUs unreadable, negative or too many", ~_within(gpus, MAX_CORES))
+            cards = np.where(gpus < 1, gpus, np.ceil(gpus))
+            columns["gpus"] = np.where(rows.empty("gpus"), np.nan, cards)
+        if "memory" in rows:
+            per_core = requests.per(self.plan, "memory") in ("cpu", "core")
+            columns["memory_gib"] = rows["memory"] * (cores if per_core else 1)
+            fits = _within(columns["memory_gib"], MAX_MEMORY_GIB) | rows.empty("memory")
+            rows.reject("memory unreadable, negative or too large", ~fits)
+        if "gang" in rows.texts:
+            columns["gang"] = rows.texts["gang"].matching("(?i)^(true|t|yes|y|1|1[.]0)$")
+        elif "gang" in rows:
+            columns["gang"] = rows["gang"]
+        elif "instances" in rows and requests.per(self.plan, "cpu") in ("node", "host"):
+            columns["gang"] = np.ones(rows.count, bool)
+        if "priority" in rows.texts:
+            rows["priority"] = self._ranks(rows.texts["priority"], rows)
+        if "priority" in rows:
+            columns["priority"] = rows["priority"]
+            fits = _within(rows["priority"], MAX_PRIORITY)
+            rows.reject("priority missing, negative or too large", ~fits)
+        return columns
+
+    def _ranks(self, classes: Text, rows: Rows) -> np.ndarray:
+        """Return each row's place in the user's order, from 1."""
+        order = text_to_arrow([name.lower() for name in self.options.priorities])
+        ranks = to_numpy(pc.index_in(pc.utf8_lower(classes.names), order)) + 1.0
+        used = np.unique(classes.codes[rows.good])
+        for code in used[np.isnan(ranks[used])].tolist():
+            if (name := classes.names[code].as_py()).lower() not in MISSING:
+                raise TraceError(
+                    f"{self.plan.shape.name} has the priority {name!r}: add it to --priorities"
+                )
+        return ranks[classes.codes]
+
+
+def _within(values: np.ndarray, most: float) -> np.ndarray:
+    return (values >= 0) & (values <= most)

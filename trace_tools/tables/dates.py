@@ -1,4 +1,4 @@
-"""Dates as people write them, in seconds since 1970. A date without a zone is taken as UTC.
+"""Dates as people write them, in seconds since 1970. A date without an offset is read as UTC.
 
 One pattern reads every spelling, so a column may mix them, as spreadsheets do at midnight.
 """
@@ -18,9 +18,13 @@ CLOCK = (
 )
 DATE = (
     rf"^(?P<a>{_PART})(?P<mark>[-/. ])(?P<b>{_PART})[-/., ]{{1,2}}(?P<c>[0-9]{{1,4}})"
-    rf"(?:[t_, ]+{CLOCK} ?(?:z|utc|gmt)?"
-    r"(?:(?P<sign>[+-])(?P<zone_hour>[0-9]{2}):?(?P<zone_minute>[0-9]{2})?)?)?$"
+    rf"(?:[t_, ]+{CLOCK} ?\(?(?P<zone>z|utc|[a-z]{{2,3}}t)?\)?"
+    r"(?:(?P<sign>[+-])(?P<zone_hour>[0-9]{2}):?(?P<zone_minute>[0-9]{2})?(?: [a-z]{3,4})?)?)?$"
 )
+PERIOD = r"^(.*?[0-9]:[0-9]{2}.*?)(?: +- +| +to +| *– *)(.*[0-9]:[0-9]{2}.*)$"
+CLOCK_PERIOD = r"^([0-9:]{4,8})-([0-9:]{4,8})$"
+COMPACT = r"^((?:19[7-9]|20[0-9])[0-9])([01][0-9])([0-3][0-9])[t_ ]?((?:[0-9]{2}){0,3})(z?)$"
+WITH_OFFSET = r"[0-9]:[0-9]{2}[0-9:.,apm ]*\(?(?:z|utc|gmt|[+-][0-9]{2})"
 ELAPSED = (
     r"^(?:(?P<day>[0-9]{1,6})(?:-| days?,? ))?"
     r"(?P<hour>[0-9]{1,6}):(?P<minute>[0-5][0-9]):(?P<second>[0-5][0-9](?:\.[0-9]+)?)$"
@@ -28,8 +32,13 @@ ELAPSED = (
 _DATE = re.compile(DATE)
 
 
+def _start(cell: str) -> str:
+    period = ":" in cell and (re.match(PERIOD, cell) or re.match(CLOCK_PERIOD, cell))
+    return (period[1] if period else cell).lower()
+
+
 def _match(cell: str) -> re.Match[str] | None:
-    match = _DATE.match(cell.lower())
+    match = _DATE.match(_start(cell))
     # 1.234.567 and 1 234 567 are numbers.
     return match if match and not (len(match["b"]) == 3 and match["b"].isdigit()) else None
 
@@ -39,15 +48,46 @@ def is_date(cell: str) -> bool:
 
 
 def is_clock(cell: str) -> bool:
-    return bool(re.fullmatch(CLOCK, cell.lower()))
+    return bool(re.fullmatch(CLOCK, _start(cell)))
 
 
-def is_elapsed(cell: str) -> bool:
-    return bool(re.match(ELAPSED, cell))
+def is_period(cell: str) -> bool:
+    return _start(cell) != cell.lower()
+
+
+def is_compact(cell: str) -> bool:
+    """Tell whether the cell could be a date in digits alone, such as 202505130945."""
+    return bool(re.match(COMPACT, cell.lower()))
+
+
+def has_offset(cell: str) -> bool:
+    return bool(re.search(WITH_OFFSET, _start(cell)))
+
+
+def zone_name(cell: str) -> str:
+    match = _match(cell)
+    return (match["zone"] or "") if match else ""
+
+
+def spelt_out(cells: pa.Array, compact: bool, half: int) -> pa.Array:
+    """Return the cells in lower case, and of periods the start (`half` 1) or the end (2)."""
+    cells = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
+    if compact:
+        cells = pc.replace_substring_regex(cells, COMPACT, r"\1-\2-\3 \4\5_")
+        for digits, clock in (
+            ("(..)(..)(..)", r"\1:\2:\3"),
+            ("(..)(..)()", r"\1:\2"),
+            ("(..)()()", r"\1:00"),
+        ):
+            cells = pc.replace_substring_regex(cells, f" {digits}(z?)_$", rf" {clock}\4")
+        return pc.utf8_rtrim(cells, " _")
+    for period in (PERIOD, CLOCK_PERIOD) if half else ():
+        cells = pc.replace_substring_regex(cells, period, rf"\{half}")
+    return cells
 
 
 def parse_elapsed(cells: pa.Array) -> np.ndarray:
-    """Return float64 seconds, with NaN for a cell that is no length of time."""
+    """Return float64 seconds, with NaN for a cell that is no length of time like `2-01:02:03`."""
     parts = pc.extract_regex(pc.utf8_trim_whitespace(cells), ELAPSED).flatten()
     numbers = [pc.utf8_lpad(part, 1, "0").cast(pa.float64()) for part in parts]
     day, hour, minute, second = (part.to_numpy(zero_copy_only=False) for part in numbers)

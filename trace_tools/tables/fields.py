@@ -1,84 +1,141 @@
-"""How one column's cells become values."""
+"""How one column's cells become numbers or names."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trace_tools.arrays import to_numpy
+from trace_tools.arrays import text_to_arrow, to_arrow, to_numpy
 from trace_tools.errors import TraceError
 from trace_tools.tables import dates, numerals
 from trace_tools.tables.shape import Shape
 
 # Cells repeat, so text is read as a dictionary and each distinct cell is parsed once.
 TEXT = pa.dictionary(pa.int32(), pa.string())
+Cells = dict[int, pa.Array]
 
 
 @dataclass(frozen=True)
 class NumberField:
-    """A `plain` column is left to Arrow's own conversion for as long as that succeeds."""
+    """A `plain` column is left to Arrow's own conversion for as long as that succeeds.
+
+    Bare numbers are multiplied by `scale`. A cell with a suffix, or like 1:02:03, has its own unit.
+    """
 
     column: int
     decimal: str
     plain: bool
+    scale: Fraction = Fraction(1)
+    suffixes: Mapping[str, float] = field(default_factory=dict)
+    elapsed: bool = False
 
     @property
     def types(self) -> dict[int, pa.DataType]:
         return {self.column: pa.float64() if self.plain else TEXT}
 
-    def read(self, cells: dict[int, pa.Array]) -> np.ndarray:
+    def read(self, cells: Cells) -> np.ndarray:
         own = cells[self.column]
         if own.type != TEXT:
-            return to_numpy(own)
-        return numerals.parse_numbers(own.dictionary, self.decimal)[to_numpy(own.indices)]
+            return scaled(to_numpy(own), self.scale)
+        return self.parse(own.dictionary)[to_numpy(own.indices)]
+
+    def parse(self, texts: pa.Array) -> np.ndarray:
+        values = scaled(numerals.parse_numbers(texts, self.decimal), self.scale)
+        if self.suffixes:
+            values = np.fmax(values, numerals.parse_suffixed(texts, self.decimal, self.suffixes))
+        return np.fmax(values, dates.parse_elapsed(texts)) if self.elapsed else values
 
     def sample(self, shape: Shape) -> np.ndarray:
         """Return the value in each of the shape's sample rows."""
         cells = [row[self.column] for row in shape.rows]
-        if self.plain:
-            return np.array([float(c) if c and numerals.is_plain(c) else np.nan for c in cells])
-        return numerals.parse_numbers(pa.array(cells), self.decimal)
+        if not self.plain:
+            return self.parse(text_to_arrow(cells))
+        values = [float(cell) if cell and numerals.is_plain(cell) else np.nan for cell in cells]
+        return scaled(np.array(values), self.scale)
 
 
 @dataclass(frozen=True)
-class DateField:
-    """Dates in one column, or a day in one and its time of day in `clock`."""
+class Text:
+    """Row `i` holds `names[codes[i]]`."""
 
-    column: int
-    order: str
-    clock: int | None = None
+    names: pa.Array
+    codes: np.ndarray
 
-    @property
-    def types(self) -> dict[int, pa.DataType]:
-        return {column: TEXT for column in (self.column, self.clock) if column is not None}
+    @staticmethod
+    def of(column: pa.Array) -> "Text":
+        names = pc.utf8_trim(column.dictionary, ' \t"\u00a0\ufeff')
+        return Text(names, to_numpy(column.indices))
 
-    def read(self, cells: dict[int, pa.Array]) -> np.ndarray:
-        own = cells[self.column]
-        if self.clock is not None:
-            halves = (half.dictionary_decode() for half in (own, cells[self.clock]))
-            own = pc.binary_join_element_wise(*halves, " ").dictionary_encode()
-        return dates.parse_dates(own.dictionary, self.order)[to_numpy(own.indices)]
+    @staticmethod
+    def same(name: str, rows: int) -> "Text":
+        return Text(text_to_arrow([name]), np.zeros(rows, np.int32))
+
+    def matching(self, pattern: str) -> np.ndarray:
+        return to_numpy(pc.match_substring_regex(self.names, pattern))[self.codes]
+
+    def joined(self, other: "Text") -> "Text":
+        """Return `own/other` for each row."""
+        pairs = self.codes.astype(np.int64) * len(other.names) + other.codes
+        pairs, codes = np.unique(pairs, return_inverse=True)
+        own, others = map(to_arrow, np.divmod(pairs, max(1, len(other.names))))
+        halves = self.names.take(own), other.names.take(others)
+        return Text(pc.binary_join_element_wise(*halves, text_to_arrow(["/"])[0]), codes)
+
+    @cached_property
+    def hashes(self) -> np.ndarray:
+        """A uint64 for each row, which follows from its text alone, and is 0 for none."""
+        _, offsets, data = self.names.buffers()
+        bounds = np.frombuffer(offsets, np.int32, len(self.names) + 1)
+        letters = np.frombuffer(data or b"", np.uint8, bounds[-1])
+        places = np.arange(len(letters)) - np.repeat(bounds[:-1], np.diff(bounds))
+        sums = np.append(np.uint64(0), mixed(places.astype(np.uint64) << 8 | letters).cumsum())
+        return np.diff(sums[bounds])[self.codes]
 
 
 @dataclass(frozen=True)
-class ElapsedField:
-    """Lengths of time written as `1:02:03`, or with days as `2-01:02:03`."""
+class TextField:
+    """The names in one column, or in several joined by slashes. With none, every row has `name`."""
 
-    column: int
+    columns: tuple[int, ...]
+    name: str = ""
 
     @property
     def types(self) -> dict[int, pa.DataType]:
-        return {self.column: TEXT}
+        return dict.fromkeys(self.columns, TEXT)
 
-    def read(self, cells: dict[int, pa.Array]) -> np.ndarray:
-        own = cells[self.column]
-        return dates.parse_elapsed(own.dictionary)[to_numpy(own.indices)]
+    def read(self, cells: Cells) -> Text:
+        if not self.columns:
+            return Text.same(self.name, len(next(iter(cells.values()))))
+        text, *others = (Text.of(cells[column]) for column in self.columns)
+        for other in others:
+            text = text.joined(other)
+        return text
 
 
-def distinct_names(own: pa.Array) -> tuple[pa.Array, np.ndarray]:
-    """Return a TEXT column's distinct cells without their padding, and each row's position."""
-    return pc.utf8_trim(own.dictionary, ' \t"\u00a0\ufeff'), to_numpy(own.indices)
+def scaled(values: np.ndarray, scale: Fraction) -> np.ndarray:
+    """Multiply without the error of a float such as 0.01."""
+    values = values if scale.numerator == 1 else values * scale.numerator
+    return values if scale.denominator == 1 else values / scale.denominator
+
+
+def mixed(keys: np.ndarray) -> np.ndarray:
+    """Scramble uint64 keys, as the last step of SplitMix64 does."""
+    keys = (keys ^ keys >> 30) * np.uint64(0xBF58476D1CE4E5B9)
+    keys = (keys ^ keys >> 27) * np.uint64(0x94D049BB133111EB)
+    return keys ^ keys >> 31
+
+
+def key_of(cells: Cells, columns: tuple[int, ...]) -> np.ndarray:
+    """Return a hash of each row's cells in these columns, or 0 where the first is empty."""
+    first, *others = (Text.of(cells[column]).hashes for column in columns)
+    key = first
+    for other in others:
+        key = mixed(key) + other
+    return np.where(first == 0, first, key)
 
 
 def missing(own: pa.Array) -> np.ndarray:
@@ -86,8 +143,7 @@ def missing(own: pa.Array) -> np.ndarray:
     if own.type != TEXT:
         return np.isnan(to_numpy(own))
     text = pc.utf8_lower(pc.utf8_trim_whitespace(own.dictionary))
-    empty = pc.is_in(text, pa.array(numerals.MISSING)).to_numpy(zero_copy_only=False)
-    return empty[to_numpy(own.indices)]
+    return to_numpy(pc.is_in(text, text_to_arrow(list(numerals.MISSING))))[to_numpy(own.indices)]
 
 
 def number_field(shape: Shape, column: int, decimal: str | None) -> NumberField:
@@ -104,17 +160,5 @@ def number_field(shape: Shape, column: int, decimal: str | None) -> NumberField:
             "or group thousands: pass --decimal point or --decimal comma"
         )
     # Under a decimal comma Arrow would take 1.234 for a fraction.
-    plain = decimal != "," and all(map(numerals.is_plain, cells))
+    plain = decimal != "," and all(map(numerals.is_plain, shape.cells(column)))
     return NumberField(column, decimal or ".", plain)
-
-
-def date_field(shape: Shape, column: int, order: str | None, clock: int | None) -> DateField:
-    """Plan to read dates, taking the order of their parts from the table unless it is given."""
-    cells = list(filter(dates.is_date, shape.cells(column)))
-    order = order or dates.date_order(cells)
-    if order is None:
-        raise TraceError(
-            f"{shape.name}: in {shape.label(column)}, dates such as {cells[0]!r} don't show "
-            "which part is the day and which the month: pass --date-order dmy, mdy or ymd"
-        )
-    return DateField(column, order, clock)

@@ -1,7 +1,7 @@
-"""Numbers as people write them: `12,5`, `1.234,5`, `41%`."""
+"""Numbers as people write them: `12,5`, `1.234,5`, `41%`, `500m`."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -9,8 +9,12 @@ import pyarrow.compute as pc
 
 PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 SPACERS = " '\u00a0\u202f"
-NUMERAL = re.compile(rf"[+-]?[.,]?[0-9][0-9.,{SPACERS}]*(?:[eE][+-]?[0-9]+)?\s*%?")
-MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "\\n")
+MONEY = "$€£¥"
+NUMERAL = re.compile(
+    rf"[+\-−]?(?:[{MONEY}] ?-?)?[.,]?[0-9][0-9.,{SPACERS}]*(?:[eE][+-]?[0-9]+)?\s*[%{MONEY}]?"
+)
+SUFFIXED = r"^(?P<number>[0-9.,]*[0-9]) ?(?P<suffix>[A-Za-z]+)$"
+MISSING = ("", "na", "n/a", "#n/a", "n/e", "nan", "nat", "null", "none", "unknown", "\\n", "-")
 
 _MAYBE_GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
 
@@ -42,7 +46,8 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 def parse_numbers(cells: pa.Array, decimal: str) -> np.ndarray:
     """Return float64 values, with NaN for a cell that is no number."""
-    text = pc.utf8_rtrim(pc.utf8_trim_whitespace(cells), f"%{SPACERS}")
+    text = pc.replace_substring(pc.replace_substring_regex(cells, f"[{MONEY}]", ""), "−", "-")
+    text = pc.utf8_rtrim(pc.utf8_trim_whitespace(text), f"%{SPACERS}")
     grouping = f"[{',' if decimal == '.' else '.'}{SPACERS}]"
     grouped = rf"^[+-]?[1-9][0-9]{{0,2}}(?:{grouping}[0-9]{{3}})+(?:[{decimal}][0-9]*)?$"
     ungrouped = pc.replace_substring_regex(text, grouping, "")
@@ -50,3 +55,11 @@ def parse_numbers(cells: pa.Array, decimal: str) -> np.ndarray:
     text = pc.replace_substring(text, ",", ".")
     text = pc.if_else(pc.match_substring_regex(text, f"^{PLAIN}$"), text, None)
     return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def parse_suffixed(cells: pa.Array, decimal: str, sizes: Mapping[str, float]) -> np.ndarray:
+    """Return the value of each cell such as `62.5G`, and NaN for any other."""
+    numbers, suffixes = pc.extract_regex(pc.utf8_trim_whitespace(cells), SUFFIXED).flatten()
+    known = pc.index_in(pc.utf8_lower(suffixes), pa.array(list(sizes), pa.string()))
+    size = np.array([*sizes.values(), np.nan])[known.fill_null(len(sizes)).to_numpy()]
+    return parse_numbers(numbers, decimal) * size

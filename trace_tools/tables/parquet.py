@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import csv
 
-from trace_tools.tables.options import TIME_UNITS
+from trace_tools.tables.units import TIME
 
 BLOCK_CELLS = 500_000
 
@@ -34,11 +34,15 @@ def _plain(column: pa.Array) -> pa.Array:
         column = column.dictionary_decode()
     kind = column.type
     if pa.types.is_timestamp(kind):
-        return column.cast(pa.timestamp(kind.unit))  # in UTC
+        utc = column.cast(pa.timestamp(kind.unit))
+        if kind.tz is None:
+            return utc
+        distinct = utc.dictionary_encode()
+        marked = pc.binary_join_element_wise(distinct.dictionary.cast(pa.string()), "Z", "")
+        return marked.take(distinct.indices)
     if pa.types.is_duration(kind):
-        return pc.divide(
-            column.cast(pa.int64()).cast(pa.float64(), safe=False), TIME_UNITS[kind.unit][1]
-        )
+        counts = column.cast(pa.int64()).cast(pa.float64(), safe=False)
+        return pc.divide(counts, TIME.size(kind.unit).denominator)
     if pa.types.is_primitive(kind) or pa.types.is_decimal(kind):
         return column
     try:

@@ -13,7 +13,7 @@ from pyarrow import csv
 
 from trace_tools.arrays import text_to_arrow, to_arrow, to_numpy, whole
 from trace_tools.errors import TraceError
-from trace_tools.tables.fields import TEXT
+from trace_tools.tables.fields import TEXT, Cells
 from trace_tools.tables.shape import Shape
 from trace_tools.threads import map_ahead
 
@@ -21,19 +21,19 @@ MALFORMED = "wrong number of fields or an open quote"
 SAMPLE_CHARS = 200
 
 T = TypeVar("T")
-Cells = dict[int, pa.Array]
-# Takes a block's columns. Gives what it made of the good rows, and reason → mask of bad rows.
-Convert = Callable[[Cells], tuple[T, Mapping[str, np.ndarray]]]
+# Takes a block's columns, and each row's line in the block, from 0. Gives what it made of the good
+# rows, and reason → mask of bad rows.
+Convert = Callable[[Cells, np.ndarray], tuple[T, Mapping[str, np.ndarray]]]
 
 
 @dataclass
 class Skipped:
-    """The rows skipped for one reason, and the first of them."""
+    """The rows skipped for one reason, and the first of them. Line 0 is an unknown line."""
 
     rows: int
-    table: str
-    line: int
-    text: str
+    table: str = ""
+    line: int = 0
+    text: str = ""
 
 
 @dataclass
@@ -67,7 +67,7 @@ class Tally:
             raise TraceError(
                 f"{name}: {count:,} of {self.read:,} rows can't be used, most for this reason: "
                 f"{reason}, as in line {worst.line:,}: {worst.text!r}. Check the file, or pass "
-                "--columns, --time-unit or --cpu-unit"
+                "--columns or the unit"
             )
 
 
@@ -85,15 +85,18 @@ def read_table(
     convert: Convert[T],
     tally: Tally,
     rows_a_line: int = 1,
+    in_order: bool = False,
 ) -> Iterator[T]:
     """Yield `convert`'s result for each block, in order, and count the rows in `tally`.
 
     Columns come in the given types, but all as TEXT in a block where one doesn't convert.
     With several `rows_a_line`, `convert`'s masks go through all lines once for each.
+    Blocks are converted side by side, unless `convert` needs them `in_order`.
     """
     lines = shape.top_lines
     read_block = partial(_read_block, shape, types, convert, rows_a_line)
-    for part in map_ahead(read_block, _after_top(blocks, shape.top_lines)):
+    data = _after_top(blocks, shape.top_lines)
+    for part in map(read_block, data) if in_order else map_ahead(read_block, data):
         tally.add(part.tally, lines)
         lines += part.lines
         yield part.result
@@ -128,7 +131,9 @@ def _read_block(
         count, parsed = len(well_formed), np.flatnonzero(well_formed)
         bad_lines = {MALFORMED: np.flatnonzero(~well_formed).repeat(rows_a_line)}
 
-    result, faults = convert(cells)
+    result, faults = convert(cells, parsed)
+    if not faults and not bad_lines:
+        return _Part(result, Tally(used=count * rows_a_line), count)
     unclaimed = np.ones(len(parsed) * rows_a_line, dtype=bool)
     for reason, mask in faults.items():
         bad_lines[reason] = parsed.take(np.flatnonzero(mask & unclaimed) % max(1, len(parsed)))

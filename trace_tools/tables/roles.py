@@ -1,82 +1,57 @@
-"""Finding the column that plays a role, and saying what is wrong where none does."""
+"""The names under which a column plays a role. Only a whole name counts, apart from its unit."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 
-from trace_tools.errors import TraceError
-from trace_tools.tables.dates import is_clock
-from trace_tools.tables.options import NONE
-from trace_tools.tables.shape import Shape, words
+from trace_tools.tables import units, zones
+from trace_tools.tables.shape import words
+from trace_tools.tables.units import Units
 
 
 @dataclass(frozen=True)
 class Role:
-    """A column has the role if its name or a word of it fits `wanted`, and no word `unwanted`."""
+    """`names` is a pattern for a name in lower case, without spaces and marks.
 
-    wanted: str
-    unwanted: str
+    A role without `units` holds names. `hint` is found in the names worth suggesting first.
+    """
 
-    def columns(self, shape: Shape) -> list[int]:
-        wanted, unwanted = re.compile(self.wanted), re.compile(self.unwanted)
-        return [
-            column
-            for column, name in enumerate(map(words, shape.names))
-            if any(map(wanted.fullmatch, [*name, "".join(name)]))
-            and not any(map(unwanted.fullmatch, name))
-        ]
+    names: str
+    units: Units | None = None
+    hint: str = "$^"
+    moment: bool = False
 
-
-SITE = Role(r"(site|dc|datacent(er|re))(id|name)?", r"cpu\w*|mem\w*|power|temp\w*|load|url")
-
-
-def header_words(roles: Mapping[str, Role]) -> re.Pattern[str]:
-    return re.compile("|".join(role.wanted for role in roles.values()))
+    def fits(self, name: str) -> bool:
+        spare = {"in", "of", *(self.units.words if self.units else ())}
+        if self.moment:
+            spare |= zones.NAMED.keys() | zones.UNCLEAR
+        own = words(name)
+        forms = own, [word for word in own if word not in spare]
+        return any(form and re.fullmatch(self.names, "".join(form)) for form in forms)
 
 
-def holds_clock(shape: Shape, column: int) -> bool:
-    cells = shape.cells(column) if shape.kinds[column] == "t" else []
-    return 2 * sum(map(is_clock, cells)) > len(cells)
+def moment(names: str) -> Role:
+    return Role(names, units.TIME, hint="time|date|stamp|when|day", moment=True)
 
 
-def holds_days_only(shape: Shape, column: int) -> bool:
-    return shape.kinds[column] == "d" and not any(":" in cell for cell in shape.cells(column))
+AT = "(?:date|time|stamp|ts|at|on|epoch|unix)*"
+CLOCK = "(?:t|ts|dt|(?:unix|epoch|date|time|stamp)+)"
+COUNT = "(?:n|nr|no|num|number|count|total)*"
+HOST = "(?:machine|node|host|server|vm|instance|entity|computer)"
 
-
-def unnamed(shape: Shape, example: str) -> TraceError:
-    """Return the error for a table whose columns have no names, or none that can be trusted."""
-    if shape.header:
-        return TraceError(
-            f"{shape.name}: the header has {len(shape.header)} names but the rows have "
-            f"{shape.width} fields, so the names can't be trusted: correct the header, or give "
-            f"the columns by number, as in {example}"
-        )
-    return TraceError(
-        f"{shape.name} has no header, and its {shape.width} columns are no layout that dcsim "
-        f"knows (a row: {shape.separator.join(shape.rows[0])[:80]!r}): give the columns by "
-        f"number, as in {example}"
-    )
-
-
-def optional(shape: Shape, role: str, columns: list[int]) -> int | None:
-    """Return the only one of the columns named for a role that a table can do without."""
-    if len(columns) > 1:
-        raise TraceError(f"{unsettled(shape, role, columns)}, or {role}={NONE} for none")
-    return columns[0] if columns else None
-
-
-def unsettled(shape: Shape, role: str, columns: list[int]) -> TraceError:
-    listed = ", ".join(map(shape.label, (columns or range(shape.width))[:20]))
-    problem = f"several {role} columns:" if columns else f"no {role} column, only"
-    return TraceError(
-        f"{shape.name} has {problem} {listed}. Pass --columns {role}=NAME with the one to use"
-        + ("" if columns else ", or add one to the file")
-    )
-
-
-def unfit(shape: Shape, role: str, column: int, expected: str, more: str = "") -> TraceError:
-    cell = next(iter(shape.cells(column)), "")
-    return TraceError(
-        f"{shape.name}: {shape.label(column)} should hold the {role} but has {cell[:40]!r}, "
-        f"which is no {expected}: correct it, or pass --columns {role}=NAME{more}"
-    )
+SITE = Role("(?:site|dc|datacent(?:er|re))(?:id|name|code)?")
+MACHINE = Role(f"{HOST}(?:id|name|uuid)?", hint="name|id|box|device")
+# `cores_used`, `gpu_cores` and `core` are something else.
+CORES = Role(
+    f"(?:logical|physical|{HOST})?{COUNT}(?:v?cpus|(?:v|v?cpu)?cores|vcpu|processors){COUNT}"
+    "|(?:n|num)v?cpu|(?:v?cpu|(?:cpu)?core)(?:count|num)",
+    units.NUMBER,
+    hint="cpu|core",
+)
+TIME = moment(f"(?:sample|event|record|local)?{CLOCK}|mtu")
+START = moment(f"(?:period|interval|hour|{CLOCK})?(?:start(?:ed|ing)?|begin(?:ning)?|from){AT}")
+END = moment(f"(?:period|interval|hour|{CLOCK})?(?:end(?:ed|ing)?|to|until){AT}|he")
+# What a header is made of, to tell it from a title above it.
+HEADER_WORDS = re.compile(
+    f"{CLOCK}|{HOST}(?:id|name)?|site|job(?:id)?|arrival|submit|start|end|duration|elapsed|"
+    "(?:alloc|n|v)?cpus?|cores|gpus?|mem(?:ory)?|instances|priority|count|hour|price|carbon"
+)

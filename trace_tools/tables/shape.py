@@ -2,12 +2,14 @@
 
 import csv
 import re
+import unicodedata
 from collections import Counter
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 
 from trace_tools.errors import TraceError
-from trace_tools.tables.dates import is_date
+from trace_tools.tables.dates import is_clock, is_date
 from trace_tools.tables.numerals import MISSING, is_numeral
 
 SEPARATORS = ("\t", ";", "|", ",", " ")
@@ -15,7 +17,6 @@ TOP_LINES = 200
 SPREAD_LINES = 300
 SHORT_LINE_BYTES = 500
 MAX_LINE_CHARS = 1_000_000
-PERCENT_WORDS = {"%", "pct", "percent", "precent", "percentage"}
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Shape:
     header: tuple[str, ...] | None
     top_lines: int
     rows: list[list[str]]
+    lines: int  # in the first block
 
     def cells(self, column: int) -> list[str]:
         """Return the column's sample cells that hold something."""
@@ -57,13 +59,25 @@ class Shape:
         """The header's names in lower case, without spaces and marks."""
         return ["".join(words(name)) for name in self.header or ()]
 
+    def headed(self, names: Sequence[str]) -> "Shape":
+        """Return the shape under the names that a user gave."""
+        named = replace(self, header=tuple(names))
+        if not named.header_fits:
+            raise TraceError(
+                f"--fields has {len(names)} names, but the rows of {self.name} have {self.width} "
+                "fields: give one name for each"
+            )
+        return named
+
     def label(self, column: int) -> str:
         name = self.names[column]
         return f"column {column + 1} ({name!r})" if name else f"column {column + 1}"
 
-    def says_percent(self, column: int) -> bool:
-        named = PERCENT_WORDS.intersection(words(self.names[column]))
-        return bool(named) or any(cell.endswith("%") for cell in self.cells(column))
+    def spelt(self, column: int) -> str:
+        """Return how `--columns` can name the column."""
+        name = self.names[column]
+        usable = name and self.names.count(name) == 1 and not re.search(r"[=,+]|^[@\d]", name)
+        return name if usable else str(column + 1)
 
     def find(self, wanted: str) -> int:
         """Return the column that a user means by a name, or by a number from 1."""
@@ -81,9 +95,12 @@ class Shape:
         )
 
 
-def words(name: str) -> list[str]:
+@lru_cache(maxsize=10_000)
+def words(name: str) -> tuple[str, ...]:
     """Split a column's name into lower-case words, as in `CpuUsage [%]`: cpu, usage, %."""
-    return re.findall(r"[^\W_]+|%", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    name = unicodedata.normalize("NFKC", name).replace("μ", "µ")
+    name = re.sub("[KMGT]iB|[kMG]Wh?(?![a-z])|kB", lambda unit: f" {unit[0].lower()}", name)
+    return tuple(re.findall(r"[^\W_]+|%", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
 def sniff(name: str, block: bytes, header_words: re.Pattern[str]) -> Shape:
@@ -114,21 +131,23 @@ def sniff(name: str, block: bytes, header_words: re.Pattern[str]) -> Shape:
     if _heads_numbered_columns(rows[first : first + 2], header_words):
         at = first
     header = None if at is None else tuple(rows[at])
-    if at is None and _numbers_the_columns(rows[first]):
+    if at is None and _numbers_the_columns(rows[first : first + 2]):
         at = first
     title_lines = next(number for number, row in enumerate(rows) if _is_data(row))
     top_lines = min(title_lines, top) if at is None else at + 1
     data = [rows[number] for number in full if number >= top_lines]
     if not data:
         raise TraceError(f"{name} has a header and no rows of data")
-    return Shape(name, separator, width, header, top_lines, data)
+    return Shape(name, separator, width, header, top_lines, data, len(lines))
 
 
 def _split(lines: list[str]) -> tuple[str, int, list[list[str]]]:
     """Return the separator that gives the most lines one width, that width, and the cells."""
     splits = []
     for separator in SEPARATORS:
-        rows = [_cells(line, separator) if separator in line else [line.strip()] for line in lines]
+        rows = [
+            split_line(line, separator) if separator in line else [line.strip()] for line in lines
+        ]
         widths = Counter(len(row) for row in rows if len(row) > 1 and _is_data(row))
         width, agreeing = widths.most_common(1)[0] if widths else (1, 0)
         # With a comma and a tab between cells, a split at tabs leaves the commas behind.
@@ -141,7 +160,7 @@ def _split(lines: list[str]) -> tuple[str, int, list[list[str]]]:
     return next(split[1:] for split in splits if split[0] >= 0.8 * most)
 
 
-def _cells(line: str, separator: str) -> list[str]:
+def split_line(line: str, separator: str) -> list[str]:
     try:
         cells = (
             next(csv.reader([line], delimiter=separator)) if '"' in line else line.split(separator)
@@ -151,12 +170,13 @@ def _cells(line: str, separator: str) -> list[str]:
     return [cell.strip().strip('"') for cell in cells]
 
 
+@lru_cache(maxsize=10_000)
 def _kind(cell: str) -> str:
     return "d" if is_date(cell) else "n" if is_numeral(cell) else "t"
 
 
 def _is_data(row: list[str]) -> bool:
-    return any(is_numeral(cell) or is_date(cell) for cell in row)
+    return any(_kind(cell) != "t" or is_clock(cell) for cell in row)
 
 
 def _header_line(rows: list[list[str]], first: int, header_words: re.Pattern[str]) -> int | None:
@@ -182,7 +202,8 @@ def _heads_numbered_columns(rows: list[list[str]], header_words: re.Pattern[str]
     return named and len(rows) > 1 and _is_data(rows[1][:1])
 
 
-def _numbers_the_columns(row: list[str]) -> bool:
-    """Tell whether the row is `0,1,2`, the header that pandas writes for unnamed columns."""
-    cells = row if row[0] else row[1:]
-    return len(cells) > 2 and cells == list(map(str, range(len(cells))))
+def _numbers_the_columns(rows: list[list[str]]) -> bool:
+    """Tell whether the first of two rows is `0,1,2` or `,0`, as pandas heads unnamed columns."""
+    indexed = not rows[0][0] and bool(rows[-1][0])
+    cells = rows[0] if rows[0][0] else rows[0][1:]
+    return (indexed or len(cells) > 2) and cells == list(map(str, range(len(cells))))

@@ -10,6 +10,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path, PurePath
 from typing import IO, cast
 
@@ -17,6 +18,7 @@ import pyarrow as pa
 from isal import igzip, isal_zlib
 
 from trace_tools.errors import TraceError
+from trace_tools.tables import aligned, prometheus
 from trace_tools.tables.parquet import as_csv
 
 BLOCK_BYTES = 16 << 20
@@ -47,6 +49,12 @@ class Entry:
     @property
     def stem(self) -> str:
         return PurePath(re.sub(r"(?i)\.gz$", "", self.path.name)).stem
+
+    @property
+    def table(self) -> str:
+        """The name of the table that the file holds, or holds a numbered part of."""
+        numbered = re.fullmatch(r"part-\d{5}-of-\d{5}", self.stem)
+        return self.path.parent.name if numbered else self.stem
 
     def member(self, name: str) -> "Entry":
         member = Entry(f"{name} in {self.name}", PurePath(name), self.found)
@@ -109,7 +117,17 @@ def _tables(entry: Entry, stream: IO[bytes], wanted: Wanted) -> Iterator[Source]
                 with open_member() as data:
                     yield from _tables(member, data, wanted)
     else:
-        yield entry, as_csv(stream) if entry.suffix == ".parquet" else _whole_lines(stream)
+        yield entry, as_csv(stream) if entry.suffix == ".parquet" else _text(entry, stream)
+
+
+def _text(entry: Entry, stream: IO[bytes]) -> Iterator[bytes]:
+    """Yield the table with one mark between its cells, however it was written."""
+    first = stream.read(BLOCK_BYTES)
+    if prometheus.START.match(first):
+        yield from prometheus.as_csv(entry.name, first + stream.read())
+    else:
+        blocks, rewrite = _whole_lines(first, stream), aligned.with_tabs(first)
+        yield from map(rewrite, blocks) if rewrite else blocks
 
 
 Members = Iterator[tuple[str, Callable[[], IO[bytes]]]]
@@ -157,9 +175,9 @@ def _undamaged(name: str) -> Iterator[None]:
         ) from error
 
 
-def _whole_lines(stream: IO[bytes]) -> Iterator[bytes]:
+def _whole_lines(first: bytes, stream: IO[bytes]) -> Iterator[bytes]:
     rest = b""
-    while data := stream.read(BLOCK_BYTES):
+    for data in chain([first], iter(partial(stream.read, BLOCK_BYTES), b"")):
         # A last CR may be half of a CRLF.
         if end := data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1:
             yield rest + memoryview(data)[:end]

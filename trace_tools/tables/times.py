@@ -1,119 +1,246 @@
-"""Columns of times in seconds, from dates or from numbers whose unit is worked out."""
+"""Columns of times in seconds: from dates, times of day, or numbers whose unit is worked out."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass
+from datetime import tzinfo
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from trace_tools.arrays import text_to_arrow, to_numpy
 from trace_tools.errors import TraceError
-from trace_tools.tables.fields import DateField, NumberField
-from trace_tools.tables.options import TIME_UNITS
+from trace_tools.tables import dates, zones
+from trace_tools.tables.fields import TEXT, Cells, NumberField, number_field, scaled
+from trace_tools.tables.options import SPREADSHEET, TableOptions
 from trace_tools.tables.shape import Shape, words
+from trace_tools.tables.units import TIME
 
 TIME_LIMIT_S = 2**32
-TIME_UNIT_WORDS = {
-    "s": {"s", "sec", "secs", "second", "seconds"},
-    "ms": {"ms", "msec", "millis", "milliseconds"},
-    "us": {"us", "µs", "micros", "microseconds"},
-    "ns": {"ns", "nanos", "nanoseconds"},
-    "m": {"min", "mins", "minute", "minutes"},
-    "h": {"h", "hour", "hours"},
-    "d": {"days"},
-}
+SPREADSHEET_1970 = 25_569
 # A count since 1970 that is at least this large must be in this unit.
 EPOCH_UNITS = ((1e17, "ns"), (1e14, "us"), (1e11, "ms"))
 
 
 @dataclass(frozen=True)
-class TimeField:
-    field: NumberField | DateField
-    unit: str = "s"
+class CountField:
+    """Times that count some unit. Each ends a period of `early_s`, and is read as its start."""
+
+    number: NumberField
+    unit: str
+    early_s: float = 0
 
     @property
     def types(self) -> dict[int, pa.DataType]:
-        return self.field.types
+        return self.number.types
 
-    def read(self, cells: dict[int, pa.Array]) -> np.ndarray:
-        time = self.field.read(cells)
-        seconds_in_one, ones_in_a_second, at_1970 = TIME_UNITS[self.unit]
-        if seconds_in_one > 1:  # 0.003472222 days are meant as five minutes, not just under
-            return np.rint((np.clip(time, -1, TIME_LIMIT_S) - at_1970) * seconds_in_one)
-        return time if ones_in_a_second == 1 else time / ones_in_a_second
+    def read(self, cells: Cells, series: np.ndarray | None = None) -> np.ndarray:
+        time_s = self._seconds(self.number.read(cells))
+        return time_s - self.early_s if self.early_s else time_s
+
+    def sample(self, shape: Shape) -> np.ndarray:
+        return self._seconds(self.number.sample(shape))
+
+    def _seconds(self, counts: np.ndarray) -> np.ndarray:
+        size = TIME.size("d" if self.unit == SPREADSHEET else self.unit)
+        if size <= 1:
+            return scaled(counts, size)
+        at_1970 = SPREADSHEET_1970 if self.unit == SPREADSHEET else 0
+        counts = np.clip(counts, -1, TIME_LIMIT_S) - at_1970
+        return np.rint(scaled(counts, size))  # 0.003472222 days mean five minutes, not just under
 
     def describe(self, shape: Shape) -> str:
-        label = shape.label(self.field.column)
-        if isinstance(self.field, NumberField):
-            return f"{label}, in {self.unit}"
-        clock = "" if self.field.clock is None else f" and {shape.label(self.field.clock)}"
-        return f"{label}{clock}, as dates ({self.field.order})"
+        return f"{shape.label(self.number.column)}, in {self.unit}"
 
 
-def named_unit(shape: Shape, column: int) -> str | None:
-    name = set(words(shape.names[column]))
-    return next((unit for unit, spelt in TIME_UNIT_WORDS.items() if name & spelt), None)
+@dataclass(frozen=True)
+class DateField:
+    """Dates in `columns[0]`, with the time of day in any others: a clock, or an hour and a minute.
+
+    A `daily` field has only a time of day. Of periods, `half` 1 is the start and 2 the end.
+    `zone` is that of the dates without an offset, and None where nothing has said so.
+    """
+
+    columns: tuple[int, ...]
+    order: str = "ymd"
+    zone: tzinfo | None = None
+    compact: bool = False
+    daily: bool = False
+    half: int = 0
+    numbered: bool = False  # whether the time of day is in numbers
+    early_s: float = 0
+
+    @property
+    def types(self) -> dict[int, pa.DataType]:
+        return dict.fromkeys(self.columns, TEXT)
+
+    def read(self, cells: Cells, series: np.ndarray | None = None) -> np.ndarray:
+        """`series` numbers each row's own, so that an hour that comes twice is told apart."""
+        own, *others = (cells[column] for column in self.columns)
+        texts, codes = dates.spelt_out(own.dictionary, self.compact, self.half), own.indices
+        if self.daily:
+            texts = pc.binary_join_element_wise("1970-01-01", texts, " ")
+        elif others and not self.numbered:
+            clocks = dates.spelt_out(others[0].dictionary, False, self.half)
+            halves = texts.take(codes), clocks.take(others[0].indices)
+            joined = pc.binary_join_element_wise(*halves, " ").dictionary_encode()
+            texts, codes = joined.dictionary, joined.indices
+        rows = to_numpy(codes)
+        time_s = dates.parse_dates(texts, self.order)[rows] - self.early_s
+        if self.numbered:
+            for column, size_s in zip(self.columns[1:], (3_600, 60), strict=False):
+                time_s += NumberField(column, ".", plain=False).read(cells) * size_s
+        if self.zone and not self.daily:
+            local = ~to_numpy(pc.match_substring_regex(texts, dates.WITH_OFFSET))[rows]
+            own_series = None if series is None else series[local]
+            time_s[local] = zones.to_utc(time_s[local], self.zone, own_series)
+        return time_s
+
+    def sample(self, shape: Shape) -> np.ndarray:
+        texts = {c: text_to_arrow([row[c] for row in shape.rows]) for c in self.columns}
+        return self.read({column: own.dictionary_encode() for column, own in texts.items()})
+
+    def describe(self, shape: Shape) -> str:
+        kind = "times of day" if self.daily else f"dates ({self.order})"
+        said = f"{' and '.join(map(shape.label, self.columns))}, as {kind}"
+        return f"{said} in {self.zone}" if self.zone else said
+
+    def is_unzoned(self, shape: Shape) -> bool:
+        cells = shape.cells(self.columns[0 if self.numbered else -1])
+        return not (self.zone or self.daily or any(map(dates.has_offset, cells[:5])))
+
+
+TimeField = CountField | DateField
+
+
+def holds_clock(shape: Shape, column: int) -> bool:
+    cells = shape.cells(column) if shape.kinds[column] == "t" else []
+    return 2 * sum(map(dates.is_clock, cells)) > len(cells)
+
+
+def holds_compact_dates(shape: Shape, column: int) -> bool:
+    cells = shape.cells(column)
+    if not cells or not all(map(dates.is_compact, cells)):
+        return False
+    texts = dates.spelt_out(text_to_arrow(cells), compact=True, half=0)
+    return not np.isnan(dates.parse_dates(texts, "ymd")).any()
+
+
+def holds_dates(shape: Shape, column: int) -> bool:
+    return shape.kinds[column] == "d" or holds_compact_dates(shape, column)
+
+
+def holds_days_only(shape: Shape, column: int) -> bool:
+    cells = shape.cells(column)
+    if shape.kinds[column] == "d":
+        return not any(":" in cell for cell in cells)
+    return all(len(cell) == 8 for cell in cells) and holds_compact_dates(shape, column)
+
+
+def date_field(
+    shape: Shape, columns: tuple[int, ...], options: TableOptions, usual_order: str | None = None
+) -> DateField:
+    """Plan to read dates, taking their order and zone from the table unless these are given."""
+    first, last = columns[0], columns[-1]
+    cells = list(filter(dates.is_date, shape.cells(first)))
+    order = options.date_order or dates.date_order(cells) or usual_order
+    if order is None:
+        raise TraceError(
+            f"{shape.name}: in {shape.label(first)}, dates such as {cells[0]!r} don't show "
+            "which part is the day and which the month: pass --date-order dmy, mdy or ymd"
+        )
+    return DateField(
+        columns,
+        order,
+        _zone(shape, columns, options),
+        compact=holds_compact_dates(shape, first),
+        daily=holds_clock(shape, first),
+        half=int(any(map(dates.is_period, shape.cells(last)))),
+        numbered=last != first and shape.kinds[last] == "n",
+    )
+
+
+def _zone(shape: Shape, columns: tuple[int, ...], options: TableOptions) -> tzinfo | None:
+    if options.time_zone:
+        return zones.find_zone(options.time_zone)
+    cells = shape.cells(columns[-1])[:50]
+    if any(map(dates.has_offset, cells)):
+        return None
+    in_cells = set(map(dates.zone_name, cells)) - {""}
+    said = in_cells.union(*(words(shape.names[column]) for column in columns))
+    if named := sorted(said & zones.NAMED.keys()):
+        return zones.find_zone(named[0])
+    if unclear := sorted(in_cells | (said & zones.UNCLEAR)):
+        raise TraceError(
+            f"{shape.name}: the times in {shape.label(columns[0])} are marked {unclear[0]!r}, "
+            "which names no one zone: pass --time-zone with one such as America/New_York or -05:00"
+        )
+    return None
 
 
 def stated_unit(
     shape: Shape, column: int, values: np.ndarray, gap: float | None = None
 ) -> str | None:
     """Return the unit that the column's name gives, or the size of its sample `values`."""
-    named, middle = named_unit(shape, column), _middle(values)
-    by_size = next((unit for least, unit in EPOCH_UNITS if middle >= least), None)
-    if named == "ms" and 1e9 <= middle < 2**32 and gap is not None and 1 <= gap < 1_000:
+    named, usual = TIME.named(words(shape.names[column])), middle(values)
+    by_size = next((unit for least, unit in EPOCH_UNITS if usual >= least), None)
+    if named == "ms" and 1e9 <= usual < 2**32 and gap is not None and 1 <= gap < 1_000:
         return "s"  # as in Bitbrains' files: dates of this century, minutes apart
     return (by_size if named == "s" else None) or named or by_size
 
 
-def time_unit(
+def count_field(
     shape: Shape,
     column: int,
-    values: np.ndarray,
+    options: TableOptions,
     official: str | None = None,
-    machine: int | None = None,
-) -> str:
-    """Return the unit of a column whose sample rows hold `values`, or raise if it is in doubt."""
-    gap = _usual_gap(shape, machine, values)
-    if unit := stated_unit(shape, column, values, gap):
-        return unit
+    series: tuple[int, ...] = (),
+) -> CountField:
+    """Plan to read counts, or raise if their unit is in doubt. `series` name a row's machine."""
+    number = number_field(shape, column, options.decimal_mark)
+    values = number.sample(shape)
+    gap = usual_gap(shape, series, values)
+    if unit := options.time_unit or stated_unit(shape, column, values, gap):
+        return CountField(number, unit)
     values = values[np.isfinite(values)]
-    middle = _middle(values)
+    usual = middle(values)
 
-    def unclear(reading: str) -> TraceError:
+    def unclear(other: str, unit: str) -> TraceError:
         return TraceError(
-            f"{shape.name}: times such as {middle:.12g} in {shape.label(column)} could be "
-            f"seconds or {reading}"
+            f"{shape.name}: times such as {usual:.12g} in {shape.label(column)} could be "
+            f"seconds or {other}: pass --time-unit {unit} or --time-unit s"
         )
 
-    if middle >= TIME_UNITS["spreadsheet"][2] and middle < 70_000:
+    if SPREADSHEET_1970 <= usual < 70_000:
         fractions_of_a_day = gap is not None and gap < 0.5
-        fractions_of_a_day |= bool(values.min() > 0.9 * middle and np.mean(values % 1 > 0) > 0.5)
+        fractions_of_a_day |= bool(values.min() > 0.9 * usual and np.mean(values % 1 > 0) > 0.5)
         if fractions_of_a_day or "date" in words(shape.names[column]):
-            raise unclear("a spreadsheet's days: pass --time-unit s or --time-unit spreadsheet")
+            raise unclear("a spreadsheet's days", SPREADSHEET)
     later = values[values != 0]
     round_thousands = np.mean(later % 1_000 == 0) > 0.9 if len(later) else official == "ms"
     if official == "ms" and round_thousands:
-        return "ms"
+        return CountField(number, "ms")
     # Nobody samples every 30,000 s, but some do every few hours or each week.
     whole_hours = gap is not None and gap % 3_600 == 0 and (gap <= 86_400 or gap == 604_800)
     far_apart = gap is not None and gap >= 5_000
     enough = len(set(values)) > (1 if len(values) > 20 else 2)
-    like_ms = enough and (far_apart or round_thousands) and not whole_hours
+    like_ms = enough and (far_apart or round_thousands) and not whole_hours and usual < 1e9
     if official == "ms" or (like_ms and (official is None or round_thousands)):
-        raise unclear("milliseconds: pass --time-unit s or --time-unit ms")
-    return "s"
+        raise unclear("milliseconds", "ms")
+    return CountField(number, "s")
 
 
-def _middle(values: np.ndarray) -> float:
-    values = values[np.isfinite(values)]
-    return float(np.median(values)) if len(values) else 0.0
+def middle(values: np.ndarray) -> float:
+    values = np.sort(values[np.isfinite(values)])
+    return float(values[len(values) // 2]) if len(values) else 0.0
 
 
-def _usual_gap(shape: Shape, machine: int | None, values: np.ndarray) -> float | None:
-    """Return a low quantile of the time between a machine's rows, as the sample leaves some out."""
+def usual_gap(shape: Shape, series: tuple[int, ...], values: np.ndarray) -> float | None:
+    """Return a low quantile of the time between a series' rows, as the sample leaves some out."""
     times = defaultdict(list)
-    for row, value in zip(shape.rows, values, strict=True):
-        if np.isfinite(value):
-            times["" if machine is None else row[machine]].append(value)
+    for row, value in zip(shape.rows, values.tolist(), strict=True):
+        if math.isfinite(value):
+            times[tuple(row[column] for column in series)].append(value)
     gaps = sorted(gap for own in times.values() for gap in np.diff(sorted(own)) if gap > 0)
     return float(gaps[len(gaps) // 4]) if gaps else None

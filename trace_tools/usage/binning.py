@@ -4,7 +4,7 @@ This is an external sort. Samples are gathered into runs, and each run goes to a
 grouped by machine in the order of the ids. Neighbouring machines are then one slice of each run.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import IO
@@ -17,30 +17,37 @@ from trace_tools.arrays import to_arrow, to_numpy
 from trace_tools.machine import Machine
 from trace_tools.threads import map_ahead
 
-SAMPLE = np.dtype([("time_s", np.uint32), ("cpu_pct", np.float32)])
+FIELDS: dict[str, np.dtype] = {
+    "time_s": np.dtype(np.uint32),
+    "cpu_pct": np.dtype(np.float32),
+    "memory_pct": np.dtype(np.float32),  # NaN where a sample has none
+    "tag": np.dtype(np.uint64),  # see labels.py
+}
+TOLD_APART_SHARE = 0.05  # of a machine's samples; fewer are slips, such as an hour that came twice
 RUN_SAMPLES = 2_000_000
 BATCH_SAMPLES = 200_000
 
 
 @dataclass(frozen=True)
 class Samples:
-    """`values[i]`, of type SAMPLE, was measured on machine `ids[machine[i]]`.
+    """`values[field][i]` was measured on machine `ids[machine[i]]`.
 
     `facts` has, for the site and the cores, the `distinct_pairs` of machine and cell.
     """
 
     ids: pa.Array
     machine: np.ndarray
-    values: np.ndarray
+    values: Mapping[str, np.ndarray]
     facts: Mapping[str, pa.Array] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class _Run:
-    """Machine `codes[i]` has the samples `bounds[i]` to `bounds[i + 1]` of the scratch file."""
+    """Machine `codes[i]` has the samples `bounds[i]` to `bounds[i + 1]` of each field."""
 
     codes: np.ndarray
     bounds: np.ndarray
+    offsets: Mapping[str, int]  # where each field starts in the scratch file
 
 
 @dataclass(frozen=True)
@@ -48,9 +55,20 @@ class _Batch:
     """Samples of neighbouring machines: `sizes[i]` in a row are those of `ids[machine[i]]`."""
 
     ids: list[str]
-    samples: bytes
+    values: Mapping[str, np.ndarray]
     machine: np.ndarray
     sizes: np.ndarray
+
+
+@dataclass
+class Repeats:
+    """Samples that have the machine and second of an earlier one.
+
+    `told_apart` has each machine in which many of them differ in their tags, and in which bits.
+    """
+
+    count: int = 0
+    told_apart: dict[str, int] = field(default_factory=dict)
 
 
 class Binner:
@@ -63,6 +81,8 @@ class Binner:
         self._pending: list[Samples] = []
         self._pending_samples = 0
         self._runs: list[_Run] = []
+        self._fields: set[str] = set()
+        self.repeats = Repeats()  # of the machines given so far
 
     @property
     def machine_count(self) -> int:
@@ -70,9 +90,10 @@ class Binner:
         return len(self._ids)
 
     def add(self, samples: Samples) -> None:
-        if len(samples.values):
+        if len(samples.machine):
             self._pending.append(samples)
-            self._pending_samples += len(samples.values)
+            self._pending_samples += len(samples.machine)
+            self._fields.update(samples.values)
         if self._pending_samples >= RUN_SAMPLES:
             self._write_run()
 
@@ -80,7 +101,9 @@ class Binner:
         """Yield the machines that have samples, sorted by id."""
         self._write_run()
         if self._runs:
-            for machines in map_ahead(self._bin_batch, self._batches()):
+            for machines, repeats in map_ahead(self._bin_batch, self._batches()):
+                self.repeats.count += repeats.count
+                self.repeats.told_apart |= repeats.told_apart
                 yield from machines
 
     def _order(self) -> tuple[np.ndarray, np.ndarray]:
@@ -101,15 +124,20 @@ class Binner:
         ends = np.cumsum([len(samples.ids) for samples in pending])
         own_ranks = np.split(rank[to_numpy(encoded.indices)[known:]], ends[:-1])
         ranks = np.concatenate([r.take(s.machine) for r, s in zip(own_ranks, pending, strict=True)])
-        values = np.concatenate([samples.values.view(np.uint64) for samples in pending])
 
         starts = np.append(0, np.flatnonzero(ranks[1:] != ranks[:-1]) + 1)
-        ranks, sizes = ranks[starts], np.diff(starts, append=len(values))
+        ranks, sizes = ranks[starts], np.diff(starts, append=len(ranks))
         counts = np.bincount(ranks, weights=sizes).astype(np.int64)
         present = np.flatnonzero(counts)
-        written = self._scratch.tell() // SAMPLE.itemsize
-        self._runs.append(_Run(codes[present], np.cumsum(np.append(written, counts[present]))))
-        self._scratch.write(_sort_pieces(values, ranks, sizes).data)
+        in_order, offsets = _piece_sorter(ranks, sizes), {}
+        for name in self._fields:
+            values = [
+                s.values[name] if name in s.values else _blank(name, len(s.machine))
+                for s in pending
+            ]
+            offsets[name] = self._scratch.tell()
+            self._scratch.write(in_order(np.concatenate(values)).data)
+        self._runs.append(_Run(codes[present], np.cumsum(np.append(0, counts[present])), offsets))
 
     def _batches(self) -> Iterator[_Batch]:
         """Read the machines back in the order of their ids, about BATCH_SAMPLES at a time."""
@@ -122,50 +150,109 @@ class Binner:
         cuts = np.append(np.unique(batch_of, return_index=True)[1], len(ids)).tolist()
         run_cuts = [np.searchsorted(rank[run.codes], cuts) for run in self._runs]
         for number, (first, last) in enumerate(pairwise(cuts)):
-            chunks, machine, sizes = [], [], []
+            pieces, machine, sizes = [], [], []
             for run, own_cuts in zip(self._runs, run_cuts, strict=True):
                 start, end = own_cuts[number : number + 2]
-                bounds = run.bounds[start : end + 1]
-                self._scratch.seek(bounds[0] * SAMPLE.itemsize)
-                chunks.append(self._scratch.read((bounds[-1] - bounds[0]) * SAMPLE.itemsize))
-                machine.append(rank[run.codes[start:end]] - first)
-                sizes.append(np.diff(bounds))
-            if samples := b"".join(chunks):
-                yield _Batch(ids[first:last], samples, *map(np.concatenate, (machine, sizes)))
+                if start < end:
+                    pieces.append((run, int(run.bounds[start]), int(run.bounds[end])))
+                    machine.append(rank[run.codes[start:end]] - first)
+                    sizes.append(np.diff(run.bounds[start : end + 1]))
+            if pieces:
+                values = {name: self._read(name, pieces) for name in self._fields}
+                yield _Batch(ids[first:last], values, *map(np.concatenate, (machine, sizes)))
 
-    def _bin_batch(self, batch: _Batch) -> list[Machine]:
+    def _read(self, name: str, pieces: list[tuple[_Run, int, int]]) -> np.ndarray:
+        chunks, size = [], FIELDS[name].itemsize
+        for run, start, end in pieces:
+            if name in run.offsets:
+                self._scratch.seek(run.offsets[name] + start * size)
+                chunks.append(self._scratch.read((end - start) * size))
+            else:
+                chunks.append(_blank(name, end - start).tobytes())
+        return np.frombuffer(b"".join(chunks), FIELDS[name])
+
+    def _bin_batch(self, batch: _Batch) -> tuple[list[Machine], Repeats]:
         """Number the bins of all the machines in one row, machine after machine, and average."""
-        samples = np.frombuffer(batch.samples, SAMPLE)
-        bins = samples["time_s"] // np.uint32(self._step_s)
+        bins = batch.values["time_s"] // np.uint32(self._step_s)
         first = int(bins.min())
         starts = np.arange(len(batch.ids) + 1) * (int(bins.max()) - first + 1)
         keys = np.repeat(starts[batch.machine] - first, batch.sizes)
         keys += bins
-        keys, cpu_pct = _means(keys, int(starts[-1]), samples["cpu_pct"])
+        shares = [batch.values[name] for name in ("cpu_pct", "memory_pct") if name in batch.values]
+        keys, (cpu_pct, *memory_pct) = _means(keys, int(starts[-1]), shares)
         cuts = np.searchsorted(keys, starts)
         time_s = (keys - np.repeat(starts[:-1] - first, np.diff(cuts))) * self._step_s
-        return [
-            Machine(machine_id, time_s[start:end], cpu_pct[start:end])
+        machines = [
+            Machine(
+                machine_id,
+                time_s[start:end],
+                cpu_pct[start:end],
+                memory_pct=memory_pct[0][start:end] if memory_pct else None,
+            )
             for machine_id, (start, end) in zip(batch.ids, pairwise(cuts.tolist()), strict=True)
             if start < end
         ]
+        return machines, _repeats(batch) if len(keys) < len(bins) else Repeats()
 
 
-def _sort_pieces(values: np.ndarray, keys: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Reorder consecutive pieces of `values`, of the given sizes, stably by their keys."""
-    if len(values) <= 64 * len(keys):  # too short to be worth copying one by one
-        return values.take(np.argsort(np.repeat(keys, sizes), kind="stable"))
+def _blank(name: str, samples: int) -> np.ndarray:
+    return np.full(samples, np.nan if FIELDS[name].kind == "f" else 0, FIELDS[name])
+
+
+def _piece_sorter(keys: np.ndarray, sizes: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Return what reorders consecutive pieces of the given sizes, stably by their keys."""
+    if sizes.sum() <= 64 * len(keys):  # too short to be worth copying one by one
+        rows = np.argsort(np.repeat(keys, sizes), kind="stable")
+        return lambda values: values.take(rows)
     order = np.argsort(keys, kind="stable")
-    pieces = zip(sizes.cumsum()[order].tolist(), sizes[order].tolist(), strict=True)
-    return np.concatenate([values[end - size : end] for end, size in pieces])
+    pieces = list(zip(sizes.cumsum()[order].tolist(), sizes[order].tolist(), strict=True))
+    return lambda values: np.concatenate([values[end - size : end] for end, size in pieces])
 
 
-def _means(keys: np.ndarray, limit: int, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the distinct keys, which are below `limit`, and the mean of each one's values."""
+def _means(
+    keys: np.ndarray, limit: int, columns: list[np.ndarray]
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Return the distinct keys, which are below `limit`, and each one's mean in each column."""
     if limit > 8 * len(keys):  # a slot for every key would let one stray time take gigabytes
         distinct, slots = np.unique(keys, return_inverse=True)
-        return distinct, _means(slots, len(distinct), values)[1]
+        return distinct, _means(slots, len(distinct), columns)[1]
     counts = np.bincount(keys)
     distinct = np.flatnonzero(counts > 0)
-    means = np.bincount(keys, weights=values)[distinct] / counts[distinct]
-    return distinct, means.astype(np.float32)
+    if len(distinct) == len(keys):  # each is its own mean
+        rows = np.empty(len(counts), np.int32)
+        rows[keys] = np.arange(len(keys), dtype=np.int32)
+        rows = rows[distinct]
+        return distinct, [values.take(rows) for values in columns]
+    means = []
+    for values in columns:
+        mean = np.bincount(keys, weights=values)[distinct] / counts[distinct]
+        if np.isnan(mean).any():
+            known = ~np.isnan(values)
+            sums, own_counts = (
+                np.bincount(keys, w)[distinct] for w in (np.nan_to_num(values), known)
+            )
+            mean = sums / np.where(own_counts > 0, own_counts, np.nan)
+        means.append(mean.astype(np.float32))
+    return distinct, means
+
+
+def _repeats(batch: _Batch) -> Repeats:
+    time_s = batch.values["time_s"]
+    first_s = int(time_s.min())
+    span_s = int(time_s.max()) - first_s + 1
+    kind = np.uint32 if span_s * len(batch.ids) < 2**32 else np.uint64  # which sorts slower
+    keys = np.repeat(batch.machine.astype(kind) * kind(span_s), batch.sizes)
+    keys += time_s - np.uint32(first_s)
+    rising = np.sort(keys)
+    repeats = Repeats(int(np.count_nonzero(rising[1:] == rising[:-1])))
+    if repeats.count and "tag" in batch.values:
+        tags = batch.values["tag"][np.argsort(keys, kind="stable")]
+        bits = np.where(rising[1:] == rising[:-1], tags[1:] ^ tags[:-1], 0)
+        machine = (rising // kind(span_s)).astype(np.intp)
+        samples = np.bincount(machine)
+        told = np.bincount(machine[1:], bits > 0, len(samples))
+        for code in np.flatnonzero(told > TOLD_APART_SHARE * samples)[:1].tolist():
+            repeats.told_apart[batch.ids[code]] = int(
+                np.bitwise_or.reduce(bits[machine[1:] == code])
+            )
+    return repeats

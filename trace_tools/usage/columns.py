@@ -1,164 +1,248 @@
-"""Which columns hold the machine, the time, the CPU, the site and the cores."""
+"""Which columns of a usage table hold the machine, the CPU and the rest, and in which units."""
 
 import re
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
 
 from trace_tools.errors import TraceError
-from trace_tools.layouts import Layout, positions
-from trace_tools.tables import roles
-from trace_tools.tables.options import NONE
-from trace_tools.tables.roles import Role
-from trace_tools.tables.shape import Shape, words
+from trace_tools.tables import roles, units, when
+from trace_tools.tables.options import FILE_NAME, HEADER, NONE
+from trace_tools.tables.plan import Plan, Table
+from trace_tools.tables.roles import HOST, Role
+from trace_tools.tables.shape import words
+from trace_tools.tables.times import DateField, middle
 from trace_tools.usage import wide
-from trace_tools.usage.options import FILE_NAME, HEADER, ROLES
+from trace_tools.usage.options import ReadOptions
 
-ROLE_WORDS = {
-    "machine": Role(
-        r"(machine|node|host|server|vm|instance)(id|name)?",
-        r"cpu\w*|mem\w*|usage|type|class|count|num|status|state|time",
-    ),
-    "time": Role(r"t|ts|(date)?time(stamp)?|date|epoch", r"cpu\w*|zone|wait|idle|response|run|up"),
+_WHOLE = f"(?:avg|mean|average|total|overall|all|{HOST})*"
+_USE = "(?:util(?:i[sz]ation)?|usage|used|use|load|busy)?(?:rate)?"
+_MEMORY = f"{_WHOLE}(?:used)?(?:mem|memory|ram)"
+ROLES = {
+    "machine": roles.MACHINE,
+    "time": roles.TIME,
+    "end": roles.END,
     "cpu": Role(
-        r"(avg|mean)?cpu(util\w*|usage|load|pct|percent|[0-9]+)?|usedpercentofcpus%?",
-        r"cores?|num|count|capacity|provisioned|[mg]hz|request\w*|limit|plan|idle|free|id|model"
-        r"|temp\w*|time|seconds|millicores|freq\w*|linux",
+        f"{_WHOLE}(?:used|busy)?cpu{_WHOLE}{_USE}{_WHOLE}|processor(?:time|util\\w*)"
+        "|usageactive|(?:cpu)?coresused|usedcores",
+        units.USAGE,
+        hint="us(ag)?e|util|busy|load|value",
     ),
+    "idle": Role(f"{_WHOLE}(?:cpu|processor)?(?:usage)?idle(?:cpu|time)?{_WHOLE}", units.SHARE),
+    "memory": Role(f"{_MEMORY}{_USE}{_WHOLE}", units.SHARE),
+    "memory_used": Role(f"{_MEMORY}(?:usage|used)?", units.MEMORY),
+    "memory_total": Role(f"{_MEMORY}(?:total|capacity|size)(?:provisioned)?", units.MEMORY),
     "site": roles.SITE,
+    "cores": roles.CORES,
 }
-# Only a whole name counts: `cores_used`, `gpu_cores` and `core` are something else.
-CORES_NAME = re.compile(
-    r"(n|nr|num|number|total|logical|physical|machine|host|node|server)?(of)?"
-    r"(v?cpus|(v|v?cpu)?cores)(total)?|(n|num)v?cpu|vcpu|(v?cpu|(cpu)?core)s?(count|num)"
-)
-HEADER_WORDS = roles.header_words(ROLE_WORDS)
-NO_COLUMN = {"machine": (FILE_NAME, HEADER), "site": (NONE,), "cores": (NONE,)}
-EXAMPLE = "--columns machine=1,time=2,cpu=3, or name the layout with --format"
+PROCESSOR = Role("(?:cpu|core|processor|instance)(?:id|number|no)?")
+MODE = Role("(?:cpu)?(?:usage)?(?:idle|user|usr|system|sys)", units.SHARE)
+ALL_PROCESSORS = "(?i)^(|-1|all|_?total|cpu-?total|cpu)$"
+EXAMPLE = "machine=1,time=2,cpu=3"
 
 
-@dataclass(frozen=True)
-class Columns:
-    """Positions from 0. `clock` is the time of day, where `time` holds only the date.
+def plan_usage(table: Table, options: ReadOptions) -> tuple[Plan, tuple[int, ...]]:
+    """Settle a table's columns and units, or raise with the option that would.
 
-    A table with one column a machine has those in `wide`, and the first of them as its `cpu`.
+    Also return the machines' columns, where each has its own.
     """
+    plan = Plan(table, options, ROLES)
+    shape, given = plan.shape, options.columns
+    processor = _keep_totals(plan)
+    machines = [c for c in plan.named(roles.MACHINE) if c != processor]
+    plan.find("machine", machines[:1] if _one_to_one(plan, machines) else machines, needed=True)
+    plan.series = plan.at.get("machine", ())
+    if not (plan.layout and plan.layout.step_s):
+        time = when.read_when(plan, EXAMPLE)
+        if isinstance(time, DateField) and time.half:
+            plan.times["end"] = replace(time, half=2)
+    if given.get("machine") == HEADER or (
+        given.keys() <= {"time", "end"}
+        and not plan.series
+        and wide.names_machines(shape, plan.taken)
+    ):
+        return plan, _read_wide(plan)
 
-    time: int
-    clock: int | None
-    cpu: int
-    machine: int | None = None
-    site: int | None = None
-    cores: int | None = None
-    wide: tuple[int, ...] = ()
-    layout: Layout | None = None
-
-    @property
-    def facts(self) -> dict[str, int]:
-        """The columns that repeat something about the machine in each of its rows."""
-        named = {"site": self.site, "cores": self.cores}
-        return {role: column for role, column in named.items() if column is not None}
-
-
-def find_columns(shape: Shape, layout: Layout | None, given: Mapping[str, str]) -> Columns:
-    """Take each role's column from `given`, else from the header, else from a known layout."""
-    complete = set(given) >= set(ROLES)
-    if layout and layout.holds != "usage":
-        if not complete:
-            cure = "use `dcsim trace jobs`" if layout.holds else "import a table of machine usage"
-            raise TraceError(
-                f"{shape.name} looks like Alibaba's {layout.name} table, which holds no machine "
-                f"CPU usage: {cure} instead, or name all three --columns"
-            )
-        layout = None
-    if shape.header and not shape.header_fits and not complete:
-        raise roles.unnamed(shape, EXAMPLE)
-
-    found: dict[str, int | None] = dict(
-        positions(shape, layout) if layout and not shape.header else {}
-    )
-    for role, name in given.items():
-        found[role] = None if name in NO_COLUMN.get(role, ()) else shape.find(name)
-    if not shape.header and not {"time", "cpu"} <= set(found):
-        raise roles.unnamed(shape, EXAMPLE)
-
-    clocks = [c for c in range(shape.width) if roles.holds_clock(shape, c)]
-    time = _one(shape, "time", found, clocks)
-    clock = clocks[0] if clocks and roles.holds_days_only(shape, time) else None
-    plainly_wide = given.keys() <= {"time"} and wide.names_machines(shape, [time, *clocks])
-    if plainly_wide or given.get("machine") == HEADER:
-        machines = wide.machine_columns(shape, [time, *clocks])
-        return Columns(time, clock, machines[0], wide=machines)
-
-    cpu = _one(shape, "cpu", found, clocks)
-    if "cores" not in found:
-        found["cores"] = _cores(shape, (time, cpu, *found.values()))
-    cores = found["cores"]
-    machine = found["machine"] if "machine" in found else _machine(shape, time, cpu, clocks, found)
-    site = found["site"] if "site" in found else _site(shape, (machine, time, cpu, cores))
-    if len({machine, time, cpu}) < len(ROLES) or site in (time, cpu):
-        raise TraceError(f"{shape.name}: machine, time, cpu and site must be different columns")
-    if cores is not None and cores in (machine, time, cpu, site):
-        raise TraceError(f"{shape.name}: the cores must have a column of their own")
-    return Columns(time, clock, cpu, machine, site, cores, layout=layout)
+    plan.find("cores")
+    _read_cpu(plan, processor)
+    plan.find("site")
+    if "machine" not in plan.at and "machine" not in given:
+        _check_one_machine(plan)
+    if "machine" in plan.at:
+        plan.read_text("machine")
+    else:
+        plan.read_file_name("machine")
+    plan.read_text("site")
+    plan.read_text("cores")
+    _read_memory(plan)
+    plan.said = {role: plan.said[role] for role in ("layout", *ROLES) if role in plan.said}
+    return plan, ()
 
 
-def _one(shape: Shape, role: str, found: Mapping[str, int | None], clocks: list[int]) -> int:
-    column = found.get(role)
-    if column is None:
-        columns = [c for c in ROLE_WORDS[role].columns(shape) if c not in found.values()]
-        if role == "time":
-            dates = [c for c, kind in enumerate(shape.kinds) if kind == "d"]
-            columns = [c for c in columns if c not in clocks] or dates or columns
-        if len(columns) != 1:
-            hint = f". If each column is a machine, pass --columns machine={HEADER}"
-            raise TraceError(f"{roles.unsettled(shape, role, columns)}{hint * (role == 'cpu')}")
-        (column,) = columns
-    if shape.kinds[column] not in ("nd" if role == "time" else "n-"):
-        raise roles.unfit(shape, role, column, "number or date" if role == "time" else "number")
-    return column
-
-
-def _site(shape: Shape, taken: Collection[int | None]) -> int | None:
-    named = [column for column in roles.SITE.columns(shape) if column not in taken]
-    return roles.optional(shape, "site", named)
-
-
-def _cores(shape: Shape, taken: Collection[int | None]) -> int | None:
-    names = ("".join(words(name)) for name in shape.names)
-    named = [c for c, name in enumerate(names) if CORES_NAME.fullmatch(name) and c not in taken]
-    return roles.optional(shape, "cores", named)
-
-
-def _machine(
-    shape: Shape, time: int, cpu: int, clocks: list[int], found: Mapping[str, int | None]
-) -> int | None:
-    others = [c for c in range(shape.width) if c not in (time, cpu, *clocks, *found.values())]
-    named = [column for column in ROLE_WORDS["machine"].columns(shape) if column in others]
-    if len(named) > 1:
-        raise roles.unsettled(shape, "machine", named)
-    if named:
-        return named[0]
-    # Averaging several machines as one would pass unnoticed, so look for ids under any name.
-    for column in others:
-        if _may_hold_ids(shape, column, [time, *clocks]):
-            raise TraceError(
-                f"{shape.name} has no column named as the machine, but {shape.label(column)} "
-                f"could be it: pass --columns machine={column + 1}, or --columns "
-                f"machine={FILE_NAME} if the whole file is one machine"
-            )
+def _keep_totals(plan: Plan) -> int | None:
+    """Find a column that numbers processors. Where it also marks totals, keep only those rows."""
+    shape = plan.shape
+    for column in plan.named(PROCESSOR):
+        cells = [row[column] for row in shape.rows]
+        single = [cell for cell in cells if not re.match(ALL_PROCESSORS, cell)]
+        if not any(cells) or not all(re.fullmatch(r"(?i)(cpu)?\d{1,4}", c) for c in single):
+            continue
+        name = words(shape.names[column])
+        # Under these names, small numbers may as well be percent, or machines.
+        if shape.kinds[column] == "n" and name[0] in ("cpu", "instance"):
+            beside = plan.named(MODE) if name[0] == "cpu" else plan.named(roles.MACHINE)[1:]
+            beside = beside or (name[0] == "cpu" and plan.at.keys() & {"cpu", "idle"})
+            if not beside or (single and "0" not in cells[:3]):
+                continue
+        if len(single) < len(cells):
+            plan.filters[column] = ALL_PROCESSORS, "one processor, beside its machine's total"
+        return column
     return None
 
 
-def _may_hold_ids(shape: Shape, column: int, time_columns: list[int]) -> bool:
-    ids = shape.cells(column)
-    if len(ids) < 0.9 * len(shape.rows) or len(set(ids)) < 2:
+def _one_to_one(plan: Plan, columns: list[int]) -> bool:
+    """Tell whether the columns are several names for the same machines."""
+    combined = {tuple(row[column] for column in columns) for row in plan.shape.rows}
+    return len(combined) > 1 and all(
+        len(set(plan.shape.cells(c))) == len(combined) for c in columns
+    )
+
+
+def _read_wide(plan: Plan) -> tuple[int, ...]:
+    columns = wide.machine_columns(plan.shape, plan.taken)
+    whole, plan.shape = plan.shape, wide.stacked(plan.shape, columns)
+    plan.at["cpu"] = columns[:1]
+    plan.read_number("cpu", _share_unit(plan, "cpu"))
+    plan.shape = whole
+    plan.said["cpu"] = f"{len(columns):,} columns from {plan.said['cpu']}"
+    plan.said = {"machine": "the header's names; each of their cells counts as a row"} | plan.said
+    return columns
+
+
+def _read_cpu(plan: Plan, processor: int | None) -> None:
+    """Read the role `cpu`, or `idle` where the table has only that."""
+    shape = plan.shape
+    if "idle" in plan.options.columns:
+        plan.drop("cpu")
+    else:
+        named = [c for c in plan.named(ROLES["cpu"]) if not roles.CORES.fits(shape.names[c])]
+        named = [c for c in named if c != processor]
+        in_percent = [c for c in named if units.USAGE.named(words(shape.names[c])) == "percent"]
+        plan.find("cpu", in_percent or named, needed=True)
+    if "cpu" in plan.at and _says_idle(plan):
+        plan.at["idle"] = plan.at.pop("cpu")
+    if "cpu" not in plan.at and not plan.find("idle"):
+        more = f". If each column is a machine, pass --columns machine={HEADER}"
+        raise plan.lacking("cpu", EXAMPLE, more)
+    role = "cpu" if "cpu" in plan.at else "idle"
+    unit = _share_unit(plan, role)
+    if unit in ("cores", "millicores") and (role == "idle" or "cores" not in plan.at):
+        problem = f"{plan.label(role)} is in {unit}, and no column has the machine's cores"
+        raise plan.doubt(problem, ["--columns cores=NAME"])
+    plan.roles = {**plan.roles, role: ROLES["cpu"]}
+    plan.read_number(role, unit)
+    if role == "idle":
+        plan.said[role] += "; the CPU is the rest"
+
+
+def _says_idle(plan: Plan) -> bool:
+    """Tell whether the CPU column is the idle share, by its name or by what every row says."""
+    kept = [value.lower() for value in plan.options.where.values()]
+    constants = [set(map(str.lower, plan.shape.cells(column))) for column in plan.free]
+    name = "".join(plan.words("cpu"))
+    return bool(re.search("(?<!non)(?<!not)idle", name)) or "idle" in kept or {"idle"} in constants
+
+
+def _share_unit(plan: Plan, role: str) -> str:
+    stated = plan.options.cpu_unit or plan.stated_unit(role)
+    stated = stated or _unit_column(plan)
+    official = plan.official_unit(role)
+    # A name that a layout has lent a table without a header is no evidence of its own.
+    lent = official and not plan.shape.top_lines and not plan.options.fields
+    if stated and (plan.options.cpu_unit or not (lent or stated == "fraction")):
+        return stated
+    stated = stated or official
+    if not stated:
+        plan.check_no_unknown_unit(role)
+    values = plan.bare_numbers(role)
+    values = values[(values > 0) & (values <= 100)]
+    small = bool(np.mean(values <= 1) > 0.5 and np.mean(values < 2) > 0.99) if len(values) else None
+    if stated and (small is None or small == (stated == "fraction")):
+        return stated
+    if stated == "percent" and np.all(values % 1 == 0):
+        return stated  # an idle machine in whole percents
+    seen = f"values such as {middle(values):.4g}" if len(values) else "the first values"
+    if stated is None and role == "cpu" and _could_be_cores(plan):
+        problem = f"{seen} in {plan.label(role)} could be cores in use, of {plan.label('cores')}"
+        cures = ["cores", "fraction" if small else "percent"]
+        raise plan.doubt(problem, [f"--cpu-unit {unit}" for unit in cures])
+    if stated is None and small is False:
+        return "percent"
+    raise plan.doubt(
+        f"{seen} in {plan.label(role)} could be a fraction (1 = full) or percent (100 = full)",
+        ["--cpu-unit fraction", "--cpu-unit percent"],
+    )
+
+
+def _unit_column(plan: Plan) -> str | None:
+    """Return the unit that a column such as `Unit` gives for every row."""
+    cells = {cell for column in plan.named(Role("units?")) for cell in plan.shape.cells(column)}
+    return units.USAGE.named(words(cells.pop())) if len(cells) == 1 else None
+
+
+def _could_be_cores(plan: Plan) -> bool:
+    if "cores" not in plan.at or any(word.startswith("util") for word in plan.words("cpu")):
         return False
-    times = [tuple(row[c] for c in time_columns) for row in shape.rows]
-    repeating = len(set(times)) < len(times)
-    if shape.kinds[column] == "t":
-        return repeating or (len(set(ids)) < len(ids) and not any(" " in cell for cell in ids))
-    pairs = {(time, row[column]) for time, row in zip(times, shape.rows, strict=True)}
-    tells_apart = len(pairs) >= 0.99 * len(times) and len(set(times)) < 0.9 * len(times)
-    is_index = not shape.names[column] and len(set(ids)) == len(ids)
-    named_id = words(shape.names[column])[-1:] == ["id"] and len(set(ids)) < len(ids)
-    return named_id or (tells_apart and all(map(str.isdigit, ids)) and not is_index)
+    used, cores = (plan.sample(role) for role in ("cpu", "cores"))
+    known = np.isfinite(used) & (cores > 0)
+    return bool(known.any() and np.all(used[known] <= 1.02 * cores[known]))
+
+
+def _check_one_machine(plan: Plan) -> None:
+    """Averaging several machines as one would pass unnoticed, so look for ids under any name."""
+    shape = plan.shape
+    for column in plan.free:
+        ids = shape.cells(column)
+        if len(ids) < 0.9 * len(shape.rows) or not 1 < len(set(ids)) < len(ids):
+            continue
+        named = words(shape.names[column])[-1:] == ("id",)
+        if named or (shape.kinds[column] == "t" and not any(" " in cell for cell in ids)):
+            raise plan.doubt(
+                f"no column is named as the machine, but {shape.label(column)} could be it",
+                [
+                    plan.paste(machine=column),
+                    f"{plan.paste(machine=FILE_NAME)} if the whole file is one machine",
+                ],
+            )
+
+
+def _read_memory(plan: Plan) -> None:
+    """Read memory where it is plainly a share, or an amount beside the total. It costs no row."""
+    given = plan.options.columns.get("memory")
+    if given == NONE:
+        return
+    if "memory" not in plan.at:
+        plain = [
+            column
+            for column in plan.named(ROLES["memory"])
+            if re.search("util", plan.shape.names[column].lower())
+            or units.SHARE.named(words(plan.shape.names[column]))
+        ]
+        plan.find("memory", plain if len(plain) == 1 else [])
+    if "memory" in plan.at and plan.shape.cells(plan.at["memory"][0]):
+        fraction = "fraction" in plan.units.values() and middle(plan.sample("memory")) <= 1
+        unit = plan.stated_unit("memory") or ("fraction" if fraction else "percent")
+        try:
+            return plan.read_number("memory", unit, optional=True)
+        except TraceError:
+            if given:
+                raise
+    plan.drop("memory")
+    amounts = {role: plan.named(ROLES[role]) for role in ("memory_used", "memory_total")}
+    names = [words(plan.shape.names[own[0]]) for own in amounts.values() if len(own) == 1]
+    if len(names) == 2 and all(map(units.MEMORY.named, names)):
+        plan.at |= {role: tuple(own) for role, own in amounts.items()}
+        with suppress(TraceError):
+            for role, name in zip(amounts, names, strict=True):
+                plan.read_number(role, units.MEMORY.named(name), optional=True)

@@ -50,7 +50,8 @@ class Facts:
             if site and (first := self._sites.setdefault(machine_id, site)) != site:
                 raise TraceError(
                     f"machine {machine_id!r} is at two sites, {first!r} and {site!r}: correct "
-                    f"the site, give two machines different ids, {SITE_CURE}"
+                    f"the site, pass --columns machine=SITE+MACHINE with those columns' names if "
+                    f"these are two machines, {SITE_CURE}"
                 )
         for machine_id, cell in self._new(pairs, "cores"):
             if cell.lower() not in MISSING and (cores := _number(cell, decimal)) != 0:

@@ -3,131 +3,115 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from trace_tools.arrays import text_to_arrow, to_numpy
-from trace_tools.inputs import Table
-from trace_tools.tables.fields import (
-    TEXT,
-    NumberField,
-    date_field,
-    distinct_names,
-    missing,
-    number_field,
-)
-from trace_tools.tables.reader import Cells
-from trace_tools.tables.shape import Shape
-from trace_tools.tables.times import TIME_LIMIT_S, TimeField, time_unit
-from trace_tools.usage import units, wide
-from trace_tools.usage.binning import SAMPLE, Samples
-from trace_tools.usage.columns import Columns, find_columns
+from trace_tools.errors import TraceError
+from trace_tools.tables.fields import Text, number_field
+from trace_tools.tables.numerals import parse_numbers
+from trace_tools.tables.plan import Plan
+from trace_tools.tables.rows import Rows
+from trace_tools.tables.times import TIME_LIMIT_S
+from trace_tools.usage import labels, wide
+from trace_tools.usage.binning import FIELDS, Samples
 from trace_tools.usage.facts import distinct_pairs
-from trace_tools.usage.options import CPU_UNITS, ReadOptions
 
 INVALID_MARKERS = (-1, 101)
-NO_CPU = "no CPU value"
-MARKED_INVALID = "CPU marked invalid (-1 or 101)"
+MAX_SPREAD_BINS = 50_000_000  # of one block's periods
 
 
 @dataclass(frozen=True)
 class Reading:
-    """The columns and units of one table.
+    """`wide` has the machines' columns where each has its own, and `slots` the labels' roles."""
 
-    Without a machine column, `ids` are its machines: the file's name, or those in its header.
-    """
-
-    columns: Columns
-    ids: list[str]
-    time: TimeField
-    cpu: NumberField
-    cpu_unit: str
-    cores_decimal: str
+    plan: Plan
+    wide: tuple[int, ...]
+    slots: dict[str, int]
+    step_s: int
 
     @property
-    def types(self) -> dict[int, pa.DataType]:
-        names = [c for c in (self.columns.machine, *self.columns.facts.values()) if c is not None]
-        machines = dict.fromkeys(self.columns.wide, self.cpu.types[self.cpu.column])
-        return dict.fromkeys(names, TEXT) | self.time.types | self.cpu.types | machines
+    def cores_decimal(self) -> str:
+        if "cores" not in self.plan.at:
+            return "."
+        shape, options = self.plan.shape, self.plan.options
+        return number_field(shape, self.plan.at["cores"][0], options.decimal_mark).decimal
 
-    @property
-    def rows_a_line(self) -> int:
-        return len(self.columns.wide) or 1
+    @np.errstate(invalid="ignore", divide="ignore")
+    def convert(self, rows: Rows) -> Samples:
+        """Return the samples in a block, and reject its other rows."""
+        layout, machine = self.plan.layout, self._machines(rows)
+        time_s = rows.lines * float(layout.step_s) if layout and layout.step_s else rows["time"]
+        for reason, pattern in (("no machine id", "^$"), ("a row of totals", wide.TOTALS)):
+            if to_numpy(pc.match_substring_regex(machine.names, pattern)).any():
+                rows.reject(reason, machine.matching(pattern))
+        if not _all_within(time_s, TIME_LIMIT_S - 1):
+            rows.reject("time missing or unreadable", np.isnan(time_s))
+            rows.reject("time negative or too large", ~((time_s >= 0) & (time_s < TIME_LIMIT_S)))
+        if "end" in rows:
+            rows.reject(
+                "ends before it starts, or too late",
+                (rows["end"] < time_s) | (rows["end"] > TIME_LIMIT_S),
+            )
+        values = {"time_s": time_s, "cpu_pct": self._cpu_pct(rows)}
+        if "memory" in rows or "memory_total" in rows:
+            memory = (
+                rows["memory"]
+                if "memory" in rows
+                else 100 * rows["memory_used"] / rows["memory_total"]
+            )
+            if not _all_within(memory, 100):
+                memory = np.where((memory >= 0) & (memory <= 100), memory, np.nan)
+            values["memory_pct"] = memory
+        if self.slots:
+            values["tag"] = labels.tags(rows, self.slots)
 
-    def describe(self, shape: Shape) -> dict[str, str]:
-        machine = self.columns.machine
-        said = {
-            "machine": "the file's name" if machine is None else shape.label(machine),
-            "time": self.time.describe(shape),
-            "cpu": f"{shape.label(self.cpu.column)}, as {self.cpu_unit}",
+        good = rows.good
+        codes, values = machine.codes[good], {name: own[good] for name, own in values.items()}
+        facts = {
+            role: distinct_pairs(machine.names, codes, text.names, text.codes[good])
+            for role in ("site", "cores")
+            if (text := rows.texts.get(role))
         }
-        if self.columns.wide:
-            said["machine"] = "the header's names; each of their cells counts as a row"
-            said["cpu"] = f"{len(self.ids):,} columns from {said['cpu']}"
-        return said | {role: shape.label(column) for role, column in self.columns.facts.items()}
+        if "end" in rows:
+            copies, time_s = self._spread(values["time_s"], rows["end"][good])
+            codes, values = codes.repeat(copies), {n: v.repeat(copies) for n, v in values.items()}
+            values["time_s"] = time_s
+        typed = {name: own.astype(FIELDS[name], copy=False) for name, own in values.items()}
+        return Samples(machine.names, codes, typed, facts)
 
-    def convert(self, cells: Cells) -> tuple[Samples, dict[str, np.ndarray]]:
-        """Return the samples in a block, and its other rows by reason. The first reason counts."""
-        time_s = self.time.read(cells)
-        ids, machine = self._machines(cells, len(time_s))
-        if self.columns.wide:
-            time_s = np.tile(time_s, len(ids))
-            cells = {self.cpu.column: pa.concat_arrays([cells[c] for c in self.columns.wide])}
-        cpu, scale = self.cpu.read(cells), CPU_UNITS[self.cpu_unit]
-        no_id = to_numpy(pc.binary_length(ids)) == 0
-        totals = to_numpy(pc.match_substring_regex(ids, wide.TOTALS).cast(pa.uint8())) > 0
-        time_fits = (time_s >= 0) & (time_s < TIME_LIMIT_S)
-        cpu_fits = (cpu >= 0) & (cpu <= 100 / scale)
+    def _machines(self, rows: Rows) -> Text:
+        if not self.wide:
+            return rows.texts["machine"]
+        names = text_to_arrow([self.plan.shape.names[column] for column in self.wide])
+        return Text(names, np.arange(len(names), dtype=np.int32).repeat(len(rows.lines)))
 
-        good, faults = time_fits & cpu_fits, {}
-        if no_id.any() or totals.any() or not good.all():
-            good &= ~(no_id | totals)[machine]
-            faults = {
-                "no machine id": no_id[machine],
-                "a row of totals": totals[machine],
-                "time missing or unreadable": np.isnan(time_s),
-                "time negative or too large": ~time_fits,
-                NO_CPU: missing(cells[self.cpu.column]),
-                "CPU unreadable": np.isnan(cpu),
-                MARKED_INVALID: np.isin(cpu, INVALID_MARKERS),
-                "CPU outside 0 to 100%": ~cpu_fits,
-            }
-            machine, time_s, cpu = machine[good], time_s[good], cpu[good]
-        values = np.empty(len(cpu), SAMPLE)
-        values["time_s"], values["cpu_pct"] = time_s, cpu if scale == 1 else cpu * scale
-        facts = {}
-        for role, column in self.columns.facts.items():
-            texts, text = distinct_names(cells[column])
-            facts[role] = distinct_pairs(ids, machine, texts, text[good])
-        return Samples(ids, machine, values, facts), faults
+    def _cpu_pct(self, rows: Rows) -> np.ndarray:
+        role = "cpu" if "cpu" in rows else "idle"
+        share, unit = rows[role], self.plan.units[role]
+        if unit in ("cores", "millicores"):
+            cores = rows.texts["cores"]
+            share = share / parse_numbers(cores.names, self.cores_decimal)[cores.codes]
+        if not _all_within(share, 100):
+            markers = np.multiply(INVALID_MARKERS, 100 if unit == "fraction" else 1)
+            rows.leave_out("no CPU value", rows.empty(role))
+            rows.reject("CPU unreadable", np.isnan(share))
+            rows.leave_out("CPU marked invalid (-1 or 101)", np.isin(share, markers))
+            rows.reject("CPU outside 0 to 100%", ~((share >= 0) & (share <= 100)))
+        return share if role == "cpu" else 100 - share
 
-    def _machines(self, cells: Cells, lines: int) -> tuple[pa.Array, np.ndarray]:
-        if self.columns.machine is None:
-            return text_to_arrow(self.ids), np.arange(len(self.ids), dtype=np.int32).repeat(lines)
-        return distinct_names(cells[self.columns.machine])
+    def _spread(self, start_s: np.ndarray, end_s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return how many bins each period overlaps, and a time of the period in each of them."""
+        first = start_s // self.step_s
+        copies = np.fmax(1, np.ceil(end_s / self.step_s) - first).astype(np.int64)
+        if copies.sum() > MAX_SPREAD_BINS:
+            raise TraceError(
+                f"{self.plan.shape.name} has periods that cover over {MAX_SPREAD_BINS:,} bins: "
+                "pass a longer --step, or --columns end=@none to take each at its start"
+            )
+        later = np.arange(copies.sum()) - (copies.cumsum() - copies).repeat(copies)
+        bin_s = (first.repeat(copies) + later) * self.step_s
+        return copies, np.maximum(bin_s, start_s.repeat(copies))
 
 
-def plan_reading(table: Table, options: ReadOptions) -> Reading:
-    """Settle a table's columns and units, or raise with the option that would."""
-    shape = table.shape
-    columns = find_columns(shape, table.layout, options.columns)
-    if shape.kinds[columns.time] == "d":
-        time = TimeField(date_field(shape, columns.time, options.date_order, columns.clock))
-    else:
-        counts = number_field(shape, columns.time, options.decimal_mark)
-        official = columns.layout.time_unit if columns.layout else None
-        unit = options.time_unit or time_unit(
-            shape, columns.time, counts.sample(shape), official, columns.machine
-        )
-        time = TimeField(counts, unit)
-    ids = [shape.names[column] for column in columns.wide]
-    if columns.wide:
-        shape = wide.stacked(shape, columns.wide)
-    elif columns.machine is None:
-        ids = [table.stem.encode(errors="backslashreplace").decode()]
-    cpu = number_field(shape, columns.cpu, options.decimal_mark)
-    cpu_unit = options.cpu_unit or units.cpu_unit(shape, columns, cpu.sample(shape))
-    cores = (
-        cpu if columns.cores is None else number_field(shape, columns.cores, options.decimal_mark)
-    )
-    return Reading(columns, ids, time, cpu, cpu_unit, cores.decimal)
+def _all_within(values: np.ndarray, most: float) -> bool:
+    return bool(values.min(initial=0) >= 0 and values.max(initial=0) <= most)

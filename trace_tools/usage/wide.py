@@ -8,7 +8,10 @@ from dataclasses import replace
 from trace_tools.errors import TraceError
 from trace_tools.tables.shape import Shape
 
-TOTALS = r"(?i)^((grand )?totals?|sum|average|mean):?$"
+TOTALS = (
+    r"(?i)^[-_*:<>()\[\] ]*((grand|sub|cluster|fleet)[ _-]?)?(totals?|sum|summary|average|avg|mean|all|overall"
+    r"|aggregate|gesamt|summe)([ _-](hosts|machines|nodes|servers|vms))?[-_*:<>()\[\] ]*$"
+)
 INDEX = re.compile(r"(?i)|index|unnamed: \d+|__index_level_\d+__")
 PLAINLY_A_MACHINE = re.compile(r"(?i)(m|machine|node|host|server|srv|vm|)[-_ ]?\d+")
 SAMPLE_CELLS = 3_000

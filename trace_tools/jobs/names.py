@@ -1,5 +1,6 @@
-"""One numbering of the sites, for all blocks and tables of an import."""
+"""One numbering of the sites, and one of the GPU models, for all blocks and tables of an import."""
 
+import re
 from collections import Counter
 
 import numpy as np
@@ -37,11 +38,12 @@ class SiteCodes:
         usual = self.respelled
         return tuple(usual.get(name, name) for name in self._codes) if self._tasks else ()
 
-    def renumber(self, tasks: Tasks, table: str) -> np.ndarray:
-        """Return the records, with these codes in place of their block's own."""
-        own, codes = tasks.records["site"], np.zeros(len(tasks.site_names), np.int32)
+    def renumber(self, tasks: Tasks, table: str) -> None:
+        """Put these codes in place of the block's own."""
+        own, names = tasks.records["site"], tasks.names["site"]
+        codes = np.zeros(len(names), np.int32)
         for code, count in enumerate(np.bincount(own).tolist()):
-            if count and (name := tasks.site_names[code]).lower() not in NO_SITE:
+            if count and (name := names[code]).lower() not in NO_SITE:
                 codes[code] = self._codes.setdefault(name, len(self._codes))
                 self._tasks[name] += count
         if len(self._tasks) > MAX_SITES:
@@ -50,4 +52,24 @@ class SiteCodes:
                 f"pass --columns site=NAME with the right column, or site={NONE} for none"
             )
         tasks.records["site"] = codes[own]
-        return tasks.records
+
+
+class ModelCodes:
+    """Code 0 is "", of the tasks that run on any model."""
+
+    def __init__(self) -> None:
+        self._codes = {"": 0}
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The models of each code, or nothing if no task names one."""
+        return tuple(self._codes) if len(self._codes) > 1 else ()
+
+    def renumber(self, tasks: Tasks) -> None:
+        own, names = tasks.records["gpu_models"], tasks.names["gpu_models"]
+        codes = np.zeros(len(names), np.int32)
+        for code in np.unique(own).tolist():
+            models = dict.fromkeys(map(str.strip, re.split("[|,;]", names[code])))
+            joined = "|".join(model for model in models if model.lower() not in (*MISSING, "any"))
+            codes[code] = self._codes.setdefault(joined, len(self._codes))
+        tasks.records["gpu_models"] = codes[own]

@@ -1,0 +1,229 @@
+"""An inventory: a table of machines, with their sizes, power and cost."""
+
+import re
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+from os import PathLike, fspath
+from typing import Any
+
+import numpy as np
+
+from trace_tools.errors import TraceError
+from trace_tools.inputs import Inputs
+from trace_tools.tables import roles, units
+from trace_tools.tables.numerals import MISSING
+from trace_tools.tables.options import NONE, SizeOptions, split_source
+from trace_tools.tables.plan import Plan, Report, Table
+from trace_tools.tables.reader import MALFORMED, Skipped
+from trace_tools.tables.roles import COUNT, HOST, Role
+from trace_tools.tables.rows import Rows
+from trace_tools.tables.times import middle
+from trace_tools.usage.wide import TOTALS
+
+MAX_MACHINES = 10_000_000
+MAX_CORES = 4_096
+_HAS = f"(?:cap|capacity|allocatable|installed|{HOST}|{COUNT})?"
+_EACH = f"(?:per{HOST}|each)?"
+ROLES = {
+    "site": Role(f"{roles.SITE.names}|region|location"),
+    "machine": Role(f"{roles.MACHINE.names}|name|id"),
+    "type": Role(f"(?:{HOST}|hardware)?(?:type|class|sku|flavou?r)"),
+    "cores": Role(
+        f"(?:{roles.CORES.names}|{_HAS}(?:cpu|cores){_HAS}){_EACH}", units.CORES, "cpu|core"
+    ),
+    "memory": Role(f"{_HAS}(?:mem|memory|ram)(?:size|{_HAS}){_EACH}", units.MEMORY),
+    "gpus": Role(f"{_HAS}gpus?{_HAS}{COUNT}{_EACH}", units.NUMBER),
+    "gpu_model": Role("gpu(?:model|type|name)"),
+    "idle_w": Role("(?:power)?idle(?:power)?|minpower", units.POWER),
+    "peak_w": Role("(?:power)?peak(?:power)?|maxpower|powermax", units.POWER),
+    "gpu_w": Role("gpu(?:w|kw|watts?|power|tdp)", units.POWER),
+    "cost": Role("(?:annual|yearly)?cost(?:(?:per|a)?year)?(?:usd|eur|gbp)?", units.NUMBER),
+    "count": Role(
+        f"count|quantity|qty|{COUNT}(?:machines|nodes|hosts|servers)|{HOST}count", units.NUMBER
+    ),
+    "time": Role("(?!)", units.NUMBER),
+    "event": Role("(?!)"),
+}
+FIELDS = {role: role for role in ROLES if role not in ("count", "time", "event")}
+FIELDS["memory"] = "memory_gib"
+
+
+class InventoryOptions(SizeOptions):
+    roles = (*FIELDS, "count")
+
+
+@dataclass(frozen=True, eq=False)
+class Inventory:
+    """One entry a machine, in the file's order. A column that the file lacks is None.
+
+    Names are arrays of `str`, with "" for none. An empty power or cost is NaN.
+    """
+
+    cores: np.ndarray  # float64, > 0
+    site: np.ndarray | None = None
+    machine: np.ndarray | None = None  # a row with a count gives NAME-1, NAME-2 and so on
+    type: np.ndarray | None = None
+    memory_gib: np.ndarray | None = None  # float64, > 0
+    gpus: np.ndarray | None = None  # int64, whole cards
+    gpu_model: np.ndarray | None = None  # "" where there is no GPU
+    idle_w: np.ndarray | None = None
+    peak_w: np.ndarray | None = None
+    gpu_w: np.ndarray | None = None  # of one busy card
+    cost: np.ndarray | None = None  # a year
+    report: Report = field(default_factory=Report, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.cores)
+
+
+def read_inventory(source: str | PathLike[str], **settings: Any) -> Inventory:
+    """Read a file or a folder, whose name may be followed by options as in `--columns cores=4`.
+
+    A row that can't be used is an error, since a fleet without it would be another fleet.
+    """
+    path, _, typed = split_source(fspath(source))
+    if not path.exists():
+        raise TraceError(f"there is no file {path}")
+    options = InventoryOptions.typed(typed | settings)
+    inputs = Inputs([path], "inventory", options)
+    report, parts = Report(inputs.passed_over), list[dict[str, np.ndarray]]()
+    with closing(inputs.tables()) as tables:
+        for table in tables:
+            plan = plan_inventory(table, options)
+            parts += plan.read(_machines, report)
+            for reason, lost in report.rows.skipped.items():
+                if reason == MALFORMED or reason.endswith(" out of range"):
+                    raise TraceError(
+                        f"{lost.table}, line {lost.line:,}: {reason} in {lost.text!r}: correct it"
+                    )
+    if not report.rows.used:
+        raise TraceError(f"there is no machine in {inputs.name}: {report.rows.reasons}")
+    if len({frozenset(part) for part in parts}) > 1:
+        raise TraceError(f"the tables in {inputs.name} have different columns: make them alike")
+    columns = {role: np.concatenate([part[role] for part in parts]) for role in parts[0]}
+    columns = _expanded(_once_each(columns, report, inputs.name), inputs.name)
+    return Inventory(**{FIELDS[role]: own for role, own in columns.items()}, report=report)
+
+
+def plan_inventory(table: Table, options: InventoryOptions) -> Plan:
+    plan = Plan(table, options, ROLES)
+    shape = plan.shape
+    for role in ("gpu_w", *ROLES):
+        named = plan.named(ROLES[role])
+        if role == "machine":  # `name` and `id` only for want of a better one
+            named = [c for c in named if roles.MACHINE.fits(shape.names[c])] or named
+        elif role == "site":
+            named = [c for c in named if roles.SITE.fits(shape.names[c])] or named
+        elif role == "gpu_model":  # `gpu` may hold the model
+            named = named or [c for c in plan.named(ROLES["gpus"]) if shape.kinds[c] == "t"]
+        elif role == "gpus":
+            named = [c for c in named if shape.kinds[c] != "t"]
+        plan.find(role, list(filter(shape.cells, named)), needed=role == "cores")
+    if "cores" not in plan.at:
+        raise plan.lacking("cores", "cores=2")
+    _check_sizes(plan)
+    for role, own in ROLES.items():
+        if own.units is None:
+            plan.read_text(role)
+        elif role in plan.at:
+            plan.read_number(role, optional=role != "cores")
+    return plan
+
+
+def _check_sizes(plan: Plan) -> None:
+    shape = plan.shape
+    if not plan.stated_unit("cores") and middle(plan.bare_numbers("cores")) >= 1_000:
+        problem = f"{plan.label('cores')} could be in cores or millicores"
+        raise plan.doubt(problem, ["--cpu-unit millicores", "--cpu-unit cores"])
+    if "memory" in plan.at and not (plan.stated_unit("memory") or plan.official_unit("memory")):
+        if len(plan.bare_numbers("memory")):
+            cures = [*plan.unit_cures(units.MEMORY), plan.paste(memory=NONE)]
+            raise plan.doubt(f"{plan.label('memory')} names no unit", cures)
+    factors = [
+        c
+        for c in plan.named(Role(f"{COUNT}(?:cpu)?sockets?{COUNT}"))
+        if set(shape.cells(c)) - {"1"}
+    ]
+    whole = re.search("total|cpus|logical|" + f"per{HOST}", "".join(plan.words("cores")))
+    if factors and not whole and "cores" not in plan.options.columns:
+        raise plan.doubt(
+            f"{plan.label('cores')} could be for each of {shape.label(factors[0])}",
+            [
+                f"{plan.paste(cores=plan.at['cores'])} if it is for the whole machine, or add a column that is"
+            ],
+        )
+
+
+def _machines(rows: Rows) -> dict[str, np.ndarray]:
+    names = {}
+    for role in rows.texts.keys() & FIELDS.keys():
+        text = rows.texts[role]
+        cells = ["" if n.lower() in MISSING and n != "NA" else n for n in text.names.to_pylist()]
+        names[role] = np.array(cells, object)[text.codes]
+        if role != "gpu_model":
+            rows.leave_out("a row of totals", text.matching(TOTALS))
+    numbers = {role: rows[role] for role in (*FIELDS, "count") if role in rows}
+    numbers |= {
+        role: rows.get(role, usual) for role, usual in (("gpus", 0), ("count", 1)) if role in rows
+    }
+    for role, values in numbers.items():
+        fits = (values >= 0) & np.isfinite(values)
+        if role in ("cores", "memory"):
+            fits &= (values > 0) & (values <= (MAX_CORES if role == "cores" else np.inf))
+        elif role in ("gpus", "count"):
+            fits &= (values == np.rint(values)) & (values <= MAX_MACHINES)
+        else:
+            fits |= rows.empty(role)
+        rows.reject(f"{role} missing, unreadable or out of range", ~fits)
+    good = rows.good
+    columns = {role: values[good] for role, values in (names | numbers).items()}
+    if "gpus" in columns:
+        columns["gpus"] = columns["gpus"].astype(np.int64)
+        if "gpu_model" in columns:
+            columns["gpu_model"][columns["gpus"] == 0] = ""
+    return columns
+
+
+def _once_each(
+    columns: Mapping[str, np.ndarray], report: Report, source: str
+) -> Mapping[str, np.ndarray]:
+    """Count a named machine once, however often it is listed."""
+    if "machine" not in columns or "count" in columns:
+        return columns
+    first: dict[tuple[str, str], str] = {}
+    kept = []
+    sites = columns.get("site", [""] * len(columns["machine"]))
+    entries = map(repr, zip(*(own.tolist() for own in columns.values()), strict=True))
+    for row, (site, machine, entry) in enumerate(
+        zip(sites, columns["machine"], entries, strict=True)
+    ):
+        if not machine or (site, machine) not in first:
+            first[site, machine] = entry
+            kept.append(row)
+        elif first[site, machine] != entry:
+            raise TraceError(
+                f"{source} lists machine {machine!r} twice, with different values: keep one row, "
+                f"or pass --columns machine={NONE} if each row is a machine"
+            )
+    if repeats := len(sites) - len(kept):
+        report.rows.used -= repeats
+        report.rows.skipped["a repeat of another row's machine"] = Skipped(repeats)
+    return {role: own[kept] for role, own in columns.items()}
+
+
+def _expanded(columns: Mapping[str, np.ndarray], source: str) -> Mapping[str, np.ndarray]:
+    if "count" not in columns:
+        return columns
+    counts = columns["count"].astype(np.int64)
+    if not 1 <= counts.sum() <= MAX_MACHINES:
+        raise TraceError(f"{source} counts {counts.sum():,} machines: give 1 to {MAX_MACHINES:,}")
+    each = {role: own.repeat(counts) for role, own in columns.items() if role != "count"}
+    if "machine" in each:
+        names = [
+            f"{name}-{number + 1}" if name and count > 1 else name
+            for name, count in zip(columns["machine"], counts.tolist(), strict=True)
+            for number in range(count)
+        ]
+        each["machine"] = np.array(names, object)
+    return each

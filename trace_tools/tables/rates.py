@@ -1,0 +1,54 @@
+"""The unit of a price or a carbon intensity, from text such as `EUR/MWh` or `co2_lbs_per_mwh`."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from trace_tools.tables.shape import words
+
+Kind = Literal["price", "carbon"]
+ENERGY_KWH = {"wh": 1e-3, "kwh": 1, "mwh": 1e3, "gwh": 1e6}
+MASS_G = {"g": 1, "gram": 1, "kg": 1e3, "t": 1e6, "tonne": 1e6, "lb": 453.59237, "pound": 453.59237}
+CENTS = re.compile("c|ct|cts|cents?|eurocents?|p|pence|[øöo]re|rp")
+CURRENCY = re.compile("usd|eur|euros?|gbp|chf|cad|aud|nzd|sek|nok|dkk|pln|jpy|cny|inr|sgd|dollars?")
+SIGNS = {"€": " eur ", "$": " usd ", "£": " gbp ", "¢": " ct "}
+PRICE = re.compile(r"(?i)pri[cs]|preis|prix|precio|lmp|tariff|cost")
+CARBON = re.compile(r"(?i)carbon|co[2₂]|intensity|emission|moer")
+
+
+@dataclass(frozen=True)
+class Rate:
+    """A value in the unit `name`, times `factor`, is whole money or grams for a kWh."""
+
+    name: str
+    factor: float
+    kind: Kind | None
+
+
+def kind_of(text: str) -> Kind | None:
+    return "price" if PRICE.search(text) else "carbon" if CARBON.search(text) else None
+
+
+def parse_rate(text: str) -> Rate | None:
+    """Return None if the text names no unit. Raise ValueError if it names half of one."""
+    spelt = text.translate(str.maketrans(SIGNS))
+    parts = [re.sub("co2.*|(?<=lb)s$|(?<=gram|onne|ound)s$", "", word) for word in words(spelt)]
+    energy = next((word for word in parts if word in ENERGY_KWH), None)
+    kind = kind_of(text)
+    mass = next((word for word in parts if word in MASS_G and kind != "price"), None)
+    cents = next((w for w in parts if CENTS.fullmatch(w) and (energy or kind and len(w) > 1)), None)
+    money = cents or next((word.upper() for word in parts if CURRENCY.fullmatch(word)), None)
+    if not energy and (
+        re.search(r"/|(?i:(?<![a-z])per(?![a-z]))", text) or (kind and mass and mass != "g")
+    ):
+        raise ValueError(text)
+    if kind == "carbon" and not mass and energy not in (None, "kwh"):
+        raise ValueError(text)
+    per = (energy or "kwh").replace("wh", "Wh").replace("mW", "MW").replace("gW", "GW")
+    size = ENERGY_KWH[energy or "kwh"]
+    if mass and (energy or kind):
+        return Rate(f"{mass}/{per}", MASS_G[mass] / size, "carbon")
+    if energy or cents:
+        name = f"{money}/{per}" if money else f"per {per}"
+        return Rate(name, (0.01 if cents else 1) / size, "price" if money else kind)
+    return None

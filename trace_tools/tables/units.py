@@ -1,0 +1,86 @@
+"""The units that a column's name or its cells can state, for each kind of quantity."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import cached_property
+
+
+@dataclass(frozen=True)
+class Units:
+    """`known` gives each unit's size in the first one, and the words that name it in a header.
+
+    `suffixes` has the size of each ending that a cell can have. `option` states the unit.
+    """
+
+    option: str | None
+    known: Mapping[str, tuple[Fraction | int, str]]
+    suffixes: Mapping[str, float] = field(default_factory=dict)
+
+    @cached_property
+    def words(self) -> dict[str, str]:
+        return {word: unit for unit, (_, words) in self.known.items() for word in words.split()}
+
+    def size(self, unit: str) -> Fraction:
+        return Fraction(self.known[unit][0])
+
+    def named(self, words: Iterable[str]) -> str | None:
+        """Return the unit that the last telling word names, as `s` in `min_runtime_s`."""
+        return next((self.words[w] for w in reversed(list(words)) if w in self.words), None)
+
+
+PERCENT = "% pct percent precent percentage perc"
+MILLI = "m milli millis millicores millicpu millicpus mcpu mcores"
+_BYTES = {"k": 2.0**-20, "m": 2.0**-10, "g": 1.0, "t": 2.0**10}
+
+TIME = Units(
+    "duration_unit",
+    {
+        "s": (1, "s sec secs second seconds"),
+        "ms": (Fraction(1, 10**3), "ms msec millis milliseconds"),
+        "us": (Fraction(1, 10**6), "us µs usec micros microseconds"),
+        "ns": (Fraction(1, 10**9), "ns nanos nanoseconds"),
+        "m": (60, "min mins minute minutes"),
+        "h": (3_600, "h hr hrs hour hours"),
+        "d": (86_400, "days"),
+    },
+    {"ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3_600, "d": 86_400},
+)
+CORES = Units(
+    "cpu_unit",
+    {
+        "cores": (1, ""),
+        "percent": (Fraction(1, 100), PERCENT),
+        "millicores": (Fraction(1, 1_000), MILLI),
+    },
+    {"m": 0.001},
+)
+CARDS = Units(
+    None,
+    {"cards": (1, ""), "percent": (Fraction(1, 100), PERCENT), "milli": (Fraction(1, 1000), MILLI)},
+)
+# Memory is sold and reported in powers of two, whether or not the unit has an i.
+MEMORY = Units(
+    "memory_unit",
+    {
+        "gib": (1, "gib gb gi g gigabytes"),
+        "tib": (2**10, "tib tb"),
+        "mib": (Fraction(1, 2**10), "mib mb mi megabytes"),
+        "kib": (Fraction(1, 2**20), "kib kb kilobytes"),
+        "bytes": (Fraction(1, 2**30), "b bytes"),
+    },
+    {start + end: size for start, size in _BYTES.items() for end in ("", "i", "b", "ib")},
+)
+# A machine's usage. Cores in use become a share once they are divided by the machine's.
+USAGE = Units(
+    "cpu_unit",
+    {
+        "percent": (1, PERCENT),
+        "fraction": (100, "fraction frac ratio"),
+        "cores": (100, "cores"),
+        "millicores": (Fraction(1, 10), MILLI),
+    },
+)
+SHARE = Units(None, {unit: USAGE.known[unit] for unit in ("percent", "fraction")})
+POWER = Units(None, {"w": (1, "w watt watts"), "kw": (1_000, "kw kilowatts")}, {"w": 1, "kw": 1000})
+NUMBER = Units(None, {"ones": (1, "")})

@@ -1,0 +1,91 @@
+"""Local times as moments, across the changes of the clock."""
+
+import re
+from datetime import datetime, timedelta, timezone, tzinfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import numpy as np
+
+from trace_tools.errors import TraceError
+
+NAMED = {
+    **dict.fromkeys(("utc", "gmt"), "UTC"),
+    **dict.fromkeys(("cet", "cest"), "Europe/Berlin"),
+    **dict.fromkeys(("eet", "eest"), "Europe/Athens"),
+    "wet": "Europe/Lisbon",
+}
+# These mean several zones, or one with or without summer time.
+UNCLEAR = {"local", "bst", "ist", "jst", "aest", "aedt"} | {
+    zone + season + "t" for zone in "ecmp" for season in "sdp"
+}
+# Between them, these change their clocks at the same local hours as most zones do.
+CHANGING = (
+    "Europe/Berlin",
+    "Europe/London",
+    "Europe/Athens",
+    "America/New_York",
+    "Australia/Sydney",
+    "Pacific/Auckland",
+)
+QUARTER_S = 900  # every change of a clock falls on a quarter of an hour
+EPOCH = datetime(1970, 1, 1)
+
+
+def find_zone(name: str) -> tzinfo:
+    if offset := re.fullmatch(r"(?i)(?:UTC|GMT)?([+-])([01]?\d)(?::?([0-5]\d))?", name):
+        minutes = 60 * int(offset[2]) + int(offset[3] or 0)
+        return timezone(timedelta(minutes=minutes if offset[1] == "+" else -minutes))
+    try:
+        return ZoneInfo(NAMED.get(name.lower(), name))
+    except (ZoneInfoNotFoundError, ValueError, OSError) as error:
+        raise TraceError(
+            f"there is no time zone {name!r}: write it like Europe/Berlin, UTC or +05:30"
+        ) from error
+
+
+def _offsets_s(local_s: np.ndarray, zone: tzinfo) -> np.ndarray:
+    """Return float64[2, times]: the offset from UTC before and after any change at that time."""
+    quarters, places = np.unique(
+        np.nan_to_num(local_s).clip(0, 2**33) // QUARTER_S, return_inverse=True
+    )
+    clocks = [EPOCH + timedelta(seconds=quarter * QUARTER_S) for quarter in quarters.tolist()]
+    offsets = [
+        [
+            (zone.utcoffset(clock.replace(fold=fold)) or timedelta()).total_seconds()
+            for clock in clocks
+        ]
+        for fold in (0, 1)
+    ]
+    return np.array(offsets)[:, places]
+
+
+def to_utc(local_s: np.ndarray, zone: tzinfo, series: np.ndarray | None = None) -> np.ndarray:
+    """A time that the clock skips is NaN. One that it shows twice is the first of the two.
+
+    With `series`, which numbers each row's own, it is the second once that series steps back.
+    """
+    before, after = _offsets_s(local_s, zone)
+    time_s = np.where(before < after, np.nan, local_s - before)
+    if series is not None:
+        latest: dict[tuple[int, float], float] = {}
+        for row in np.flatnonzero(before > after).tolist():
+            night = series[row], local_s[row] // 86_400
+            if local_s[row] <= latest.get(night, -np.inf):
+                time_s[row] = local_s[row] - after[row]
+            else:
+                latest[night] = local_s[row]
+    return time_s
+
+
+def check_no_skipped_hour(name: str, hours: np.ndarray) -> None:
+    """Raise if the only hour missing around it is one that clocks skip. `hours` are distinct."""
+    around = hours[4:] - hours[:-4] == 5
+    lone = np.unique(hours[2:-2][around & (hours[3:-1] - hours[2:-2] == 2)] + 1) * 3_600.0
+    for zone in CHANGING if len(lone) else ():
+        if len(skipped := lone[np.isnan(to_utc(lone, ZoneInfo(zone)))]):
+            clock = EPOCH + timedelta(seconds=skipped[0])
+            raise TraceError(
+                f"{name} has no row in the hour from {clock:%Y-%m-%d %H:%M}, which clocks skip in "
+                f"{zone} and zones like it, so its times look local: pass --time-zone {zone} or "
+                "your own zone, or --time-zone UTC"
+            )

@@ -20,6 +20,8 @@ MAX_VARIABLES = 60_000  # past this, an episode takes more than about ten second
 
 def obstacle(scenario: Scenario) -> str | None:
     """Say why a scenario gets no bound, if it gets none."""
+    if scenario.config.problem.reward:
+        return "it is known only for the built-in reward"
     ticks = len(scenario.timing(Purpose.TEST).played)
     size = round(scenario.config.site_count * (scenario.jobs_per_episode(Purpose.TEST) + 2 * ticks))
     if size <= MAX_VARIABLES:
@@ -74,11 +76,9 @@ def hindsight_bound(simulator: Simulator, episode: Episode) -> float:
     charges = _charged_by(world, last, every_site) - _charged_by(world, first, every_site)
     rate = jobs["priority"][:, None].astype(float) - links["cost"] - charges / (last - first)
     job, site = np.nonzero((rate > 0) & ~_lost_to_outages(world, first, last))
-    cores, duration, begins = (
-        jobs["cores"][job].astype(float),
-        jobs["duration"][job],
-        first[job, site] - played[0],
-    )
+    cores = jobs["cores"][job].astype(float)
+    duration = jobs["duration"][job]
+    begins = first[job, site] - played[0]
 
     def at(tick: np.ndarray) -> sparse.csr_array:
         (inside,) = np.nonzero(tick < ticks)

@@ -10,7 +10,9 @@ from dcsim.model.boundary import Setting
 from dcsim.model.compiled import compiled, inlined
 from dcsim.model.layout import link_table, tariff_table
 from dcsim.model.observation import Observation
+from dcsim.model.own_features import own_count, own_features
 from dcsim.scenario.config import Config
+from dcsim.scenario.own_arrivals import OwnArrivals
 from dcsim.scenario.scenario import Scenario
 
 JOB_FEATURES = 6
@@ -25,9 +27,13 @@ def feature_count(config: Config) -> int:
 
 def feature_ranges(scenario: Scenario) -> np.ndarray:
     """Return each feature's typical size, its least and its most, [3, features]."""
+    if own := scenario.own("features"):
+        unknown = [(1, -np.inf, np.inf)] * own_count(own, scenario.config)
+        return np.array(unknown, np.float32).T.copy()
     config, arrivals, fleet = scenario.config, scenario.arrivals, scenario.fleet
     largest, cores = arrivals.extremes, max(machines.cores.max() for machines in fleet)
-    size = (largest.cores, 0, largest.cores)
+    typical = arrivals.typical if isinstance(arrivals, OwnArrivals) else largest
+    size = (typical.cores, 0, largest.cores)
     if not config.holds:
         last = config.site_count - 1
         ranges = [(100, 0, 100)] * sum(config.machine_counts) + [size, (last, 0, last)]
@@ -41,15 +47,13 @@ def feature_ranges(scenario: Scenario) -> np.ndarray:
     most_lag = lag + max(
         (config.to_ticks(o.duration_s) + config.ticks for o in config.outages), default=0
     )
-    cost, most_work = (
-        max(1, links["cost"].max() + most_charge) * 1.001,
-        largest.cores * largest.duration * tick_h,
-    )
+    cost = max(1, links["cost"].max() + most_charge) * 1.001
+    most_work = largest.cores * largest.duration * tick_h
     job = [
         (4 * arrivals.mean_work, 0, most_work * 1.001),
         size,
-        (4 * arrivals.mean_work / tick_h / largest.cores, 0, largest.duration),
-        (largest.priority, 0, largest.priority),
+        (4 * arrivals.mean_work / tick_h / typical.cores, 0, largest.duration),
+        (typical.priority, 0, largest.priority),
         *[(1, -1, 1)] * 2,
     ]
     site: list[Any] = [(most, 0, most * 1.01) for most in (cores, total, total)]
@@ -75,11 +79,9 @@ def write_features(job: Any, sites: np.ndarray, cpu_pct: np.ndarray, out: np.nda
     for choice in range(len(sites)):
         site, part = sites[choice], out[JOB_FEATURES + SITE_FEATURES * choice :]
         part[0], part[1], part[2], part[3] = site.room, site.free, site.held, site.load
-        part[4], part[5], part[6] = (
-            site.age + site.delay,
-            site.cost + site.charge,
-            job.site == choice,
-        )
+        part[4] = site.age + site.delay
+        part[5] = site.cost + site.charge
+        part[6] = job.site == choice
 
 
 @compiled
@@ -97,10 +99,22 @@ def features(obs: Observation, config: Config) -> np.ndarray:
     return out
 
 
+class RawFeatures:
+    """A scenario's features with no scale: the user's own, or else the built-in ones."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        self.config, self.own = scenario.config, scenario.own("features")
+        self.count = own_count(self.own, self.config) if self.own else feature_count(self.config)
+
+    def __call__(self, obs: Observation) -> np.ndarray:
+        return own_features(self.own, obs, self.count) if self.own else features(obs, self.config)
+
+
 class Features:
     """Turns an observation into [n, count], as the Gymnasium environment of a scenario shows it.
 
-    Each is multiplied by its `scale`, which is by default one over its typical size there.
+    Each is multiplied by its `scale`, which is by default the config's `problem.feature_scale`.
+    Without that it is one over the feature's typical size there, and 1 for a user's own features.
     """
 
     def __init__(
@@ -108,6 +122,8 @@ class Features:
     ) -> None:
         typical, low, high = feature_ranges(scenario)
         self.config, self.count = scenario.config, len(typical)
+        self.raw = RawFeatures(scenario)
+        scale = self.config.problem.feature_scale if scale is None else scale
         self.scale = 1 / typical if scale is None else np.array(scale, np.float32)
         if self.scale.shape != (self.count,) or not np.all(
             (self.scale > 0) & (self.scale < np.inf)
@@ -116,4 +132,4 @@ class Features:
         self.low, self.high = low * self.scale, high * self.scale
 
     def __call__(self, obs: Observation) -> np.ndarray:
-        return features(obs, self.config) * self.scale
+        return self.raw(obs) * self.scale

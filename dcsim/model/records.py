@@ -35,8 +35,10 @@ RULES = record(
     report_every="i8",
     placement="i8",
     overload_penalty="f8",
+    own_reward="i8",  # the address of a user's REWARD callback, if `has_own_reward`
     rewards=("f4", 4),  # for instant jobs: local, remote, partial local, partial remote
     holds="?",
+    has_own_reward="?",
     meters="?",  # whether energy is counted
     fails_over="?",  # whether the services of a site that is down move to the others
     pays_in_full="?",  # whether `earned` has every reward whole, or only what counts
@@ -91,7 +93,7 @@ CLOCK = record(
     taken="f8",  # the share of the running sites' spare cores that others' services have now
     moved="f8",  # the share of those services that this is enough for
 )
-LANE = record(  # one site in one episode
+SITE_STATE = record(  # one site in one episode
     first_job="i8",
     next_job="i8",
     end_job="i8",
@@ -173,7 +175,7 @@ class World(NamedTuple):
     spare: np.ndarray  # [ticks of the span, M] cores that the background leaves
     demand: np.ndarray  # [ticks of the span, K] cores that each site's services ask for
     clocks: np.ndarray  # [E] CLOCK
-    lanes: np.ndarray  # [E, K] LANE
+    states: np.ndarray  # [E, K] SITE_STATE
     meters: np.ndarray  # [E, blocks, sites run] METER
     held: np.ndarray  # [E, M] cores
     room: np.ndarray  # [E, M] cores, negative in overload

@@ -20,7 +20,7 @@ from dcsim.runtime.backends.choice import workers_that_fit
 from dcsim.runtime.backends.inline import AnyPlan
 from dcsim.runtime.backends.workers import Order, on_cores
 from dcsim.runtime.centers import CenterPlan
-from dcsim.runtime.plan import Care
+from dcsim.runtime.plan import Limits
 from dcsim.runtime.wire.codec import decode, encode
 from dcsim.scenario.arrivals import Episode
 from dcsim.scenario.streams import Purpose
@@ -49,6 +49,12 @@ class Item(BaseModel):
         identity = "" if policy.portable else id(policy)
         content += f"{plan.scenario.fingerprint} {code_digest()} {identity}"
         return f"{self.verb}-{hashlib.sha256(content.encode()).hexdigest()[:24]}"
+
+    @property
+    def reusable(self) -> bool:
+        """There is no telling whether all that a user's [problem] reads is still the same."""
+        own_code = isinstance(self.plan, CenterPlan) and self.plan.scenario.problem_digests
+        return self.plan.policy.reusable and not own_code
 
     @property
     def name(self) -> str:
@@ -89,11 +95,11 @@ def _work_from(bundle: dict[str, bytes], item_json: str) -> bytes:
 
 @dataclass
 class Work:
-    """Gets items done. With one worker and no `care` that is in this process."""
+    """Gets items done. With one worker and no `limits` that is in this process."""
 
     workers: int = 1
     engine: str = "local"
-    care: Care | None = None
+    limits: Limits | None = None
     progress: Progress = no_progress
     cache: Cache | None = None
     done: dict[str, Any] = field(default_factory=dict)
@@ -101,7 +107,9 @@ class Work:
     effort_done: int = 0
 
     def __post_init__(self) -> None:
-        self.care = self.care and Care.model_validate(self.care)  # `resume` has it as a dict
+        self.limits = self.limits and Limits.model_validate(
+            self.limits
+        )  # `resume` has it as a dict
         if self.engine not in ("local", "ray"):
             raise UserError(f"{self.engine!r} is no engine: use local or ray")
         if not isinstance(self.workers, Integral) or self.workers < 1:
@@ -119,26 +127,21 @@ class Work:
         for index, content in self._side_by_side(todo):
             item = todo[index]
             self.done[order[index]] = decode(content, RESULTS[item.verb], "a worker")
-            if self.cache and item.plan.policy.reusable:
+            if self.cache and item.reusable:
                 self.cache.put(order[index], content)
             self.effort_done += EFFORT[item.verb]
             self.progress(self.effort_done, planned)
         return [self.done[key] for key in keys]
 
     def _has(self, key: str, item: Item) -> bool:
-        if (
-            key not in self.done
-            and self.cache
-            and item.plan.policy.reusable
-            and (kept := self.cache.get(key))
-        ):
+        if key not in self.done and self.cache and item.reusable and (kept := self.cache.get(key)):
             self.done[key] = decode(kept, RESULTS[item.verb], "the cache")
             self.reused += 1
         return key in self.done
 
     def _side_by_side(self, items: Sequence[Item]) -> Iterator[tuple[int, bytes]]:
         """Yield each item's position and result, as it finishes."""
-        alone = self.engine == "local" and self.care is None and min(self.workers, len(items)) < 2
+        alone = self.engine == "local" and self.limits is None and min(self.workers, len(items)) < 2
         away = [n for n, item in enumerate(items) if item.plan.policy.portable and not alone]
         for index, item in enumerate(items):
             if alone or not item.plan.policy.portable:
@@ -154,7 +157,9 @@ class Work:
         self, items: Sequence[Item], orders: Sequence[Order]
     ) -> Iterator[tuple[int, bytes]]:
         trains = any(item.verb == "train" for item in items)
-        return on_cores(orders, _work, _fitting(items, self.workers), self.care or Care(), trains)
+        return on_cores(
+            orders, _work, _fitting(items, self.workers), self.limits or Limits(), trains
+        )
 
     def _on_ray(
         self, items: Sequence[Item], orders: Sequence[Order]
@@ -169,7 +174,7 @@ class Work:
             bundles.append(packed[key])
         cores = int(ray.cluster_resources()["CPU"])
         at_once = _fitting(items, cores) if is_private() else len(items)
-        return on_ray(orders, _work_from, bundles, at_once, self.care or Care())
+        return on_ray(orders, _work_from, bundles, at_once, self.limits or Limits())
 
 
 def _fitting(items: Sequence[Item], workers: int) -> int:

@@ -14,6 +14,7 @@ from trace_tools.signals import SignalOptions, plan_signal
 from trace_tools.tables.layout import Content
 from trace_tools.tables.options import TableOptions
 from trace_tools.tables.plan import NoSuchColumn, Table
+from trace_tools.tables.roles import MACHINE
 from trace_tools.usage.columns import plan_usage
 from trace_tools.usage.options import ReadOptions
 
@@ -37,6 +38,8 @@ def content_of(path: Path, settings: Mapping[str, Any]) -> Content:
         except TraceError as error:
             first_error = first_error or error
             continue
+        if content == "signal" and any(map(MACHINE.fits, table.shape.names)):
+            break
         try:
             planner(table, options)
         except NoSuchColumn as error:

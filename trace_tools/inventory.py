@@ -109,7 +109,7 @@ def read_inventory(source: str | PathLike[str], **settings: Any) -> Inventory:
 def plan_inventory(table: Table, options: InventoryOptions) -> Plan:
     plan = Plan(table, options, ROLES)
     shape = plan.shape
-    for role in ("gpu_w", *ROLES):
+    for role in ("cores", "gpu_w", *ROLES):
         named = plan.named(ROLES[role])
         if role == "machine":  # `name` and `id` only for want of a better one
             named = [c for c in named if roles.MACHINE.fits(shape.names[c])] or named
@@ -120,8 +120,8 @@ def plan_inventory(table: Table, options: InventoryOptions) -> Plan:
         elif role == "gpus":
             named = [c for c in named if shape.kinds[c] != "t"]
         plan.find(role, list(filter(shape.cells, named)), needed=role == "cores")
-    if "cores" not in plan.at:
-        raise plan.lacking("cores", "cores=2")
+        if "cores" not in plan.at:
+            raise plan.lacking("cores", "cores=2")
     _check_sizes(plan)
     for role, own in ROLES.items():
         if own.units is None:

@@ -48,7 +48,7 @@ class JobTable:
 
     arrival_s: np.ndarray  # int64[tasks], on the table's own clock
     duration_s: np.ndarray  # float64[tasks], >= 0
-    cores: np.ndarray  # float64[tasks], > 0, or 0 for a task that asks only for GPUs
+    cores: np.ndarray  # float64[tasks], >= 0; 0 for a task that asks for none, or only for GPUs
     instances: np.ndarray  # int64[tasks], >= 1
     priority: np.ndarray | None = None  # float64[tasks], >= 0
     site: np.ndarray | None = None  # int32[tasks], positions in `site_names`
@@ -83,7 +83,7 @@ class JobTable:
             "at least one task": len(self) > 0,
             "its tasks sorted by arrival_s": np.all(self.arrival_s[1:] >= self.arrival_s[:-1]),
             "duration_s of 0 or more": np.all(self.duration_s >= 0),
-            "cores above 0, or GPUs": np.all((self.cores > 0) | ((self.cores == 0) & (gpus > 0))),
+            "cores of 0 or more": np.all(self.cores >= 0),
             "instances of 1 or more": np.all(self.instances >= 1),
             "priority of 0 or more": self.priority is None or np.all(self.priority >= 0),
             "memory_gib of 0 or more": self.memory_gib is None or np.all(self.memory_gib >= 0),
@@ -108,7 +108,7 @@ class JobTable:
     @property
     def version(self) -> int:
         """The lowest version of the format that holds this table."""
-        if self.marks or self.columns.keys() - VERSION_2_COLUMNS:
+        if self.marks or self.columns.keys() - VERSION_2_COLUMNS or not self.cores.all():
             return 3
         return 1 if self.site is None else 2
 
@@ -195,7 +195,9 @@ def write_parts(path: Path, parts: Iterable[JobTable]) -> None:
         write_page_checksum=True,
     ) as writer:
         writer.write_table(first)
+        version = first_part.version
         for part in parts:
             writer.write_table(_to_table(part))
+            version = max(version, part.version)
         marks = dict.fromkeys(first_part.marks, "true")
-        writer.add_key_value_metadata(JOBS.stamp(first_part.version) | marks)
+        writer.add_key_value_metadata(JOBS.stamp(version) | marks)

@@ -28,8 +28,8 @@ def only_runs(rows: Rows) -> None:
 
 def zero_is_no_end(rows: Rows) -> None:
     if "end" in rows:
-        rows.cells = {role: cells for role, cells in rows.cells.items() if role != "end"}
-        rows["end"] = np.where(rows["end"] == 0, np.nan, rows["end"])
+        end_s = np.nan_to_num(rows.get("end", 0), nan=np.inf)  # junk stays apart from no end
+        rows["end"] = np.where(end_s == 0, np.nan, end_s)
 
 
 def instance_runs(rows: Rows) -> None:

@@ -93,10 +93,11 @@ LAYOUTS = (
         rule=rules.slurm,
     ),
     Layout(
-        "NREL's", "Eagle job", "nrel", "jobs", "nodes_req,mem_req",
+        "NREL's", "Eagle job", "nrel", "jobs",
+        "job_id,mem_req",  # the jobs of an array share an id, and the memory has no stated unit
         telltale=r"\bprocessorsreq\b.* wallclockreq\b",
         columns={
-            "id": "jobid", "arrival": "submittime", "duration": "runtime", "cpu": "processorsreq",
+            "arrival": "submittime", "duration": "runtime", "cpu": "processorsreq",
             "nodes": "nodesreq", "gpus": "gpusreq", "estimate": "wallclockreq", "class": "qos",
         },
         units={"time": "s", "duration": "s", "estimate": "s", "cpu": "cores"},
@@ -146,7 +147,7 @@ LAYOUTS = (
             "cpu": "cpurequest", "priority": "priority",
         },
         units={"time": "us", "cpu": "cores"},
-        rule=rules.google_runs, in_order=True, note=GOOGLE_SHARES,
+        rule=rules.google_runs, in_order=True, zero_cpu=True, note=GOOGLE_SHARES,
     ),
     Layout(
         "Azure's", "vmtable", "azure", "jobs",

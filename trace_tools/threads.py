@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
 from typing import TypeVar
 
 THREADS = min(os.cpu_count() or 1, 4)
@@ -14,6 +15,13 @@ Result = TypeVar("Result")
 
 def map_ahead(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Yield the results in order. Unlike `Executor.map`, take only a few items at a time."""
+    items = iter(items)
+    first = list(islice(items, 2))
+    if len(first) < 2:  # not worth a thread
+        yield from map(function, first)
+        return
+    items = chain(first, items)
+    del first
     running: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(THREADS) as pool:
         for item in items:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from dcsim.scenario.config import TableJobs
 from dcsim.scenario.fields import DAY_S, cycle
 from dcsim.scenario.scenario import Scenario, span_text
+from dcsim.scenario.signals import signal_notes
 from dcsim.scenario.streams import Purpose
 from trace_tools.durations import format_duration, format_moment
 from trace_tools.lifetimes import ALWAYS, extent_s, lifetimes
@@ -292,6 +293,7 @@ def _energy(scenario: Scenario) -> Iterator[str]:
             given = zip(config.site_names, cycle(rates, config.site_count), strict=True)
             each = [f"{name} {Path(r).name if isinstance(r, str) else r}" for name, r in given]
             yield f"{key.title()}: {_some(each)}."
+    yield from signal_notes(config, scenario.whole_s)
 
 
 def _outages(scenario: Scenario) -> Iterator[str]:

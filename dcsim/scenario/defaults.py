@@ -135,7 +135,7 @@ def _by_site(path: str, by_name: Tree, old: Sequence[Any], names: Sequence[Any])
 def _by_column(key: str, rates: Any, names: Sequence[Any]) -> Any:
     """A series in a column that is named after a site goes to that site, wherever it is listed."""
     sites = list(map(site_key, names))
-    columns = [site_key(str(rate).rpartition(":")[2]) for rate in listed(rates)]
+    columns = [site_key(str(rate).partition(" --")[0].rpartition(":")[2]) for rate in listed(rates)]
     if sites and set(sites) <= set(columns):
         return [listed(rates)[columns.index(site)] for site in sites]
     for name, site, column in zip(names, sites, cycle(columns or [""], len(sites)), strict=True):

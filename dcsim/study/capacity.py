@@ -146,6 +146,11 @@ def find(
     rows = [*entrants(task, "local"), *others]
     if what not in ("machines", "load"):
         raise UserError('find is "machines" or "load"')
+    if scenario.open_series().normalised:
+        raise UserError(
+            "the trace's CPU is normalised, so it is no share of a machine and can't size a fleet: "
+            "give a trace of real usage"
+        )
     if what == "load" and isinstance(scenario.config.arrivals, Switching):
         raise UserError("switching arrivals bring one job a tick, so they have no load to raise")
     if what == "load" and scenario.config.problem.arrivals:

@@ -38,7 +38,7 @@ def test_import_reports_as_json():
 
 def test_import_says_what_it_took_and_skipped():
     printed = trace(IMPORT).stdout
-    assert "column 3 ('busy'), as percent" in printed
+    assert "column 3 ('busy'), in percent" in printed
     assert "first in line 3: 'a,60,-1'" in printed
     assert "2 machines, 2 bins of 5m" in printed
 

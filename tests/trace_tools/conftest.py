@@ -24,7 +24,12 @@ class Imported:
 
     @property
     def bins(self):
-        return [tuple(row.values()) for row in pq.read_table(self.path).to_pylist()]
+        rows = pq.read_table(self.path).to_pylist()
+        return [tuple(own for name, own in row.items() if name != "memory_pct") for row in rows]
+
+    @property
+    def memory(self):
+        return pq.read_table(self.path)["memory_pct"].to_pylist()
 
     @property
     def skipped(self):

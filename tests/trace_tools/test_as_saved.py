@@ -70,7 +70,7 @@ AMBIGUOUS = {
     "spreadsheet": (table("time,cpu", "{t},{c}", SERIAL_DAYS), {"time_unit": "spreadsheet"}),
     "--date-order": (table("date,cpu", "01/01/1970 00:{t},{c}", MINUTES), {"date_order": "mdy"}),
     "several cpu columns": (
-        table("time,cpu_user,cpu_total", "{t},3,{c}"),
+        table("time,cpu_usage,cpu_total", "{t},3,{c}"),
         {"columns": {"cpu": "CPU total"}},
     ),
     "no header": (table("", "m_1,{t},{c}"), BY_NUMBER),
@@ -96,7 +96,7 @@ def test_a_mark_that_could_group_thousands_is_not_guessed(run_import):
 @pytest.mark.parametrize("ids", [("a", "b"), (7, 8)])
 def test_machines_under_an_unknown_name_are_not_averaged_as_one(run_import, ids):
     text = "box,time,cpu\n{0},0,10\n{1},0,30\n{0},300,10\n{1},300,30\n".format(*ids)
-    with pytest.raises(TraceError, match="--columns machine=1"):
+    with pytest.raises(TraceError, match="--columns machine=box"):
         run_import(text)
     assert run_import(text, columns={"machine": "box"}).report.machines == 2
     assert run_import(text, columns={"machine": "@file"}).bins == [("m_1", 0, 20), ("m_1", 300, 20)]
@@ -114,7 +114,7 @@ def test_milliseconds_since_1970_need_no_option(run_import):
         ("machine,time,cpu\n", "no rows of data"),
         (CLEAN.encode("utf-16"), "UTF-8"),
         ("time,mem\n0,50\n", "no cpu column"),
-        ("time,cpu_idle\n0,50\n", "no cpu column"),
+        ("time,cpu_steal\n0,50\n", "no cpu column"),
         ("c_1,m_1,10,5,60,1.1,0.2,1,0.1,0.1,4\n", "container_usage"),
         ("m_1,0,21,7,96,100,USING\n", "machine_meta"),
     ],

@@ -20,7 +20,7 @@ from trace_tools.tables import parquet
 from trace_tools.usage.importer import import_usage
 
 V2017 = {
-    "batch_instance": "41562,41618,120,686,299,Terminated,1,1,1.5,0.29,,\n",
+    "batch_instance": "320,330,1,7,299,Terminated,1,1,1.5,0.29,,\n",
     "batch_task": "310,400,1,7,3,Terminated,50,0.01\n60,90,1,8,1,Failed,200,0.01\n",
     "container_event": "0,Create,107,673,4,0.04,0.03,40|41|42|43,\n",
     "container_usage": "39600,107,3.5,24,8,0.5,0.4,0.3,0.1,0.2,2.1,2.9\n",
@@ -149,8 +149,8 @@ def test_each_command_picks_its_table_from_the_download(run_import, saved, suffi
     result = run_import(path)
     assert result.bins == BINS
     jobs = import_jobs([path], path.with_name("jobs.parquet"))
-    assert JobTable.open(path.with_name("jobs.parquet")).arrival_s.tolist() == [60, 310]
-    assert len(result.report.passed_over) == len(jobs.passed_over) == 6
+    assert JobTable.open(path.with_name("jobs.parquet")).arrival_s.tolist() == [320]
+    assert (len(result.report.passed_over), len(jobs.passed_over)) == (6, 5)
 
 
 def test_archives_of_other_tables_in_a_folder_are_not_opened(run_import, saved):

@@ -23,7 +23,7 @@ def test_the_digest_follows_the_values_through_a_file(tmp_path):
     [
         ("arrival_s", [9, 5]),
         ("duration_s", [1, float("nan")]),
-        ("cores", [1, 0]),
+        ("cores", [1, -1]),
         ("instances", [1, 1.5]),
         ("priority", [1]),
     ],

@@ -105,7 +105,7 @@ def test_a_bad_line_costs_one_row_and_is_shown(run_jobs, line, reason):
         ("1,2,3\n4,5,6\n", "no header.*--columns arrival=1"),
         ("arrival,duration,cpu,a,b\n1,2,3\n4,5,6\n", "5 names"),
         ("arrival,duration,mem\n1,2,3\n", "no cpu column"),
-        ("arrival,duration,cpu_a,cpu_b\n1,2,3,4\n", "several cpu columns"),
+        ("arrival,duration,req_cpus,num_cpus\n1,2,3,4\n", "several cpu columns"),
         ("arrival,duration,cpu\n1,2,50\n2,2,100\n", "--cpu-unit"),
         ("arrival,duration,cpus\n1,2,50\n2,2,100\n", "--cpu-unit"),
         ("start,end,plan_cpu\n1,2,0.5\n2,3,1\n", "--cpu-unit"),

@@ -19,7 +19,7 @@ from trace_tools.jobs.options import JobOptions
 from trace_tools.jobs.reading import Reading, plan_jobs
 from trace_tools.tables.layout import Join
 from trace_tools.tables.options import NONE
-from trace_tools.tables.plan import Report, Table
+from trace_tools.tables.plan import Plan, Report, Table
 from trace_tools.tables.reader import Skipped
 
 REPEATED = f"a repeat of another row's job (--columns id={NONE} keeps them)"
@@ -101,6 +101,7 @@ class _Import:
         self._merger, self._sites, self._models = Merger(scratch), SiteCodes(), ModelCodes()
         self._carried: dict[str, np.ndarray] = {}
         self._rounded_gpus = 0
+        self._with_named_ids: Plan | None = None  # whose ids only their column's name vouches for
 
     def without(self, tables: Sequence[str]) -> "_Import":
         """Start again, as tables that were taken for jobs turn out to describe another's."""
@@ -120,6 +121,8 @@ class _Import:
             plan.said["joined"] = lookup.describe()
         if table.layout and table.layout.mark and not report.marks:
             report.marks.append(table.layout.mark)
+        if "id" in plan.at and "id" not in self._options.columns and not table.layout:
+            self._with_named_ids = plan
         has_sites = False
         for tasks in plan.read(Reading(plan, self._options, lookup).convert, report, self._carried):
             if "site" in tasks.names:
@@ -142,15 +145,27 @@ class _Import:
         names = {"site": self._sites.names, "gpu_models": self._models.names}
         shared: dict[str, Any] = dict.fromkeys(report.marks, True)
         shared |= {NAMED[column]: own for column, own in names.items()}
-        for columns, repeats in self._merger.parts():
-            if repeats:
-                rows.used -= repeats
-                rows.skipped.setdefault(REPEATED, Skipped(0)).rows += repeats
-            kept = {name: values for name, values in columns.items() if names.get(name, True)}
+        ids = []
+        for merged in self._merger.parts():
+            if merged.unlike and (plan := self._with_named_ids):
+                raise plan.doubt(
+                    f"rows with one id in {plan.label('id')} and one arrival differ in length or size",
+                    [
+                        f"{plan.paste(id=plan.at['id'])} if they are one job, to keep the longest",
+                        f"{plan.paste(id=NONE)} if each is a job, as in an array",
+                    ],
+                )
+            if merged.repeats:
+                rows.used -= merged.repeats
+                rows.skipped.setdefault(REPEATED, Skipped(0)).rows += merged.repeats
+            ids += [merged.ids] if self._with_named_ids else []
+            kept = {name: own for name, own in merged.columns.items() if names.get(name, True)}
             part = JobTable(**kept, **shared)
             report.totals.add(part)
             progress(report.totals.tasks / rows.used)
             yield part
+        if ids and (reused := np.count_nonzero(np.diff(np.sort(np.concatenate(ids))) == 0)):
+            report.note(f"{reused:,} rows have the id of a job that arrived earlier; each counts.")
 
 
 def _once_each(tables: Iterator[Table]) -> Iterator[Table]:

@@ -1,6 +1,7 @@
 """Sorted runs of tasks wait in a scratch file, and come back merged in order of arrival."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import IO
 
@@ -23,6 +24,16 @@ def arrival_order(arrival_s: np.ndarray) -> np.ndarray:
     return keys.astype(np.uint32).astype(np.intp)
 
 
+@dataclass(frozen=True)
+class Part:
+    """The tasks of one span, less `repeats`. `unlike` of those differ in length or size."""
+
+    columns: Columns
+    ids: np.ndarray  # of the tasks that have one, mixed with their sites
+    repeats: int = 0
+    unlike: int = 0
+
+
 class Merger:
     """Only the arrivals stay in memory, at four bytes a task. Ties keep the order of the input.
 
@@ -42,8 +53,7 @@ class Merger:
         self._runs.append((self._scratch.tell(), tasks.dtype, tasks["arrival_s"].astype(np.uint32)))
         self._scratch.write(tasks.view(np.uint8).data)
 
-    def parts(self) -> Iterator[tuple[Columns, int]]:
-        """Yield the columns of one span after another, and how many repeats were taken out."""
+    def parts(self) -> Iterator[Part]:
         return map_ahead(self._merge, self._spans())
 
     def _spans(self) -> Iterator[list[np.ndarray]]:
@@ -64,13 +74,17 @@ class Merger:
         self._scratch.seek(start)
         return np.frombuffer(self._scratch.read(end - start), record)
 
-    def _merge(self, chunks: list[np.ndarray]) -> tuple[Columns, int]:
+    def _merge(self, chunks: list[np.ndarray]) -> Part:
         columns = {name: np.concatenate([_field(c, name) for c in chunks]) for name in self._fields}
-        order = arrival_order(columns["arrival_s"])
+        order, ids, unlike = arrival_order(columns["arrival_s"]), np.zeros(0, np.uint64), 0
         if ID in columns:
-            order = order[~_repeated(columns, columns.pop(ID))[order]]
+            ids = columns.pop(ID)
+            named = ids != 0
+            ids = mixed(ids) + columns["site"].astype(np.uint64) if "site" in columns else ids
+            repeated, unlike = _repeated(columns, ids, named)
+            order, ids = order[~repeated[order]], ids[named & ~repeated]
         repeats = len(columns["arrival_s"]) - len(order)
-        return {name: values[order] for name, values in columns.items()}, repeats
+        return Part({name: values[order] for name, values in columns.items()}, ids, repeats, unlike)
 
 
 def _field(tasks: np.ndarray, name: str) -> np.ndarray:
@@ -81,16 +95,17 @@ def _field(tasks: np.ndarray, name: str) -> np.ndarray:
     return np.nan_to_num(tasks[name]) if name in OPTIONAL_NUMBERS else tasks[name]
 
 
-def _repeated(columns: Columns, ids: np.ndarray) -> np.ndarray:
-    """Mark all but the longest of the tasks that share an id, a site, an arrival and their cores.
+def _repeated(columns: Columns, ids: np.ndarray, named: np.ndarray) -> tuple[np.ndarray, int]:
+    """Mark all but the longest of the tasks with one id and arrival, and count the unlike ones.
 
     Logs reuse ids, and an export of a job that still runs has only its time so far.
     """
-    keys = mixed(ids + columns["arrival_s"].view(np.uint64)) + columns["cores"].view(np.uint64)
-    if "site" in columns:
-        keys = mixed(keys) + columns["site"].astype(np.uint64)
-    repeated, rising = np.zeros(len(keys), bool), np.sort(keys)
-    if np.any(rising[1:] == rising[:-1]):
-        order = np.lexsort((-columns["duration_s"], keys))
-        repeated[order[1:]] = keys[order[1:]] == keys[order[:-1]]
-    return repeated & (ids != 0)
+    keys = mixed(ids) + columns["arrival_s"].view(np.uint64)
+    repeated, rising = np.zeros(len(keys), bool), np.sort(keys[named])
+    if not np.any(rising[1:] == rising[:-1]):
+        return repeated, 0
+    order = np.lexsort((-columns["duration_s"], keys))
+    later, earlier = order[1:], order[:-1]
+    repeated[later] = (keys[later] == keys[earlier]) & named[later]
+    differs = [columns[name][later] != columns[name][earlier] for name in ("duration_s", "cores")]
+    return repeated, int(np.count_nonzero(repeated[later] & np.logical_or(*differs)))

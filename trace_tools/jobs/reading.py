@@ -63,7 +63,8 @@ class Reading:
         if self.lookup:
             self.lookup.join(rows)
         cores, gpus = rows.get("cpu", 0), rows.get("gpus", 0) * rows.get("gpu_share", 1)
-        rows.leave_out("no CPU request", (cores == 0) & ~(gpus > 0))
+        if not (self.plan.layout and self.plan.layout.zero_cpu):
+            rows.leave_out("no CPU request", (cores == 0) & ~(gpus > 0))
         columns = self._times(rows) | {"cores": cores} | self._requests(rows, cores, gpus)
         texts = {role: rows.texts[role] for role in ("site", "gpu_models") if role in rows.texts}
         columns |= {role: text.codes for role, text in texts.items()}

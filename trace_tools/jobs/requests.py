@@ -48,6 +48,8 @@ def read_requests(plan: Plan, options: JobOptions) -> None:
         and (ids := plan.named(roles.ROLES["id"]))
     ):
         plan.at["id"] = (*ids, *plan.named(roles.PART))
+    if options.requests_only and "id" not in options.columns:
+        plan.drop("id")  # without an arrival, a reused id can't be told from a repeat
     plan.read_key("id")
     if plan.layout and (plan.layout.join or plan.layout.in_order):
         plan.read_key("key")

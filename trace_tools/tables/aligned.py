@@ -9,6 +9,7 @@ SAMPLE_BYTES = 100_000
 RULER = re.compile(rb" *-{2,}(?: +-+)+ *")
 COMMENT = re.compile(rb"(?m)^[ \t]*;[^\r\n]*")  # as in the Standard Workload Format
 EDGES = re.compile(rb"(?m)^[ \t]*#[ \t]*|^[ \t]+|[ \t]+(?=\r|$)")
+TWO_NUMBERS = re.compile(rb"(?:^|\t)-?[\d.]+ -?[\d.]+(?:\s|$)")  # in what would be one cell
 GAPS = (
     re.compile(rb"[ \t]{2,}|\t"),  # names and cells may hold single spaces
     re.compile(rb"(?<![-/.]\d\d)[ \t]+|[ \t]+(?![ \t]|\d\d?:\d\d)"),  # only dates do
@@ -29,7 +30,8 @@ def with_tabs(first_block: bytes) -> Callable[[bytes], bytes] | None:
         return None
 
     def agreeing(gap: re.Pattern[bytes]) -> int:
-        widths = Counter(_split(gap, row).count(b"\t") for row in spaced)
+        split = (_split(gap, row) for row in spaced)
+        widths = Counter(row.count(b"\t") for row in split if not TWO_NUMBERS.search(row))
         return max((count for width, count in widths.items() if width), default=0)
 
     return partial(_split, max(GAPS, key=agreeing))

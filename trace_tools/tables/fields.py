@@ -54,8 +54,8 @@ class NumberField:
         cells = [row[self.column] for row in shape.rows]
         if not self.plain:
             return self.parse(text_to_arrow(cells))
-        values = [float(cell) if cell and numerals.is_plain(cell) else np.nan for cell in cells]
-        return scaled(np.array(values), self.scale)
+        known = {cell: float(cell) for cell in set(cells) if cell and numerals.is_plain(cell)}
+        return scaled(np.array([known.get(cell, np.nan) for cell in cells]), self.scale)
 
 
 @dataclass(frozen=True)
@@ -148,17 +148,17 @@ def missing(own: pa.Array) -> np.ndarray:
 
 def number_field(shape: Shape, column: int, decimal: str | None) -> NumberField:
     """Plan to read numbers, taking the decimal mark from the table unless it is given."""
-    cells = list(filter(numerals.is_numeral, shape.cells(column)))
-    every_cell = (cell for row in shape.rows for cell in row)
+    distinct = dict.fromkeys(shape.cells(column))
+    cells = list(filter(numerals.is_numeral, distinct))
     doubtful = next(filter(numerals.is_ambiguous, cells), None)
     if doubtful and "." in doubtful and shape.separator == ",":
         decimal = decimal or numerals.decimal_mark(cells) or "."
-    decimal = decimal or numerals.decimal_mark(cells) or numerals.decimal_mark(every_cell)
+    decimal = decimal or numerals.decimal_mark(cells) or shape.decimal_mark
     if doubtful and not decimal:
         raise TraceError(
             f"{shape.name}: in {shape.label(column)}, the mark in {doubtful!r} could be decimal "
             "or group thousands: pass --decimal point or --decimal comma"
         )
     # Under a decimal comma Arrow would take 1.234 for a fraction.
-    plain = decimal != "," and all(map(numerals.is_plain, shape.cells(column)))
+    plain = decimal != "," and all(map(numerals.is_plain, distinct))
     return NumberField(column, decimal or ".", plain)

@@ -46,6 +46,7 @@ class Layout:
     spare_names: int = 0  # at the header's end, over no column
     rule: Callable[[Rows], None] | None = None  # changes values, and leaves rows out
     in_order: bool = False  # whether the rule needs the earlier blocks
+    zero_cpu: bool = False  # whether a job that asks for 0 cores ran all the same
     join: Join | None = None
     mark: str | None = None  # what the stored file says of itself
     note: str | None = None  # what a user should know of the result
@@ -94,12 +95,12 @@ class Layout:
 
     def _index_columns(self, shape: Shape) -> int | None:
         """Return the number of index columns before the layout's own, or None if it doesn't fit."""
-        cells = shape.cells(0)
-        counts_rows = all(map(str.isdigit, cells)) and len(set(cells)) == len(cells)
-        for shift in (0, 1) if counts_rows else (0,):
-            if self.kinds and re.fullmatch(f"(?:{self.kinds})-*", shape.kinds[shift:]):
+        for shift in (0, 1) if self.kinds else ():
+            if re.fullmatch(f"(?:{self.kinds})-*", shape.kinds[shift:]):
+                index = shape.cells(0) if shift else []
+                counts_rows = all(map(str.isdigit, index)) and len(set(index)) == len(index)
                 rows = [row[shift:] for row in shape.rows]
-                if self.fits(replace(shape, width=shape.width - shift, rows=rows)):
+                if counts_rows and self.fits(replace(shape, width=shape.width - shift, rows=rows)):
                     return shift
         return None
 

@@ -36,9 +36,9 @@ def is_ambiguous(cell: str) -> bool:
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """Return the decimal mark that most of the telling cells use, if any cell tells."""
     votes = {".": 0, ",": 0}
-    for cell in filter(is_numeral, cells):
-        marks = re.findall("[.,]", cell)
-        if marks and not is_ambiguous(cell):
+    for cell in cells:
+        if ("." in cell or "," in cell) and is_numeral(cell) and not is_ambiguous(cell):
+            marks = re.findall("[.,]", cell)
             groups = marks.count(marks[-1]) > 1
             votes[{".": ",", ",": "."}[marks[-1]] if groups else marks[-1]] += 1
     return max(votes, key=votes.__getitem__) if any(votes.values()) else None

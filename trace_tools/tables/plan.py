@@ -299,7 +299,7 @@ class Plan:
         own = own or self.time_field(self.at[role], self.official_unit(role), daily)
         if own is None:
             cell = next(iter(self.shape.cells(self.at[role][0])), "")
-            raise self.unfit(role, cell, "number or date", optional=False)
+            raise NoSuchColumn(self.unfit(role, cell, "number or date", optional=False))
         self.times[role], self.said[role] = own, own.describe(self.shape)
         if own.early_s:
             self.said[role] += f", each the end of its {format_duration(round(own.early_s))}"

@@ -21,11 +21,11 @@ class Role:
     moment: bool = False
 
     def fits(self, name: str) -> bool:
-        spare = {"in", "of", *(self.units.words if self.units else ())}
+        own, spare = words(name), {"in", "of"}
         if self.moment:
             spare |= zones.NAMED.keys() | zones.UNCLEAR
-        own = words(name)
-        forms = own, [word for word in own if word not in spare]
+        rest = [w for i, w in enumerate(own) if not (self.units and self.units.is_unit(own, i))]
+        forms = own, [word for word in rest if word not in spare]
         return any(form and re.fullmatch(self.names, "".join(form)) for form in forms)
 
 

@@ -1,6 +1,5 @@
 """A block of a table's rows by role, in the roles' own units, and which of them can't be used."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -19,7 +18,7 @@ class Rows:
 
     count: int
     lines: np.ndarray  # of the rows in their block, from 0
-    cells: Mapping[str, pa.Array]
+    cells: dict[str, pa.Array]
     expected: set[str]
     carried: dict[str, np.ndarray]
     numbers: dict[str, np.ndarray] = field(default_factory=dict)
@@ -35,6 +34,7 @@ class Rows:
 
     def __setitem__(self, role: str, values: np.ndarray) -> None:
         self.numbers[role] = values
+        self.cells.pop(role, None)  # which no longer tell an empty value from an unreadable one
 
     def get(self, role: str, default: float = np.nan) -> np.ndarray:
         """Return a role's numbers, with the default where the table has none."""

@@ -10,7 +10,7 @@ from functools import cached_property, lru_cache
 
 from trace_tools.errors import TraceError
 from trace_tools.tables.dates import is_clock, is_date
-from trace_tools.tables.numerals import MISSING, is_numeral
+from trace_tools.tables.numerals import MISSING, decimal_mark, is_numeral
 
 SEPARATORS = ("\t", ";", "|", ",", " ")
 TOP_LINES = 200
@@ -29,11 +29,20 @@ class Shape:
     header: tuple[str, ...] | None
     top_lines: int
     rows: list[list[str]]
-    lines: int  # in the first block
 
     def cells(self, column: int) -> list[str]:
         """Return the column's sample cells that hold something."""
-        return [row[column] for row in self.rows if row[column].lower() not in MISSING]
+        return self._columns[column]
+
+    @cached_property
+    def _columns(self) -> list[list[str]]:
+        columns = zip(*self.rows, strict=True) if self.rows else [()] * self.width
+        return [[cell for cell in own if cell.lower() not in MISSING] for own in columns]
+
+    @cached_property
+    def decimal_mark(self) -> str | None:
+        """The mark that most of the table's numbers use, if any of them tells."""
+        return decimal_mark(cell for own in self._columns for cell in own)
 
     @cached_property
     def kinds(self) -> str:
@@ -131,20 +140,21 @@ def sniff(name: str, block: bytes, header_words: re.Pattern[str]) -> Shape:
     if _heads_numbered_columns(rows[first : first + 2], header_words):
         at = first
     header = None if at is None else tuple(rows[at])
-    if at is None and _numbers_the_columns(rows[first : first + 2]):
-        at = first
     title_lines = next(number for number, row in enumerate(rows) if _is_data(row))
+    if at is None and _numbers_the_columns(rows[full[0] : full[0] + 2]):
+        at = full[0]
     top_lines = min(title_lines, top) if at is None else at + 1
     data = [rows[number] for number in full if number >= top_lines]
     if not data:
         raise TraceError(f"{name} has a header and no rows of data")
-    return Shape(name, separator, width, header, top_lines, data, len(lines))
+    return Shape(name, separator, width, header, top_lines, data)
 
 
 def _split(lines: list[str]) -> tuple[str, int, list[list[str]]]:
     """Return the separator that gives the most lines one width, that width, and the cells."""
     splits = []
-    for separator in SEPARATORS:
+    used = [mark for mark in SEPARATORS if any(mark in line for line in lines)]
+    for separator in used or SEPARATORS[:1]:
         rows = [
             split_line(line, separator) if separator in line else [line.strip()] for line in lines
         ]

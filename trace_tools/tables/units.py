@@ -1,6 +1,6 @@
 """The units that a column's name or its cells can state, for each kind of quantity."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
@@ -24,9 +24,16 @@ class Units:
     def size(self, unit: str) -> Fraction:
         return Fraction(self.known[unit][0])
 
-    def named(self, words: Iterable[str]) -> str | None:
-        """Return the unit that the last telling word names, as `s` in `min_runtime_s`."""
-        return next((self.words[w] for w in reversed(list(words)) if w in self.words), None)
+    def is_unit(self, words: Sequence[str], place: int) -> bool:
+        """A letter or `min` is a unit only at the end, unlike in `m_1` and `min_runtime`."""
+        word = words[place]
+        short = word == "min" or (len(word) == 1 and word != "%")
+        return word in self.words and (not short or place == len(words) - 1)
+
+    def named(self, words: Sequence[str]) -> str | None:
+        """Return the unit that a name's last telling word gives."""
+        places = [place for place in range(len(words)) if self.is_unit(words, place)]
+        return self.words[words[places[-1]]] if places else None
 
 
 PERCENT = "% pct percent precent percentage perc"

@@ -66,6 +66,7 @@ def _candidates(plan: Plan, daily: bool) -> list[int]:
         plan.named(UNIT),
     ]
     columns = next(filter(None, kinds), [])
+    columns = [c for c in columns if shape.kinds[c] == "d"] or columns
     in_utc = [c for c in columns if "utc" in words(shape.names[c])]
     if len(columns) > 1 and len(in_utc) == 1:
         local = (c for c in columns if c not in in_utc)

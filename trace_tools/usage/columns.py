@@ -24,7 +24,7 @@ ROLES = {
     "time": roles.TIME,
     "end": roles.END,
     "cpu": Role(
-        f"{_WHOLE}(?:used|busy)?cpu{_WHOLE}{_USE}{_WHOLE}|processor(?:time|util\\w*)"
+        f"{_WHOLE}(?:used|busy|util|usage)?cpu{_WHOLE}{_USE}{_WHOLE}|processor(?:time|util\\w*)"
         "|usageactive|(?:cpu)?coresused|usedcores",
         units.USAGE,
         hint="us(ag)?e|util|busy|load|value",
@@ -39,6 +39,8 @@ ROLES = {
 PROCESSOR = Role("(?:cpu|core|processor|instance)(?:id|number|no)?")
 MODE = Role("(?:cpu)?(?:usage)?(?:idle|user|usr|system|sys)", units.SHARE)
 ALL_PROCESSORS = "(?i)^(|-1|all|_?total|cpu-?total|cpu)$"
+# A plain `cpu` is percent, unless it never passes so few cores that this would be a coincidence.
+FEW_CORES = 32
 EXAMPLE = "machine=1,time=2,cpu=3"
 
 
@@ -128,8 +130,10 @@ def _read_cpu(plan: Plan, processor: int | None) -> None:
     else:
         named = [c for c in plan.named(ROLES["cpu"]) if not roles.CORES.fits(shape.names[c])]
         named = [c for c in named if c != processor]
-        in_percent = [c for c in named if units.USAGE.named(words(shape.names[c])) == "percent"]
-        plan.find("cpu", in_percent or named, needed=True)
+        stated = {c: units.USAGE.named(words(shape.names[c])) for c in named}
+        in_percent = [c for c in named if stated[c] == "percent"]
+        shares = [c for c in named if stated[c] in (None, "fraction")]
+        plan.find("cpu", in_percent or shares or named, needed=True)
     if "cpu" in plan.at and _says_idle(plan):
         plan.at["idle"] = plan.at.pop("cpu")
     if "cpu" not in plan.at and not plan.find("idle"):
@@ -196,6 +200,8 @@ def _could_be_cores(plan: Plan) -> bool:
         return False
     used, cores = (plan.sample(role) for role in ("cpu", "cores"))
     known = np.isfinite(used) & (cores > 0)
+    if plan.words("cpu") == ("cpu",) and middle(cores[known]) > FEW_CORES:
+        return False
     return bool(known.any() and np.all(used[known] <= 1.02 * cores[known]))
 
 

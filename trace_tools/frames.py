@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from trace_tools.durations import parse_duration
-from trace_tools.job_table import JobTable
+from trace_tools.job_table import NAMED, JobTable
 from trace_tools.resample import resample
 from trace_tools.selection import choose
 from trace_tools.series import Series
@@ -32,8 +32,8 @@ def read_usage(*files: File, step: str = "5m", **options: Any) -> pd.DataFrame:
 
 
 def read_series(file: File, machines: Sequence[str] | None = None) -> pd.DataFrame:
-    """Return `machine_id`, `time_s`, `cpu_pct` and any `cores` for each bin of these machines."""
-    series = Series.open(file)
+    """Return `machine_id`, `time_s`, `cpu_pct`, and any `cores` and `memory_pct`, for each bin."""
+    series = Series.open(file, memory=True)
     ids = list(dict.fromkeys(machines or series.machine_ids))
     loaded = list(series.load(ids))
     codes = np.repeat(np.arange(len(ids)), [len(machine.time_s) for machine in loaded])
@@ -46,6 +46,8 @@ def read_series(file: File, machines: Sequence[str] | None = None) -> pd.DataFra
     )
     if series.cores:
         frame["cores"] = np.array([machine.cores for machine in loaded])[codes]
+    if memory := [one.memory_pct for one in loaded if one.memory_pct is not None]:
+        frame["memory_pct"] = np.concatenate(memory)
     return frame
 
 
@@ -91,6 +93,6 @@ def read_jobs(file: File) -> pd.DataFrame:
     """Return a row for each task of a job table."""
     table = JobTable.open(file)
     frame = pd.DataFrame(dict(table.columns))
-    if table.site is not None:
-        frame["site"] = pd.Categorical.from_codes(table.site, list(table.site_names))
+    for column in NAMED.keys() & table.columns.keys():
+        frame[column] = pd.Categorical.from_codes(frame[column], getattr(table, NAMED[column]))
     return frame

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec
 from dcsim import commands
 from dcsim.learners import DEFAULT_LEARNER
 from dcsim.learners.table import parse_policy
-from dcsim.model.batch import Policy
+from dcsim.model.policy import Policy
 from dcsim.policies.spec import Context
 from dcsim.report.sentences import as_json
 from dcsim.scenario.scenario import Scenario

@@ -1,6 +1,7 @@
 """Each command, from what the user gave to its result: a study, its folder and its report."""
 
 import inspect
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager
 from pathlib import Path
@@ -115,11 +116,11 @@ def train(
 ) -> Training:
     """Train into the folder `out`. `episodes` stretches or shrinks the plan, with its stages."""
     out, task = Path(out), task_of(scenario)
-    named = split_reference(agent)[0] or agent.partition(":")[0] in task.learners
+    named = split_reference(agent)[0] or re.split("[:+]", agent)[0] in task.learners
     if not (named and isinstance(policy := task.parse(agent), Untrained)):
         raise UserError(f"{agent!r} is no agent here: use one of {', '.join(task.learners)}")
     task = task.judged([policy]).for_learner(policy, episodes)
-    policy = policy.model_copy(update={"settings": {}})  # which the task has now
+    policy = policy.model_copy(update={"settings": {}, "plugs": ()})  # which the task has now
     stored = {
         "checkpoints": str(out.absolute() / CHECKPOINTS),
         "limits": Limits.model_validate(limits or {}),

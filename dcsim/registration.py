@@ -7,7 +7,7 @@ from functools import cache
 def register_environments() -> None:
     import gymnasium  # and with it numpy, which most commands start sooner without
 
-    for preset in ("thesis", "regions"):
+    for preset in ("thesis", "regions", "fleet"):
         gymnasium.register(
             f"{preset.title()}-v0",
             entry_point="dcsim.envs.single:DataCenterEnv",

@@ -48,7 +48,9 @@ def whole_number(name: str, value: Any, least: int = 0) -> int:
 def check_memory(scenario: Scenario, purpose: Purpose, count: int) -> None:
     config, (start_s, end_s) = scenario.config, scenario.span_s(purpose)
     machines = max(sum(config.machine_counts), sum(config.recorded_counts))
-    background = 16 * (end_s - start_s) / config.tick_s * machines  # four float32 copies
+    background = (
+        16 * (end_s - start_s) / scenario.load_step_s((start_s, end_s)) * machines
+    )  # four float32 copies
     slots = 4 * int(layout.link_table(config)["delay"].max()) + 2  # of a ring, at most
     state = config.site_count * (500 + slots * (QUEUE.itemsize + REPORT.itemsize)) + 50 * machines
     each = 2 * layout.episode_bytes(scenario, purpose) + state  # a restart needs rows of its own
@@ -165,6 +167,7 @@ class Stepper:
         """Apply `actions` in the places from `first` up to `end`."""
         refused = step_flat(
             self.batch.world,
+            self.batch.cluster,
             first,
             end,
             self.rows,
@@ -187,6 +190,6 @@ class Stepper:
 
     def totals(self, place: int) -> dict[str, Any]:
         tallies, _ = self.batch.tally(slice(place, place + 1))
-        metrics = metrics_of(self.scenario.config.energy is not None)
+        metrics = metrics_of(self.scenario)
         counts = accounting.job_counts(tallies)._asdict()
         return {each.name: each.total(tallies) for each in metrics} | counts

@@ -9,12 +9,12 @@ import numpy as np
 from agents.frozen import absent, combined, inputs, misfit, pack
 from dcsim.errors import UserError
 from dcsim.learners.protocol import site_network
-from dcsim.learners.valuing import OFFLOAD_INPUTS, SITE_INPUTS, allowed, best_advantage, explore
-from dcsim.model.batch import Policy, Rule
+from dcsim.learners.valuing import OFFLOAD_INPUTS, SITE_INPUTS, best_advantage, explore
 from dcsim.model.boundary import Setting, checked_views
 from dcsim.model.compiled import inlined
 from dcsim.model.features import RawFeatures, write_features
-from dcsim.model.observation import Observation
+from dcsim.model.observation import Observation, allowed
+from dcsim.model.policy import Policy, Rule
 from dcsim.policies.heuristics import HOME
 from dcsim.policies.spec import Context
 from dcsim.policies.weights import Weights

@@ -34,7 +34,7 @@ class DqnSite:
 
     def learn(self, round_: Round, experience: Experience, weights: Weights) -> Update:
         obs, reward = experience.obs, experience.rewards
-        if self.config.problem.reward:
+        if self.config.problem.reward or self.config.queues:
             reward = reward - experience.penalties
         elif self.config.holds:  # count what is lost, as SSD-RL's sites do
             reward = reward - obs.work * obs.priority - experience.penalties
@@ -52,7 +52,7 @@ class DqnSite:
 class DqnCombiner:
     def __init__(self, context: Context, parameters: int) -> None:
         self.config = config = context.config
-        # The dueling head takes the first feature for the work, and rewards to grow with it.
+        # This head takes the first feature for the work, and rewards to grow with it.
         built_in = not (config.problem.features or config.problem.reward)
         head = ADVANTAGES if config.holds and built_in else PLAIN
         problem = ssd.Problem(RawFeatures(context.scenario).count, config.actions, 1, head)

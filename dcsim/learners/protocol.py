@@ -9,8 +9,10 @@ import numpy as np
 
 from agents.schedule import Round, plan_rounds
 from agents.state import Stateful
-from dcsim.model.batch import Batch, Policy
+from dcsim.model.batch import Batch
 from dcsim.model.observation import Observation
+from dcsim.model.policy import Policy
+from dcsim.model.records import NONE, VIEWS
 from dcsim.policies.spec import Context
 from dcsim.policies.weights import Arrays, Weights
 from dcsim.scenario.config import Config
@@ -29,9 +31,12 @@ class Landings:
 
 @dataclass(frozen=True)
 class Experience:
-    """A round's training episodes as one site lived them: its n jobs, by episode and tick."""
+    """A round's training episodes as one site lived them: its n decisions, by episode and tick.
 
-    ids: np.ndarray  # [n] unique within the round
+    A queued job that was held has a row for each decision, all with its id and its whole reward.
+    """
+
+    ids: np.ndarray  # [n] of the jobs, unique within the round
     obs: Observation
     actions: np.ndarray  # [n]
     rewards: np.ndarray  # [n] of each job, wherever it ran
@@ -43,6 +48,8 @@ class Experience:
     @classmethod
     def of(cls, batch: Batch, episodes: int) -> Self:
         """Take a finished batch's first episodes."""
+        if batch.config.queues:
+            return cls._of_queued(batch, episodes)
         rules, log, sites = batch.world.rules, batch.world.log, len(batch.world.sites)
         jobs = batch.own_jobs[: np.searchsorted(batch.own_jobs["episode"], episodes)]
         continues = np.diff(jobs["episode"], append=-1) == 0
@@ -59,6 +66,27 @@ class Experience:
             continues=continues,
             penalties=overload * rules["overload_penalty"],
             landings=_landings(batch, episodes),
+        )
+
+    @classmethod
+    def _of_queued(cls, batch: Batch, episodes: int) -> Self:
+        assert batch.cluster
+        asked = batch.cluster.asked[: batch.world.counts[VIEWS]]
+        places = batch.world.jobs["episode"][asked["row"]]
+        slots = np.argsort(places, kind="stable")[: np.count_nonzero(places < episodes)]
+        decided = asked["action"][slots] != NONE
+        jobs, landed = (batch.world.jobs.take(asked["row"][slots[s]]) for s in (decided, ~decided))
+        return cls(
+            ids=_ids(jobs),
+            obs=batch.observation(slots[decided]),
+            actions=asked["action"][slots[decided]].astype(np.int64),
+            rewards=jobs["reward"].copy(),
+            placed=jobs["machine"] >= 0,
+            continues=np.diff(jobs["episode"], append=-1) == 0,
+            penalties=np.zeros(len(jobs)),
+            landings=Landings(
+                _ids(landed), batch.observation(slots[~decided]), landed["served"].copy()
+            ),
         )
 
 

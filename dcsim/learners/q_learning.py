@@ -4,8 +4,8 @@ from agents.schedule import Round, plan_rounds
 from dcsim.learners.acting import COMBINER, learned_rule, trained_rule
 from dcsim.learners.protocol import CombinerLearner, Learner, SiteLearner
 from dcsim.learners.valuing import SITE_INPUTS
-from dcsim.model.batch import Policy
 from dcsim.model.features import RawFeatures
+from dcsim.model.policy import Policy
 from dcsim.policies.spec import Context
 from dcsim.policies.weights import Weights
 from dcsim.scenario.config import Config

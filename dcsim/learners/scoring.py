@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from dcsim.model.observation import fits
 from dcsim.policies.heuristics import HOME, turn_away
 from dcsim.policies.spec import Parameter
 
@@ -31,7 +32,7 @@ def best_score(job: Any, sites: Array, cpu: Array, parameters: Array, networks: 
     best, most, length = turn_away(job, sites), 0.0, np.log(job.duration) / 2.0 - 1
     for choice in range(len(sites)):
         site = sites[choice]
-        if job.cores > site.room:
+        if not fits(site, job):
             continue
         terms = (  # each about centred, and about one wide
             1.0,

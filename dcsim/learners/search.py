@@ -13,8 +13,9 @@ from agents.schedule import Round
 from dcsim.errors import UserError
 from dcsim.learners.protocol import Learner, RoundRecord
 from dcsim.learners.scoring import WEIGHTS, best_score
-from dcsim.model.batch import Batch, Policy, Rule
+from dcsim.model.batch import Batch
 from dcsim.model.boundary import Setting
+from dcsim.model.policy import Policy, Rule
 from dcsim.model.simulator import Simulator
 from dcsim.policies.spec import Context, Parameter, PolicySpec
 from dcsim.policies.weights import Weights
@@ -57,7 +58,8 @@ def generations(
     """Yield the defaults and then each generation. All of a generation meet the same new jobs."""
     from cmaes import CMA  # slow to import
 
-    config, simulator = scenario.config, Simulator(scenario)
+    defaults = {name: parameter.default for name, parameter in parameters.items()}
+    config, simulator = scenario.config, Simulator(scenario, policy=make(defaults))
     budget, seed = config.search, int(stream(config.seed, Purpose.SEARCH, None, 0).integers(2**32))
     start = np.array([parameter.start for parameter in parameters.values()])
     optimiser = CMA(start, FIRST_SPREAD, population_size=budget.population, seed=seed)
@@ -127,7 +129,8 @@ def fit_parameters(
 
 def validation_reward(policy: PolicySpec, context: Context) -> float:
     count = context.config.learning.validation_episodes
-    return mean_reward(validation_batch(Simulator(context.scenario), count), policy.build(context))
+    built = policy.build(context)
+    return mean_reward(validation_batch(Simulator(context.scenario, policy=built), count), built)
 
 
 class PriceSearch(Learner):
@@ -142,7 +145,7 @@ class PriceSearch(Learner):
             raise UserError(
                 f"{SCORES} needs {len(WEIGHTS)} weights alone, not the shape {prices.shape}"
             )
-        return Rule(best_score, prices, setting=Setting.of(context.config))
+        return Rule(best_score, prices, setting=Setting.of(context.config), looks_ahead=False)
 
     def fit(
         self, context: Context, progress: Callable[[float, float], None]

@@ -33,6 +33,7 @@ from dcsim.learners.protocol import (
 from dcsim.learners.q_parts import first_weights, learn_round
 from dcsim.learners.valuing import ACCEPT, DECLINE, offload_states, site_states
 from dcsim.model.boundary import is_array
+from dcsim.model.cluster.records import CLUSTER_JOB_VIEW, CLUSTER_SITE_VIEW
 from dcsim.model.compiled import compiled
 from dcsim.model.records import JOB_VIEW, SITE_VIEW
 from dcsim.policies.spec import Context
@@ -140,7 +141,9 @@ class HeldCombiner:
 
 def _check_crossings(sent: Sent, landed: Landed, sites: int) -> None:
     columns = (*sent, *landed)
-    dtypes = (np.int64, SITE_VIEW, np.int64, np.int32, JOB_VIEW, SITE_VIEW, np.float32)
+    rich = landed.job_view.dtype == CLUSTER_JOB_VIEW
+    job, site = (CLUSTER_JOB_VIEW, CLUSTER_SITE_VIEW) if rich else (JOB_VIEW, SITE_VIEW)
+    dtypes = (np.int64, site, np.int64, np.int32, job, site, np.float32)
     if not (
         all(is_array(column, dtype, 1) for column, dtype in zip(columns, dtypes, strict=True))
         and len(set(map(len, columns))) == 1

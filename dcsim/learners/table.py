@@ -4,9 +4,10 @@ import difflib
 import hashlib
 import inspect
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import Field, JsonValue
 
@@ -16,9 +17,11 @@ from dcsim.learners.acting import CENTRAL
 from dcsim.learners.protocol import Learner
 from dcsim.learners.q_learning import Dqn, Independent, Ssd
 from dcsim.learners.search import SCORES, PriceSearch
-from dcsim.model.batch import Policy, Rule
+from dcsim.model.policy import Policy, Rule, Scheduled
+from dcsim.model.scheduler import Scheduler
 from dcsim.policies.heuristics import HEURISTICS, HeuristicSpec
-from dcsim.policies.spec import Context, PolicySpec, parse_numbers
+from dcsim.policies.plugs import PLUG_NAMES, Plug, parse_plug
+from dcsim.policies.spec import Context, Parameter, PolicySpec, parse_numbers
 from dcsim.policies.user import EachSite, FileSpec, ObjectSpec, Sb3Spec, can_act, code_content
 from dcsim.policies.weights import WEIGHTS_FILE, StoredWeights
 from dcsim.scenario.config import Config
@@ -36,6 +39,8 @@ ACTOR_LEARNERS = ("dqn", "ssd", "independent", "unified")  # for Gymnasium tasks
 COMPARED_ON_INSTANT_JOBS = ("ssd", "independent", "dqn")
 COMPARED_ON_GRIDS = ACTOR_LEARNERS[:3]
 
+PLUS = re.compile(r"\+(?!\d+(?:[,+]|$))")  # but not that of 1e+3
+
 AnyConfig = TypeVar("AnyConfig", Config, Grid)
 
 
@@ -48,6 +53,7 @@ class Untrained(PolicySpec):
     name: str
     settings: dict[str, JsonValue] = Field({})  # of the config
     parameters: dict[str, JsonValue] = Field({})  # of a user's constructor
+    plugs: tuple[Plug, ...] = ()  # built in, which it trains and plays under
 
     def learner(self) -> Learner:
         kind = self.kind_of_learner
@@ -75,6 +81,7 @@ class Untrained(PolicySpec):
         if table == "learning" and type(episodes) is int and episodes > 0:
             config = config.model_copy(update={"learning": config.learning.lasting(episodes)})
         changes = {f"{table}.{key}": value for key, value in self.settings.items()}
+        changes |= {f"service.{plug.kind}": plug.text for plug in self.plugs}
         return override(config, changes, self.text) if changes else config
 
     def build(self, context: Context) -> Policy:
@@ -164,9 +171,59 @@ class Exact(PolicySpec):
     reward: float
 
 
+Route = HeuristicSpec | FileSpec | Sb3Spec | Trained
+
+
+class Combined(PolicySpec):
+    """`route+order+placement`. An empty text stands for a `local` that was left out."""
+
+    kind: Literal["combined"] = "combined"
+    route: Annotated[Route, Field(discriminator="kind")]
+    plugs: tuple[Plug, ...]
+
+    @classmethod
+    def of(cls, route: Route, plugs: Sequence[Plug], text: str | None = None) -> Self:
+        text = text or "+".join(part.text for part in (route, *plugs) if part.text)
+        return cls(text=text, file=route.file, route=route, plugs=tuple(plugs))
+
+    @property
+    def fitted(self) -> bool:  # type: ignore[override]
+        return self.route.fitted
+
+    def build(self, context: Context) -> Scheduled:
+        scheduler = Scheduler()
+        for plug in self.plugs:
+            scheduler = plug.schedule(scheduler, context)
+        return Scheduled(self.route.build(context), scheduler)
+
+    def free_parameters(self, context: Context) -> dict[str, Parameter]:
+        own = [part.free_parameters(context) for part in (self.route, *self.plugs)]
+        return {f"{n}.{key}": each for n, part in enumerate(own) for key, each in part.items()}
+
+    def with_parameters(self, values: Mapping[str, float]) -> Self:
+        parts: list[Any] = [self.route, *self.plugs]
+        for number, part in enumerate(parts):
+            own = {key[2:]: value for key, value in values.items() if key.startswith(f"{number}.")}
+            parts[number] = part.with_parameters(own) if own else part
+        return self.of(parts[0], parts[1:])
+
+    def moved(self, file: Path) -> Self:
+        return self.of(self.route.moved(file), self.plugs, self.text)
+
+    @property
+    def content(self) -> dict[str, str]:
+        parts = {f"{plug.kind}'s {k}": v for plug in self.plugs for k, v in plug.content.items()}
+        own = self.route.content | parts
+        built_in = sorted(part.text for part in (self.route, *self.plugs) if not part.content)
+        return own and own | {"built-in parts": "+".join(built_in)}
+
+    @property
+    def reusable(self) -> bool:
+        return all(part.reusable for part in (self.route, *self.plugs))
+
+
 AnyPolicy = Annotated[
-    HeuristicSpec | FileSpec | ObjectSpec | Sb3Spec | Untrained | Trained | Exact,
-    Field(discriminator="kind"),
+    Route | ObjectSpec | Untrained | Combined | Exact, Field(discriminator="kind")
 ]
 
 
@@ -181,7 +238,8 @@ def parse_settings(text: str) -> dict[str, JsonValue]:
 
 
 def is_built_in(text: str) -> bool:
-    return text.partition(":")[0] in HEURISTICS | LEARNERS and not split_reference(text)[0]
+    names = {*HEURISTICS, *LEARNERS, *PLUG_NAMES}
+    return ".py:" not in text and all(part.partition(":")[0] in names for part in PLUS.split(text))
 
 
 def parse_policy(policy: object) -> AnyPolicy:
@@ -193,6 +251,34 @@ def parse_policy(policy: object) -> AnyPolicy:
             raise UserError(f"give a policy as text, or as an object with act(obs), not {policy!r}")
         name = policy.function.__name__ if isinstance(policy, Rule) else type(policy).__name__
         return ObjectSpec(text=name, instance=policy)
+    file, rest = split_reference(policy)
+    is_one = Path(policy.removeprefix("sb3:")).exists() or (
+        file and file.is_file() and "+" not in rest
+    )
+    routes, plugs = list[str](), list[Plug]()
+    for part in [policy] if is_one else map(str.strip, PLUS.split(policy)):
+        if plug := parse_plug(part):
+            plugs.append(plug)
+        else:
+            routes.append(part)
+    specs = list(map(_route, routes))
+    roles = ["route"] * len(routes) + [plug.kind.removeprefix("own-") for plug in plugs]
+    if twice := [role for role in roles if roles.count(role) > 1]:
+        raise UserError(f"{policy!r} has more than one {twice[0]}: give -p once for each")
+    route = specs[0] if specs else HeuristicSpec(text="", name="local")
+    if not plugs:
+        return route
+    if not isinstance(route, Untrained):
+        return Combined.of(route, plugs, policy)
+    if any(plug.file or plug.parameters for plug in plugs):
+        raise UserError(
+            f"{route.text} trains only under a built-in order and placement with no parameters: "
+            "train it first, and then join its run's folder to yours with +"
+        )
+    return route.model_copy(update={"text": policy, "plugs": tuple(plugs)})
+
+
+def _route(policy: str) -> Route | Untrained:
     file, rest = split_reference(policy)
     name = rest.partition(":")[0]
     if file:
@@ -211,7 +297,7 @@ def parse_policy(policy: object) -> AnyPolicy:
                 f"{policy} has no {WEIGHTS_FILE}: give the folder of a finished `train`"
             )
         return Trained.of(policy, Path(policy, WEIGHTS_FILE).read_bytes())
-    names = [*HEURISTICS, *LEARNERS]
+    names = [*HEURISTICS, *LEARNERS, *PLUG_NAMES]
     nearest = [
         f" Did you mean {each}?" for each in difflib.get_close_matches(name.lower(), names, 1)
     ]

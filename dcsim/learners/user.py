@@ -14,8 +14,8 @@ from agents.state import Stateful
 from dcsim.errors import UserError
 from dcsim.learners.protocol import Experience, Learner, Update, site_network
 from dcsim.learners.user_state import Attributes, as_array
-from dcsim.model.batch import Policy
 from dcsim.model.observation import Observation
+from dcsim.model.policy import Policy
 from dcsim.policies.spec import Context
 from dcsim.policies.user import Checked, can_act
 from dcsim.policies.weights import Arrays, Weights

@@ -10,6 +10,7 @@ import numpy as np
 
 from agents.frozen import absent, evaluate, inputs
 from dcsim.model.compiled import compiled, inlined
+from dcsim.model.observation import allowed, fits
 from dcsim.policies.heuristics import HOME, turn_away
 
 Array = np.ndarray
@@ -20,15 +21,9 @@ OFFLOAD_INPUTS = 8
 
 
 @inlined
-def allowed(job: Any, sites: np.ndarray, action: int) -> bool:
-    """Rule out the sites at which a held job does not seem to fit."""
-    return not job.reject or action == job.reject or job.cores <= sites[action].room
-
-
-@inlined
 def explore(job: Any, sites: np.ndarray, epsilon: float) -> int:
     """Pick evenly among these sites, where allowed, and rejection. The job's draw is below ε."""
-    choices = int(job.reject > 0)
+    choices = int(job.reject > 0 and allowed(job, sites, int(job.reject)))
     for site in range(len(sites)):
         choices += allowed(job, sites, site)
     left = int(job.draw / epsilon * choices)
@@ -88,7 +83,7 @@ def offload_states(jobs: Array, sites: Array, advantages: Array) -> Array:
 
 
 def best_advantage(job: Any, sites: Array, cpu: Array, parameters: Array, networks: Array) -> int:
-    """`given` is ε and whether training jobs stay at home. The last network is the combiner's."""
+    """`parameters` has ε and whether training jobs stay at home. The last network is the combiner's."""
     if parameters[1] and job.draw < 1:
         sites = sites[:1]
     if job.draw < parameters[0]:
@@ -96,7 +91,7 @@ def best_advantage(job: Any, sites: Array, cpu: Array, parameters: Array, networ
     best, most, combiner = turn_away(job, sites), 0.0, networks[-1]
     for choice in range(len(sites)):
         site, network = sites[choice], networks[(int(job.site) + choice) % int(job.reject)]
-        if job.cores > site.room:
+        if not fits(site, job):
             continue
         advantage = (job.priority - site.charge) * job.work
         if not absent(network):

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dcsim.model.compiled import compiled, inlined
-from dcsim.model.conditions import moment_of, tariff_at
+from dcsim.model.compiled import call_rule, compiled, inlined
+from dcsim.model.conditions import moment_of, tariff_at, tariff_sums
 from dcsim.model.records import LOCAL, NONE, OFFLOADED, OUTCOMES, REJECTED, World, record
 
 PRIORITIES = ("low", "high")
@@ -31,14 +31,19 @@ TALLY = record(
 
 
 @inlined
-def _mix(digest: np.uint64, value: int) -> np.uint64:
+def mix(digest: np.uint64, value: int) -> np.uint64:
     digest = (digest ^ np.uint64(value)) * np.uint64(0x9E3779B97F4A7C15)
     return digest ^ (digest >> np.uint64(29))
 
 
 @inlined
 def counted_share(rules: Any, job: Any) -> float:
-    """After a warm-up, a job counts for the part of its life that lies in the episode."""
+    """After a warm-up, a job counts for the part of its life that lies in the episode.
+
+    A queued job counts whole if it arrives in the episode, whenever it runs.
+    """
+    if rules.queues:
+        return float(job.tick >= 0)
     if not rules.first_tick:
         return 1.0
     return max(0, min(job.tick + job.duration, rules.ticks) - max(job.tick, 0)) / job.duration
@@ -51,31 +56,60 @@ def counted_shares(world: World, out: np.ndarray) -> None:
 
 
 @inlined
-def _block_of(rules: Any, tick: int, blocks: int) -> int:
+def block_of(rules: Any, tick: int, blocks: int) -> int:
     return min(max(tick, 0) // rules.block, blocks - 1) if blocks > 1 else 0
 
 
 @inlined
-def meter(world: World, episode: int, site: int, tick: int) -> None:
-    """Add a tick of a site to its running sums."""
+def credit(
+    world: World, row: int, link_rate: float, charge: float, wait_h: float, late: bool
+) -> None:
+    """Pay a job's origin the built-in reward, or what a user's function makes of it."""
+    rules, job = world.rules, world.jobs[row]
+    work = np.float64(job.cores) * job.duration * rules.tick_h
+    paid = 1.0 if rules.pays_in_full else counted_share(rules, job)
+    origin = world.states[job.episode, job.origin]
+    if rules.has_own_reward:  # whose parts are not known
+        amounts = work, work * link_rate, np.float64(charge), wait_h, np.float64(late)
+        call_rule(rules.own_reward, (job, *amounts))
+    else:
+        origin.link_cost += paid * work * link_rate
+        origin.energy_charge += paid * charge
+        origin.wait_penalty += paid * wait_h * rules.wait_penalty
+        origin.late_penalty += paid * late * rules.late_penalty
+    origin.earned += job.reward * paid
+
+
+@inlined
+def busy_cores(state: Any) -> float:
+    return state.background + state.held - state.overload
+
+
+@inlined
+def meter(world: World, episode: int, site: int, tick: int, end: int, busy_kw: float) -> None:
+    """Add some ticks to a site's running sums. They lie in one block, and nothing moves in them."""
     rules, layout, state = world.rules, world.sites[site], world.states[episode, site]
-    block = _block_of(rules, tick, world.meters.shape[1])
+    block, ticks = block_of(rules, tick, world.meters.shape[1]), end - tick
     sums = world.meters[episode, block, site - rules.first_site]
     demand = world.demand[moment_of(world, episode, tick), site]
-    sums.background += demand
+    sums.background += ticks * demand
     if state.down:
-        sums.background_unserved += demand * (1 - world.clocks[episode].moved)
+        sums.background_unserved += ticks * demand * (1 - state.moved)
         return
-    busy = state.background + state.held - state.overload
-    sums.background_unserved += max(0.0, demand - layout.usable)
-    sums.overload += state.overload
-    sums.busy += busy
+    sums.background_unserved += ticks * max(0.0, demand - layout.usable)
+    sums.overload += ticks * state.overload
+    sums.busy += ticks * busy_cores(state)
     if rules.meters:
-        kwh = (layout.idle_kw + layout.core_kw * busy) * rules.tick_h
+        kwh = (layout.idle_kw + busy_kw) * rules.tick_h
         tariff = tariff_at(world, episode, site, tick)
-        sums.kwh += kwh
-        sums.energy_cost += kwh * tariff.price
-        sums.co2_kg += kwh * tariff.carbon
+        price, carbon = tariff.price, tariff.carbon
+        if ticks > 1:
+            before = tariff_sums(world, episode, site, tick)
+            after = tariff_sums(world, episode, site, end)
+            price, carbon = after[0] - before[0], after[1] - before[1]
+        sums.kwh += kwh * ticks
+        sums.energy_cost += kwh * price
+        sums.co2_kg += kwh * carbon
 
 
 @inlined
@@ -105,10 +139,10 @@ def count(world: World, first: int, tallies: np.ndarray, flows: np.ndarray) -> N
             state = world.states[episode, site]
             blocks = tallies[episode - first, site - rules.first_site]
             _read_meters(world, episode, site, blocks)
-            digest = _mix(np.uint64(1), np.float64(blocks[0].reward).view(np.int64))
+            digest = mix(np.uint64(1), np.float64(blocks[0].reward).view(np.int64))
             for row in range(state.first_job, state.end_job):
                 job = world.jobs[row]
-                tally = blocks[_block_of(rules, job.tick, len(blocks))]
+                tally = blocks[block_of(rules, job.tick, len(blocks))]
                 share, arrived = counted_share(rules, job), job.tick >= 0
                 work = job.cores * job.duration * rules.tick_h * share
                 tally.reward += job.reward * share
@@ -118,9 +152,9 @@ def count(world: World, first: int, tallies: np.ndarray, flows: np.ndarray) -> N
                 if job.destination != NONE:
                     tally.link_cost += work * world.links[site, job.destination].cost
                     flows[site - rules.first_site, job.destination] += arrived
-                digest = _mix(digest, (np.int64(job.tick) << 32) + np.int64(job.machine))
+                digest = mix(digest, (np.int64(job.tick) << 32) + np.int64(job.machine))
                 bits = np.int64(np.float32(job.reward).view(np.int32))
-                digest = _mix(digest, (bits << 32) + 8 * job.destination + job.outcome)
+                digest = mix(digest, (bits << 32) + 8 * job.destination + job.outcome)
             blocks[0].digest = digest
 
 

@@ -1,65 +1,45 @@
-"""A batch of episodes in progress, and the policies that can drive it."""
+"""A batch of episodes in progress."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import cache
-from typing import Any, Protocol
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from dcsim.errors import RunError, UserError
 from dcsim.model import accounting, driving
-from dcsim.model.boundary import (
-    Setting,
-    checked_views,
-    illegal_action,
-    machine_counts,
-    whole_actions,
-)
-from dcsim.model.compiled import callback
+from dcsim.model.boundary import Setting, illegal_action, machine_counts, whole_actions
+from dcsim.model.cluster import sums
+from dcsim.model.cluster.records import KINDS
+from dcsim.model.cluster.scores import value_weights
+from dcsim.model.cluster.setup import ClusterPlan, as_bytes
 from dcsim.model.mail import Mail, record_outcomes
 from dcsim.model.observation import Observation
-from dcsim.model.records import JOB, JOBS, MAX_ROWS, NONE, OFFLOADS, POSTED, RULE, World
+from dcsim.model.policy import Policy, Rule, Scheduled
+from dcsim.model.records import (
+    BUDGET,
+    DOT_PRODUCT,
+    FGD,
+    JOBS,
+    MAX_ROWS,
+    NONE,
+    OFFLOADS,
+    OWN_SCORE,
+    POSTED,
+    VALUE_FIT,
+    VIEWS,
+    World,
+)
 from dcsim.model.reward import check_rewards, reward_address
-from dcsim.scenario.arrivals import Extremes
-from dcsim.scenario.problem import OwnFunction
+from dcsim.model.scheduler import Callbacks, Scheduler
+from dcsim.scenario.arrivals import Episode, Extremes
+from dcsim.scenario.config_tables import BACKFILLS, ORDERS, PLACEMENTS, Placing, parse_order
+from dcsim.scenario.scenario import Scenario
 
-RAW_JOB = np.dtype((np.void, JOB.itemsize))  # numpy copies these far faster than records
 CALL_WORK = 50_000_000  # numbers that one compiled call may read, in about a tenth of a second
 SITE_WORK = 50  # those that a tick or a decision reads for each site
-
-
-class Policy(Protocol):
-    def act(self, obs: Observation) -> np.ndarray:
-        """Return an action for each job of the batch."""
-
-
-@dataclass
-class Rule:
-    """A policy that is compiled into the simulation loop. `function` has the signature RULE."""
-
-    function: Callable[..., int]
-    parameters: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
-    networks: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))
-    setting: Setting | None = None  # None where it makes sense in any
-
-    def __post_init__(self) -> None:
-        self.parameters = np.ascontiguousarray(self.parameters, np.float32)
-
-    def act(self, obs: Observation) -> np.ndarray:
-        return self.decide(*checked_views(obs, self.setting))
-
-    def decide(self, *views: np.ndarray) -> np.ndarray:
-        """Take the three arrays that `function` reads a row of, which must have been checked."""
-        actions = np.zeros(len(views[0]), np.int64)
-        driving.decide(_address(self.function), *views, self.parameters, self.networks, actions)
-        return actions
-
-
-@cache
-def _address(function: Callable[..., int]) -> int:
-    """An address holds in one process only, so no rule keeps it."""
-    return callback(function, RULE).address
+KEPT_IN_A_CALL = 4096  # views of queued jobs, for which there must be room before it
+LONGEST_HOLD = 2**31 - 1
+NO_PARAMETERS, NO_NETWORKS = np.zeros(0, np.float32), np.zeros((0, 0), np.float32)
 
 
 def _check_rows(rows: int) -> None:
@@ -70,39 +50,85 @@ def _check_rows(rows: int) -> None:
         )
 
 
+def _longer(array: np.ndarray, more: int) -> np.ndarray:
+    longer = np.zeros((len(array) + more, *array.shape[1:]), array.dtype)
+    as_bytes(longer)[: len(array)] = as_bytes(array)
+    return longer
+
+
 class Batch:
     """Episodes that advance together, for the sites that one world runs."""
 
     def __init__(
         self,
         world: World,
+        plan: ClusterPlan | None,
+        scenario: Scenario,
         extremes: Extremes,
-        numbers: Sequence[int],
-        reward: OwnFunction | None = None,
+        episodes: Sequence[Episode],
     ) -> None:
         _check_rows(len(world.jobs))
         self.world, rules, sites = world, world.rules, world.sites
-        self.own_count, self.numbers = len(world.jobs), np.array(numbers)  # of the episodes
+        self.config, self.plan = scenario.config, plan
+        self.cluster = plan.arrays(len(episodes), len(world.jobs)) if plan else None
+        self.own_count, self.episodes = len(world.jobs), list(episodes)
+        self.numbers = np.array([episode.number for episode in episodes])
         self._most = np.array(extremes, float)
         self.first_tick, self.end_tick = int(rules["first_tick"]), int(rules["end_tick"])
         machines = machine_counts(sites["cores"], sites["machine_cores"])
-        self.setting = Setting(bool(rules["holds"]), machines)
-        self._step_work = world.held.shape[1] + len(sites) * (SITE_WORK + 3 * len(world.outages))
+        self.setting = Setting(bool(rules["holds"]), machines, self.config.has_resources)
+        self._step_work = sum(machines) + len(sites) * (SITE_WORK + 3 * len(world.outages))
         self._keeps_views = bool(rules["keeps_views"])
         self._regions: dict[int, range] = {}  # rows of jobs set aside for a place
-        self._reward = reward
+        self._reward = scenario.own("reward")
+        self._callbacks: Callbacks | None = None
         self._link_reward()
+        self.schedule(Scheduler())
         self.restart()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         self._link_reward()  # which has another address in another process
 
+    def _set_rules(self, **values: object) -> None:
+        rules = self.world.rules.copy()
+        for name, value in values.items():
+            rules[name] = value
+        self.world = self.world._replace(rules=rules)
+
     def _link_reward(self) -> None:
         if self._reward:
-            rules = self.world.rules.copy()
-            rules["has_own_reward"], rules["own_reward"] = True, reward_address(self._reward)
-            self.world = self.world._replace(rules=rules)
+            self._set_rules(has_own_reward=True, own_reward=reward_address(self._reward))
+
+    def schedule(self, scheduler: Scheduler) -> None:
+        """Order and place jobs this way, from the first tick."""
+        self.scheduler, self._callbacks, service = scheduler, None, self.config.service
+        if not isinstance(service, Placing):
+            return
+        order, backfill = parse_order(getattr(service, "order", "fcfs"))
+        own, placement = scheduler.order or order, scheduler.placement or service.placement
+        if callable(own) or callable(placement):
+            self._callbacks = Callbacks(lambda: (self.world, self.cluster))  # type: ignore[arg-type,return-value]
+        asks = self._callbacks
+        self._set_rules(
+            order=ORDERS.index(own) if isinstance(own, str) else 0,
+            backfill=BACKFILLS.index(scheduler.backfill or backfill),
+            placement=PLACEMENTS.index(placement) if isinstance(placement, str) else OWN_SCORE,
+            own_key=asks.sorting(own) if asks and callable(own) else 0,
+            own_score=asks.picking(placement) if asks and callable(placement) else 0,
+            looks_ahead=True,
+        )
+        rule = self.world.rules["placement"]
+        if self.cluster and self.plan and rule in (DOT_PRODUCT, FGD, VALUE_FIT):
+            episodes, machines = self.cluster.machines.shape
+            if not self.cluster.scores.size:
+                scores = np.empty((episodes, 2 * KINDS * machines), np.int64)
+                self.cluster = self.cluster._replace(scores=scores)
+            if rule != DOT_PRODUCT:
+                weights = value_weights({}) if scheduler.weights is None else scheduler.weights
+                self.cluster = self.cluster._replace(
+                    worth=self.plan.worth._replace(weights=weights)
+                )
 
     def check_rewards(self) -> None:
         """Raise if a user's reward has failed, which compiled code can't."""
@@ -112,23 +138,20 @@ class Batch:
     def restart(self, places: slice = slice(None)) -> None:
         """Go back to empty sites at the first tick, with the same jobs to come."""
         world = self.world
-        world.counts[JOBS] = self.own_count
+        world.counts[JOBS], world.counts[VIEWS] = self.own_count, 0
         clocks, states, reports = world.clocks[places], world.states[places], world.reports[places]
         clocks["tick"], clocks["site"] = self.first_tick, NONE
         first, end = states["first_job"].copy(), states["end_job"].copy()
-        for array in (
-            states,
-            reports,
-            world.meters[places],
-            world.held[places],
-            world.ending[places],
-        ):
-            array.view(np.uint8).fill(0)
+        for array in (states, reports, world.meters[places], world.held[places], world.log[places]):
+            as_bytes(array).fill(0)
         states["first_job"], states["next_job"], states["end_job"] = first, first, end
-        world.landing[places]["first"] = NONE
-        reports["load"] = 1  # a peer counts as full until it is heard from
+        world.landing[places]["first"] = world.ending[places] = NONE
+        reports["load"], reports["tick"] = 1, -(2**31)  # a peer counts as full until it is heard
+        if self.plan and self.cluster:
+            for place in range(*places.indices(len(self.episodes))):
+                self.plan.restart(world, self.cluster, place, self.episodes[place])
 
-    def restart_with(self, place: int, jobs: np.ndarray) -> None:
+    def restart_with(self, place: int, episode: Episode, jobs: np.ndarray) -> None:
         """Restart one place with new jobs, to whose rows its site states point."""
         region = self._regions.get(place, range(0))
         if len(jobs) > len(region):
@@ -136,58 +159,104 @@ class Batch:
             self._regions[place], self.own_count = region, region.stop
             self._make_room(region.stop)
         jobs["episode"] = place
-        self.world.jobs.view(RAW_JOB)[region.start :][: len(jobs)] = jobs.view(RAW_JOB)
+        self.episodes[place], self.numbers[place] = episode, episode.number
+        as_bytes(self.world.jobs[region.start :][: len(jobs)])[:] = as_bytes(jobs)
         for name in ("first_job", "end_job"):
             self.world.states[name][place] += region.start
         self.restart(slice(place, place + 1))
 
+    @property
+    def due(self) -> int:
+        """The next tick in which anything can happen here, unless mail comes."""
+        world, rules = self.world, self.world.rules
+        if not rules["queues"]:
+            return world.clocks["tick"].item(0)
+        return int(world.states["due"][:, rules["first_site"] : rules["end_site"]].min())
+
     def run(self, policy: Policy, until: int | None = None) -> None:
         """Run to the start of tick `until`, or to the end."""
+        if isinstance(policy, Scheduled):
+            if policy.scheduler is not self.scheduler:
+                self.schedule(policy.scheduler)
+            policy = policy.route
         world, episodes = self.world, len(self.world.clocks)
         until = self.end_tick if until is None else min(until, self.end_tick)
         if len(world.posted):
-            reports = (until - world.clocks["tick"].item(0)) * episodes
-            if world.counts[POSTED] + reports > len(world.posted):
+            every = world.rules["report_every"] if self.config.queues else 1
+            reports = -(-(until - self.due) // int(every)) * episodes
+            if int(world.counts[POSTED]) + reports > len(world.posted):
                 raise RunError("a site can't run past its window before it has sent its mail")
+        rows, actions = np.full(episodes, NONE), np.zeros(episodes, np.int64)
         if isinstance(policy, Rule):
-            self._play(policy, until)
+            if policy.setting and policy.setting != self.setting:
+                raise policy.setting.refusal(self.setting)
+            world.rules["looks_ahead"] = policy.looks_ahead
+            address = policy.address(world.job_views.dtype, world.site_views.dtype)
+            self._play(until, rows, actions, address, policy.parameters, policy.networks)
         else:
-            self._consult(policy, until)
+            world.rules["looks_ahead"] = True
+            self._consult(policy, until, rows, actions)
         self.check_rewards()
+        if until == self.end_tick and self.config.queues and self.world.states["waiting"].any():
+            raise RunError("some jobs never found room, though an empty site seemed to have it")
 
     def _budget(self, more_work: int = 0) -> int:
         """Return the ticks and decisions of a compiled call that leaves Ctrl-C a quick answer."""
-        return max(1, CALL_WORK // (self._step_work + more_work))
+        budget = max(1, CALL_WORK // (self._step_work + more_work))
+        asks_often = self._callbacks or (self._keeps_views and self.config.queues)
+        return min(budget, KEPT_IN_A_CALL) if asks_often else budget
 
-    def _play(self, rule: Rule, until: int) -> None:
-        if rule.setting and rule.setting != self.setting:
-            raise rule.setting.refusal(self.setting)
-        policy = _address(rule.function), rule.parameters, rule.networks
-        episode, budget = 0, self._budget(rule.networks.size)
-        while episode < len(self.world.clocks):
-            episode = driving.play(self.world, episode, until, budget, *policy)
+    def _play(
+        self,
+        until: int,
+        rows: np.ndarray,
+        actions: np.ndarray,
+        rule: int = 0,
+        parameters: np.ndarray = NO_PARAMETERS,
+        networks: np.ndarray = NO_NETWORKS,
+    ) -> None:
+        episode, budget = 0, self._budget(networks.size)
+        while episode < len(rows):
+            if self._keeps_views and self.config.queues:
+                self._make_room_for_views(budget + len(self.world.jobs))
+            self.world.counts[BUDGET] = budget
+            episode = driving.play(
+                self.world,
+                self.cluster,
+                episode,
+                len(rows),
+                until,
+                rows,
+                actions,
+                rule,
+                parameters,
+                networks,
+            )
+            if self._callbacks:
+                self._callbacks.check()
 
-    def _consult(self, policy: Policy, until: int) -> None:
-        rows, budget = np.full(len(self.world.clocks), NONE), self._budget()
-        actions, count = np.zeros_like(rows), len(self.world.sites) + self.setting.holds
+    def _consult(self, policy: Policy, until: int, rows: np.ndarray, actions: np.ndarray) -> None:
+        count = len(self.world.sites) + self.setting.holds
         while True:
-            episode = 0
-            while episode < len(rows):
-                episode = driving.step(self.world, episode, until, budget, rows, actions)
+            self._play(until, rows, actions)
             (waiting,) = np.nonzero(rows != NONE)
             if not len(waiting):
                 return
-            obs = self.observation(rows[waiting] if self._keeps_views else waiting)
+            obs = self.observation(self.world.clocks["slot"][waiting])
             actions[waiting] = whole_actions(policy.act(obs), len(waiting))
             worst = actions.view(np.uint64).argmax()  # a negative one counts as huge
-            if not 0 <= actions[worst] < count:
+            if not 0 <= actions[worst] < (LONGEST_HOLD if self.config.queues else count):
                 raise illegal_action(actions[worst], count)
+
+    def rows_of(self, slots: np.ndarray) -> np.ndarray:
+        """Return the jobs that kept views are of."""
+        return self.cluster.asked["row"][slots] if self.cluster and self.config.queues else slots
 
     def observation(self, slots: np.ndarray) -> Observation:
         world = self.world
         views = world.job_views, world.site_views, world.cpu_views
         jobs, sites, cpu_pct = (view.take(slots, axis=0) for view in views)
-        places = world.jobs["episode"][slots] if self._keeps_views else slots
+        places = world.jobs["episode"][self.rows_of(slots)] if self._keeps_views else slots
         return Observation(jobs, sites, cpu_pct, self.numbers[places])
 
     def take_mail(self) -> Mail:
@@ -199,9 +268,12 @@ class Batch:
     def deliver(self, mail: Mail) -> None:
         self._make_room(self.world.counts[JOBS] + len(mail.offloads))
         (offloads, reports), budget = mail, self._budget()
+        kinds = (self.world.jobs, self.world.reports)
+        if any(len(a) and a.itemsize != b.itemsize for a, b in zip(mail, kinds, strict=True)):
+            raise RunError("a peer sent jobs or reports of another kind of scenario")
         for first in range(0, max(len(offloads), len(reports)), budget):
-            part = slice(first, first + budget)
-            if not driving.deliver(self.world, offloads[part], reports[part], self._most):
+            parts = offloads[first:][:budget], reports[first:][:budget]
+            if not driving.deliver(self.world, self.cluster, *parts, self._most):
                 raise RunError("a peer sent a job or a report that is not part of this batch")
         self.check_rewards()
 
@@ -210,12 +282,33 @@ class Batch:
             return
         _check_rows(rows)
         rows = min(rows + len(self.world.jobs) // 2, MAX_ROWS)
-        views = ["job_views", "site_views", "cpu_views"] if self._keeps_views else []
-        for name in ["jobs", *views]:
-            old = getattr(self.world, name)
-            new = np.zeros((rows, *old.shape[1:]), old.dtype)
-            new[: len(old)] = old
-            self.world = self.world._replace(**{name: new})
+        more = rows - len(self.world.jobs)
+        self.world = self.world._replace(jobs=_longer(self.world.jobs, more))
+        if cluster := self.cluster:
+            self.cluster = cluster._replace(
+                nodes=_longer(cluster.nodes, 2 * more),
+                pieces=_longer(cluster.pieces, more),
+                listed=_longer(cluster.listed, more),
+            )
+        if self._keeps_views and not self.config.queues:
+            self._add_views(more)
+
+    def _make_room_for_views(self, count: int) -> None:
+        assert self.cluster
+        if (rows := self.world.counts[VIEWS] + count) > len(self.cluster.asked):
+            self._add_views(max(0, rows + rows // 2 - len(self.world.job_views)))
+            more = len(self.world.job_views) - len(self.cluster.asked)
+            self.cluster = self.cluster._replace(asked=_longer(self.cluster.asked, more))
+
+    def _add_views(self, more: int) -> None:
+        names = ("job_views", "site_views", "cpu_views")
+        longer = {name: _longer(getattr(self.world, name), more) for name in names}
+        self.world = self.world._replace(**longer)
+
+    @property
+    def log(self) -> np.ndarray:
+        """[episodes, sites run, rows] TICK, without the warm-up."""
+        return self.world.log[:, :, -self.world.rules["first_logged"] :]
 
     @property
     def own_jobs(self) -> np.ndarray:
@@ -244,7 +337,10 @@ class Batch:
     def _count(self, places: slice, blocks: int) -> tuple[np.ndarray, np.ndarray]:
         episodes, _, hosted = self.world.meters.shape
         first, end, _ = places.indices(episodes)
-        tallies = np.zeros((end - first, hosted, blocks), accounting.TALLY)
+        kind = sums.CLUSTER_TALLY if self.config.has_resources else accounting.TALLY
+        tallies = np.zeros((end - first, hosted, blocks), kind)
         flows = np.zeros((hosted, len(self.world.sites)), np.int64)
         accounting.count(self.world, first, tallies, flows)
-        return tallies, flows
+        if self.config.has_resources:
+            sums.count_cluster(self.world, first, tallies)
+        return sums.with_waits(self.world, first, tallies) if self.config.queues else tallies, flows

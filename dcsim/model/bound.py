@@ -22,6 +22,8 @@ def obstacle(scenario: Scenario) -> str | None:
     """Say why a scenario gets no bound, if it gets none."""
     if scenario.config.problem.reward:
         return "it is known only for the built-in reward"
+    if scenario.config.has_resources:
+        return "it is known only for jobs that have cores alone"
     ticks = len(scenario.timing(Purpose.TEST).played)
     size = round(scenario.config.site_count * (scenario.jobs_per_episode(Purpose.TEST) + 2 * ticks))
     if size <= MAX_VARIABLES:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from dcsim.errors import UserError
+from dcsim.model.cluster.records import CLUSTER_JOB_VIEW, CLUSTER_SITE_VIEW
 from dcsim.model.compiled import compiled
 from dcsim.model.observation import Observation
 from dcsim.model.records import JOB_VIEW, SITE_VIEW
@@ -31,10 +32,11 @@ class Setting(NamedTuple):
 
     holds: bool
     machines: tuple[int, ...]  # by site
+    resources: bool = False  # whether a job is more than its cores
 
     @classmethod
     def of(cls, config: Config) -> Self:
-        return cls(config.holds, tuple(config.machine_counts))
+        return cls(config.holds, tuple(config.machine_counts), config.has_resources)
 
     @property
     def columns(self) -> tuple[int, int]:
@@ -68,7 +70,9 @@ def checked_views(obs: Observation, setting: Setting | None) -> tuple[np.ndarray
             f"{type(obs).__name__}"
         )
     views = obs.job_views, obs.site_views, obs.cpu_pct
-    typed = all(map(is_array, views, (JOB_VIEW, SITE_VIEW, np.float32), (1, 2, 2)))
+    kinds = (JOB_VIEW, SITE_VIEW, np.float32), (CLUSTER_JOB_VIEW, CLUSTER_SITE_VIEW, np.float32)
+    plain, rich = (all(map(is_array, views, each, (1, 2, 2))) for each in kinds)
+    typed = rich or (plain and not (setting and setting.resources))
     if not typed or len(set(map(len, views))) > 1 or not obs.site_views.shape[1]:
         raise UserError(
             "an Observation needs job_views [n], site_views [n, sites] and cpu_pct [n, machines], "
@@ -77,7 +81,7 @@ def checked_views(obs: Observation, setting: Setting | None) -> tuple[np.ndarray
     jobs, sites, cpu_pct = map(np.ascontiguousarray, views)
     fits = setting is None or setting.columns == (sites.shape[1], cpu_pct.shape[1])
     machines = np.array(setting.machines if setting and fits else (), np.int64)
-    row, fault = _first_fault(jobs, sites, sites.view(np.float32), cpu_pct, machines)
+    row, fault = _first_fault(jobs, sites, sites.view(np.float32), cpu_pct, machines, rich)
     if fault < OTHER_MACHINES:
         raise UserError(f"job {row} of the observation has {FAULTS[fault]}")
     if setting and len(jobs) and (fault == OTHER_MACHINES or not fits):
@@ -94,6 +98,7 @@ def _first_fault(
     site_values: np.ndarray,
     cpu_pct: np.ndarray,
     machines: np.ndarray,
+    needs_no_cores: bool,
 ) -> tuple[int, int]:
     """Return a row and its fault. Each test is written so that NaN fails it."""
     count = sites.shape[1]
@@ -114,7 +119,8 @@ def _first_fault(
             return row, DRAW
         if job.index < 0:
             return row, INDEX
-        if not (job.cores > 0 and job.duration > 0 and job.work > 0):
+        least = min(job.cores, job.work)
+        if not (job.duration > 0 and (least > 0 or (needs_no_cores and least == 0))):
             return row, SIZE
         for choice in range(count):
             if not (sites[row, choice].total_cores > 0 and sites[row, choice].machine_cores > 0):

@@ -7,7 +7,7 @@ simulation itself.
 import hashlib
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, wraps
 from importlib import resources
 from typing import Any
 
@@ -15,18 +15,21 @@ import numba
 from llvmlite import ir
 
 OPTIONS = {"_nrt": False, "error_model": "numpy"}
+INTERNAL = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 @cache
 def _source_stamp() -> str:
     files = [
         file
-        for package in ("dcsim.model", "dcsim.policies", "dcsim.learners")
+        for package in ("dcsim.model", "dcsim.model.cluster", "dcsim.policies", "dcsim.learners")
         for file in sorted(resources.files(package).iterdir(), key=str)
         if file.name.endswith(".py")
     ]
     sources = [file.read_bytes() for file in (*files, resources.files("agents") / "frozen.py")]
-    kernels = [source for source in sources if re.search(rb"numba|@compiled|@inlined", source)]
+    kernels = [
+        source for source in sources if re.search(rb"numba|@compiled|@inlined|@called", source)
+    ]
     return hashlib.sha256(b"".join(kernels)).hexdigest()[:8]
 
 
@@ -43,8 +46,26 @@ def compiled(function: Callable[..., Any]) -> Any:
 
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a function into the compiled functions that call it."""
-    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return numba.njit(forceinline=True, **wrappers, **OPTIONS)(function)
+    return numba.njit(forceinline=True, **INTERNAL)(function)
+
+
+def called(function: Callable[..., Any]) -> Any:
+    """Compile a function once for all its compiled callers, where it is long or has many."""
+    return numba.njit(**INTERNAL)(function)
+
+
+def by_record(field: str, richer: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+    """Compile `richer` in a function's place where its first argument is a record with `field`."""
+
+    def register(plain: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(plain)
+        def choose(record: Any, *others: Any) -> Callable[..., Any]:
+            return richer if field in record.fields else plain
+
+        numba.extending.overload(plain, {"forceinline": True, **OPTIONS}, strict=False)(choose)
+        return plain
+
+    return register
 
 
 @cache

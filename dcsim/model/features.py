@@ -7,22 +7,25 @@ import numpy as np
 
 from dcsim.errors import UserError
 from dcsim.model.boundary import Setting
-from dcsim.model.compiled import compiled, inlined
+from dcsim.model.compiled import by_record, compiled, inlined
 from dcsim.model.layout import link_table, tariff_table
 from dcsim.model.observation import Observation
 from dcsim.model.own_features import own_count, own_features
 from dcsim.scenario.config import Config
+from dcsim.scenario.fields import DAY_S
 from dcsim.scenario.own_arrivals import OwnArrivals
 from dcsim.scenario.scenario import Scenario
 
 JOB_FEATURES = 6
 SITE_FEATURES = 7
+CLUSTER_JOB_FEATURES, CLUSTER_SITE_FEATURES = 4, 8  # which follow all of those
 
 
 def feature_count(config: Config) -> int:
     if not config.holds:
         return sum(config.machine_counts) + 2
-    return JOB_FEATURES + SITE_FEATURES * config.site_count
+    more = CLUSTER_JOB_FEATURES + CLUSTER_SITE_FEATURES * config.site_count
+    return JOB_FEATURES + SITE_FEATURES * config.site_count + (more if config.has_resources else 0)
 
 
 def feature_ranges(scenario: Scenario) -> np.ndarray:
@@ -40,9 +43,8 @@ def feature_ranges(scenario: Scenario) -> np.ndarray:
         return np.array(ranges, np.float32).T.copy()
     links, tick_h = link_table(config), config.tick_s / 3600
     total = max(machines.total_cores for machines in fleet)
-    most_charge = np.abs(
-        tariff_table(config, fleet, scenario.signals, scenario.whole_s)["charge"]
-    ).max()
+    tariffs = tariff_table(scenario, scenario.whole_s)
+    most_charge = np.abs(tariffs["charge"]).max()
     lag = 2 * links["delay"].max() + config.to_ticks(config.links.report_every_s)
     most_lag = lag + max(
         (config.to_ticks(o.duration_s) + config.ticks for o in config.outages), default=0
@@ -58,7 +60,35 @@ def feature_ranges(scenario: Scenario) -> np.ndarray:
     ]
     site: list[Any] = [(most, 0, most * 1.01) for most in (cores, total, total)]
     site += [(1, 0, 2), (lag, 0, most_lag), (cost, -cost * bool(most_charge), cost), (1, 0, 1)]
-    return np.array(job + site * config.site_count, np.float32).T.copy()
+    ranges = job + site * config.site_count
+    if config.has_resources:
+        sizes = [each[0] for each in ranges] + _cluster_sizes(scenario, tariffs)
+        ranges = [(size or 1, -np.inf, np.inf) for size in sizes]
+    return np.array(ranges, np.float32).T.copy()
+
+
+def _cluster_sizes(scenario: Scenario, tariffs: np.ndarray) -> list[float]:
+    config, fleet = scenario.config, scenario.fleet
+    memory, cards = (max(own.column(key).max() for own in fleet) for key in ("memory_gib", "gpus"))
+    gpus, day = max(machines.column("gpus").sum() for machines in fleet), DAY_S / config.tick_s
+    price, carbon = (float(np.abs(tariffs[name][:-1]).mean()) for name in ("price", "carbon"))
+    site = [1, gpus, 1, day / 24, price, price, carbon, carbon]
+    return [memory, cards, day, day, *site * config.site_count]
+
+
+def _write_cluster(job: Any, sites: Any, out: Any) -> None:
+    out[0], out[1], out[2], out[3] = job.memory, job.gpus, job.slack, job.waited
+    for choice in range(len(sites)):
+        site, part = sites[choice], out[CLUSTER_JOB_FEATURES + CLUSTER_SITE_FEATURES * choice :]
+        part[0], part[1], part[2], part[3] = site.fits, site.free_gpus, site.gpu_load, site.wait
+        per_kwh = 1 / (site.kw * job.hours) if site.kw else 0
+        part[4], part[5] = site.run_cost * per_kwh, site.later_cost * per_kwh
+        part[6], part[7] = site.run_co2 * per_kwh, site.later_co2 * per_kwh
+
+
+@by_record("memory", _write_cluster)
+def _write_more(job: Any, sites: Any, out: Any) -> None:
+    """Only a cluster has more."""
 
 
 @inlined
@@ -70,6 +100,7 @@ def write_job(job: Any, out: np.ndarray) -> None:
 
 @inlined
 def write_features(job: Any, sites: np.ndarray, cpu_pct: np.ndarray, out: np.ndarray) -> None:
+    """`out` has exactly as many places as there are features."""
     if len(cpu_pct):  # the state of Wong 2021, section 8.2
         for machine in range(len(cpu_pct)):
             out[machine] = cpu_pct[machine]
@@ -79,9 +110,10 @@ def write_features(job: Any, sites: np.ndarray, cpu_pct: np.ndarray, out: np.nda
     for choice in range(len(sites)):
         site, part = sites[choice], out[JOB_FEATURES + SITE_FEATURES * choice :]
         part[0], part[1], part[2], part[3] = site.room, site.free, site.held, site.load
-        part[4] = site.age + site.delay
-        part[5] = site.cost + site.charge
+        part[4], part[5] = site.age + site.delay, site.cost + site.charge
         part[6] = job.site == choice
+    if len(out) > (written := JOB_FEATURES + SITE_FEATURES * len(sites)):
+        _write_more(job, sites, out[written:])
 
 
 @compiled

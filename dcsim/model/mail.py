@@ -1,15 +1,15 @@
 """What sites send each other, how it is routed, and what a world believes of it."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dcsim.errors import RunError
 from dcsim.model.boundary import is_array, machine_counts
-from dcsim.model.compiled import compiled, inlined
-from dcsim.model.records import JOB, NO_ROOM_ON_LANDING, NONE, OFFLOADED, OUTAGE, REPORT, World
+from dcsim.model.compiled import by_record, compiled, inlined
+from dcsim.model.records import NEVER, NO_ROOM_ON_LANDING, NONE, OFFLOADED, OUTAGE, World
 from dcsim.scenario.fleet import CORE_STEP
+from dcsim.scenario.needs import CARD
 
 
 class Mail(NamedTuple):
@@ -18,28 +18,20 @@ class Mail(NamedTuple):
     offloads: np.ndarray  # JOB
     reports: np.ndarray  # REPORT
 
-    @classmethod
-    def of(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        return cls(records_in(arrays, "offloads", JOB), records_in(arrays, "reports", REPORT))
-
-
-def records_in(arrays: Mapping[str, np.ndarray], name: str, dtype: np.dtype) -> np.ndarray:
-    if not is_array(arrays.get(name), dtype, 1):
-        raise RunError(f"a peer sent a message without its table of {name}")
-    return arrays[name]
-
 
 def route(sent: list[Mail]) -> list[Mail]:
     """Turn what each site sent into what each site gets, in the order in which jobs land."""
-    offloads = joined([mail.offloads for mail in sent], JOB)
-    reports = joined([mail.reports for mail in sent], REPORT)
+    offloads = joined([mail.offloads for mail in sent])
+    reports = joined([mail.reports for mail in sent])
     offloads = offloads.take(np.argsort(offloads["tick"], kind="stable"))
     return [Mail(jobs, reports) for jobs in by_site(offloads, "destination", len(sent))]
 
 
-def joined(tables: list[np.ndarray], dtype: np.dtype) -> np.ndarray:
+def joined(tables: list[np.ndarray]) -> np.ndarray:
     """Concatenate records, without numpy's slow comparison of their fields."""
-    return np.frombuffer(bytearray().join(table.tobytes() for table in tables), dtype)
+    if len({table.itemsize for table in tables}) > 1:
+        raise RunError("the sites sent different kinds of record")
+    return np.frombuffer(bytearray().join(table.tobytes() for table in tables), tables[0].dtype)
 
 
 def by_site(jobs: np.ndarray, role: str, sites: int) -> list[np.ndarray]:
@@ -56,13 +48,29 @@ def _is_past(world: World, episode: int, site: int, tick: int) -> bool:
     """Say whether a site can have sent something at this tick of this episode by now."""
     known = 0 <= episode < len(world.clocks) and 0 <= site < len(world.sites)
     rules = world.rules
-    return known and rules.first_tick <= tick < min(rules.ticks, world.clocks[episode].tick)
+    last = NEVER if rules.queues else rules.ticks
+    return known and rules.first_tick <= tick < min(last, world.clocks[episode].tick)
 
 
 @inlined
 def is_sound_report(world: World, report: Any) -> bool:
     total = np.float64(report.room) + report.free + report.held + report.backlog + report.load
     return _is_past(world, report.episode, report.site, report.tick) and np.isfinite(total)
+
+
+def _sound_needs(job: Any, queues: bool) -> tuple[bool, int]:
+    gpus = job.each_gpus >= 0 and (job.each_gpus < CARD or not job.each_gpus % CARD)
+    sizes = 0 <= job.each_cores < np.inf and 0 <= job.each_memory < np.inf and job.cores >= 0
+    unstarted = job.machine == NONE and not job.evictions and job.charge == 0
+    sound = gpus and sizes and unstarted and job.pieces >= 1 and job.estimate >= 1
+    sound &= job.each_cores % CORE_STEP == 0 and (job.tick <= job.sent or not queues)
+    return sound, job.sent if queues else np.int64(job.tick)
+
+
+@by_record("pieces", _sound_needs)
+def _sound_size(job: Any, queues: bool) -> tuple[bool, int]:
+    """Say whether a job's size is one that the model has, and return when it was sent."""
+    return job.cores > 0 and job.cores % CORE_STEP == 0, np.int64(job.tick)
 
 
 @inlined
@@ -72,16 +80,17 @@ def is_sound_offload(world: World, job: Any, most: np.ndarray) -> bool:
     `most` has the `Extremes` of the arrivals.
     """
     rules, site = world.rules, world.rules.first_site
-    if not _is_past(world, job.episode, job.origin, job.tick):
+    sound, sent = _sound_size(job, rules.queues)
+    if not (sound and _is_past(world, job.episode, job.origin, sent)):
         return False
-    lands = job.tick + world.links[job.origin, site].delay
+    lands = sent + world.links[job.origin, site].delay
     return (
         job.destination == site
         and not site <= job.origin < rules.end_site
         and (lands >= world.clocks[job.episode].tick or not rules.holds)
         and job.index >= 0
-        and 0 < job.cores <= np.float32(most[0])
-        and job.cores % CORE_STEP == 0
+        and job.tick >= rules.first_tick
+        and job.cores <= np.float32(most[0])
         and 1 <= job.duration <= most[1]
         and 0 <= job.priority <= np.float32(most[2])
         and 0 <= job.draw <= 1
@@ -94,9 +103,19 @@ def record_outcomes(world: World, own_jobs: np.ndarray, settled: np.ndarray) -> 
     away = (destinations < rules["first_site"]) | (destinations >= rules["end_site"])
     awaited = away & (destinations != NONE)
     machines = np.array(machine_counts(world.sites["cores"], world.sites["machine_cores"]))
-    complete = is_array(settled, JOB, 1) and len(settled) == np.count_nonzero(awaited)
+    complete = is_array(settled, own_jobs.dtype, 1) and len(settled) == np.count_nonzero(awaited)
     if not (complete and _record(world.states, own_jobs, settled, awaited, machines)):
         raise RunError("a peer sent outcomes that are not those of this site's offloads")
+
+
+def _copy_cluster_run(told: Any, job: Any) -> None:
+    job.start, job.evictions, job.wasted = told.start, told.evictions, told.wasted
+    job.kw, job.charge = told.kw, told.charge
+
+
+@by_record("start", _copy_cluster_run)
+def _copy_run(told: Any, job: Any) -> None:
+    """Only a cluster's jobs keep when they ran."""
 
 
 @compiled
@@ -128,4 +147,5 @@ def _record(
             return False
         job.machine, job.outcome = told.machine, told.outcome
         job.served, job.reward, awaited[row] = told.served, told.reward, False
+        _copy_run(told, job)
     return True

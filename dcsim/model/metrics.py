@@ -8,34 +8,71 @@ import numpy as np
 
 from dcsim.errors import UserError
 from dcsim.model.records import OFFLOADED, REJECTED
+from dcsim.scenario.scenario import Scenario
 
 Sum = Callable[[np.ndarray], np.ndarray]  # from TALLY [samples, sites] to [samples]
+Better = Literal["higher", "lower"] | None
+Need = Literal["energy", "queues", "memory", "gpus"]
 
 
 @dataclass(frozen=True)
 class Metric:
-    """An amount for each episode or, with `whole`, a share: the sum of `part` over that of it."""
+    """An amount for each episode or, with `whole`, a ratio: the sum of `part` over that of it.
+
+    With `quantile` it is that of the waits of all jobs together.
+    """
 
     name: str
     title: str
     unit: str
-    better: Literal["higher", "lower"] | None  # None describes a run, and ranks no policy
+    better: Better  # None describes a run, and ranks no policy
     part: Sum
     whole: Sum | None = None
     of_nothing: float = 1  # the share where the whole is 0
     target: str | None = None  # a shorter name for `capacity --target`
-    needs_energy: bool = False
+    needs: Need | None = None
+    quantile: float | None = None
+
+    @property
+    def is_share(self) -> bool:
+        return self.whole is not None and not self.unit
+
+    @property
+    def is_amount(self) -> bool:
+        return self.whole is None and self.quantile is None
 
     @property
     def sign(self) -> int:
         return -1 if self.better == "lower" else 1
 
     def total(self, tallies: np.ndarray) -> float:
+        if self.quantile is not None:
+            waits_s, counts = wait_counts(tallies.reshape(1, -1))
+            return quantile_of(waits_s, counts[0], self.quantile)
         as_one = tallies.reshape(1, -1)
         if self.whole is None:
             return self.part(as_one).item() / len(tallies)
         whole = self.whole(as_one).item()
         return max(0.0, self.part(as_one).item() / whole) if whole else self.of_nothing
+
+
+def wait_counts(tallies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return all waits that there were, ascending, and [samples, waits] how many jobs had each."""
+    tables = tallies["waits"].reshape(len(tallies), -1)
+    waits_s, jobs = np.hstack(list(tables.ravel()))
+    distinct, place = np.unique(waits_s, return_inverse=True)
+    sample = np.arange(len(tables)).repeat([sum(t.shape[1] for t in own) for own in tables])
+    counts = np.bincount(sample * len(distinct) + place, jobs, len(tables) * len(distinct))
+    return distinct, counts.reshape(len(tables), -1)
+
+
+def quantile_of(values: np.ndarray, counts: np.ndarray, share: float) -> float:
+    """Interpolate between neighbours, as numpy does."""
+    if not (total := counts.sum()):
+        return 0.0
+    rank, rest = divmod(share * (total - 1), 1)
+    low, high = values[np.searchsorted(counts.cumsum(), [rank, min(rank + 1, total - 1)], "right")]
+    return float(low + rest * (high - low))
 
 
 def summed(field: str) -> Sum:
@@ -58,11 +95,23 @@ def served(placed: Sum) -> Sum:
     return part
 
 
-def _amount(name: str, title: str, unit: str, better: Literal["higher", "lower"] | None) -> Metric:
-    return Metric(name, title, unit, better, summed(name), needs_energy=name in _ENERGY)
+def _amount(name: str, title: str, unit: str, better: Better, needs: Need | None = None) -> Metric:
+    return Metric(name, title, unit, better, summed(name), needs=needs)
 
 
-_ENERGY = ("kwh", "energy_cost", "co2_kg")
+def _per_job(name: str, title: str, unit: str, field: str, target: str) -> Metric:
+    return Metric(name, title, unit, "lower", summed(field), summed("ended"), 0, target, "queues")
+
+
+def _wait(name: str, title: str, share: float) -> Metric:
+    part = summed("wait_s")
+    return Metric(f"{name}_s", title, "s", "lower", part, None, 0, name, "queues", share)
+
+
+def _use(name: str, title: str, part: str, whole: str, needs: Need) -> Metric:
+    return Metric(name, title, "", "higher", summed(part), summed(whole), 0, needs=needs)
+
+
 _PLACED = slice(REJECTED)
 
 METRICS = {
@@ -75,9 +124,9 @@ METRICS = {
         _amount("overload", "overload", "core-hours", "lower"),
         _amount("background", "services' demand", "core-hours", None),
         _amount("background_unserved", "services unserved", "core-hours", "lower"),
-        _amount("kwh", "kWh", "kWh", "lower"),
-        _amount("energy_cost", "energy cost", "", "lower"),
-        _amount("co2_kg", "kg CO2", "kg", "lower"),
+        _amount("kwh", "kWh", "kWh", "lower", "energy"),
+        _amount("energy_cost", "energy cost", "", "lower", "energy"),
+        _amount("co2_kg", "kg CO2", "kg", "lower", "energy"),
         Metric(
             "served_share",
             "served",
@@ -115,13 +164,38 @@ METRICS = {
             of_nothing=0,
         ),
         Metric("utilisation", "utilisation", "", "higher", summed("busy"), summed("capacity")),
+        _use("memory_utilisation", "memory used", "memory_busy", "memory_capacity", "memory"),
+        _use("gpu_utilisation", "GPUs used", "gpu_busy", "gpu_capacity", "gpus"),
+        _use("gpu_allocated", "GPUs allocated", "gpus_held", "gpus", "gpus"),
+        _amount("gpu_work", "jobs' GPU demand", "GPU-hours", None, "gpus"),
+        _per_job("wait_mean_s", "mean wait", "s", "wait_s", "wait_mean"),
+        _wait("wait_p50", "median wait", 0.5),
+        _wait("wait_p95", "p95 wait", 0.95),
+        _wait("wait_p99", "p99 wait", 0.99),
+        _wait("wait_max", "longest wait", 1),
+        _per_job("slowdown", "slowdown", "×", "slowdown", "slowdown"),
+        _per_job("late_share", "late", "", "late", "late"),
+        _amount("evictions", "evictions", "", "lower", "queues"),
+        _amount("wasted", "work wasted", "core-hours", "lower", "queues"),
+        _amount("stranded", "jobs stranded", "", "lower", "queues"),
     )
 }
 REWARD = METRICS["reward"]
 
 
-def metrics_of(metered: bool) -> list[Metric]:
-    return [metric for metric in METRICS.values() if metered or not metric.needs_energy]
+LACKING = {
+    "energy": "the config's [energy] table",
+    "queues": 'service.kind = "queued"',
+    "memory": "machines with memory_gib in sites.inventory",
+    "gpus": "machines with gpus in sites.inventory",
+}
+
+
+def metrics_of(scenario: Scenario) -> list[Metric]:
+    config, types = scenario.config, [each for site in scenario.stock for each in site.types]
+    has = {None: True, "energy": config.energy is not None, "queues": config.queues}
+    has["memory"], has["gpus"] = any(t.memory_gib for t in types), any(t.gpus for t in types)
+    return [metric for metric in METRICS.values() if has[metric.needs]]
 
 
 def ranking_metric(name: str, available: list[Metric]) -> Metric:
@@ -130,5 +204,6 @@ def ranking_metric(name: str, available: list[Metric]) -> Metric:
     key = name.strip().lower().replace("-", "_")
     if key in able:
         return able[key]
-    cure = " It needs the config's [energy] table." if key in _ENERGY and len(able) > 1 else ""
+    needs = METRICS[key].needs if key in METRICS and len(able) > 1 else None
+    cure = f" It needs {LACKING[needs]}." if needs else ""
     raise UserError(f"{name!r} is no metric to rank by here: use one of {', '.join(able)}.{cure}")

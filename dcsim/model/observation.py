@@ -5,17 +5,45 @@ from typing import Any
 
 import numpy as np
 
-from dcsim.model.compiled import inlined
+from dcsim.model.compiled import by_record, inlined
 from dcsim.model.conditions import link_cut_at, tariff_at
 from dcsim.model.records import NEVER, World
 
 
-def _job(name: str, dtype: type = np.float32) -> Any:
-    return property(lambda self: self.job_views[name].astype(dtype))
+def _field(views: np.ndarray, name: str, dtype: type, otherwise: float) -> np.ndarray:
+    """Only a cluster's views have every field."""
+    known = name in (views.dtype.names or ())
+    return views[name].astype(dtype) if known else np.full(views.shape, otherwise, dtype)
 
 
-def _site(name: str) -> Any:
-    return property(lambda self: self.site_views[name].copy())
+def _job(name: str, dtype: type = np.float32, otherwise: float = 0) -> Any:
+    return property(lambda self: _field(self.job_views, name, dtype, otherwise))
+
+
+def _site(name: str, dtype: type = np.float32, otherwise: float = 0) -> Any:
+    return property(lambda self: _field(self.site_views, name, dtype, otherwise))
+
+
+def _cluster_fits(site: Any, job: Any) -> bool:
+    return site.fits > 0
+
+
+@by_record("fits", _cluster_fits)
+def fits(site: Any, job: Any) -> bool:
+    """Say, in a compiled policy, whether the job seems to fit at a site."""
+    return job.cores <= site.room
+
+
+def _cluster_allows(job: Any, sites: Any, action: int) -> bool:
+    if action == job.reject:
+        return job.slack > 0 or not job.queued
+    return (sites[action].able if job.queued else sites[action].fits) > 0
+
+
+@by_record("queued", _cluster_allows)
+def allowed(job: Any, sites: Any, action: int) -> bool:
+    """`Observation.legal`, in a compiled policy."""
+    return not job.reject or action == job.reject or job.cores <= sites[action].room
 
 
 @dataclass(frozen=True)
@@ -37,11 +65,17 @@ class Observation:
     tick = _job("tick", int)  # below 0 while the episode warms up
     hour = _job("hour")  # of the day, on the trace's clock
     cores = _job("cores")
-    duration = _job("duration", int)  # ticks
+    duration = _job("duration", int)  # ticks; for a queued job, its estimate
     priority = _job("priority")
     work = _job("work")  # core-hours
     draw = _job("draw")  # uniform in [0, 1), the same for every policy
     reject = _job("reject", int)  # the action that rejects: K, or 0 where none does
+    hold = _job("reject", int)  # for a queued job, that action holds it
+    memory = _job("memory")  # GiB; this and `cores` and `gpus` are those of all its pieces
+    gpus = _job("gpus")
+    pieces = _job("pieces", int, 1)
+    slack = _job("slack", int)  # ticks until it must start
+    waited = _job("waited", int)  # ticks since it arrived
 
     # [n, K]
     room = _site("room")  # the most free cores on one machine
@@ -57,20 +91,42 @@ class Observation:
     charge = _site("charge")  # what those two take off the reward
     total_cores = _site("total_cores")
     machine_cores = _site("machine_cores")  # on average
+    able = _site("able", bool, 1)  # whether the site's machines could ever hold the job
+    free_memory = _site("free_memory")
+    free_gpus = _site("free_gpus")
+    gpu_room = _site("gpu_room")  # the most that is free on one machine
+    gpu_load = _site("gpu_load")
+    waiting = _site("waiting")  # jobs
+    wait = _site("wait")  # ticks of the site's work that are queued before it; 0 where it fits
+    kw = _site("kw")  # that the job would draw there
+    rate = _site("rate")  # what a kWh takes off the reward now, or else its kilograms of CO2
+    run_cost = _site("run_cost")  # of the job's energy if it is sent now, by the forecast
+    later_cost = _site("later_cost")  # the least, if it is held first
+    cost_in = _site("cost_in", int)  # the ticks to hold it for that, or 0 if it can't be held
+    run_co2 = _site("run_co2")  # these three likewise, in kilograms
+    later_co2 = _site("later_co2")
+    co2_in = _site("co2_in", int)
 
     def __len__(self) -> int:
         return len(self.job_views)
 
     @property
     def fits(self) -> np.ndarray:
-        """[n, K] whether the job fits on one of the site's machines, as far as the origin knows."""
+        """[n, K] whether the job would start at once there, as far as the origin knows."""
+        if "fits" in (self.site_views.dtype.names or ()):
+            return self.site_views["fits"] > 0
         return self.room >= self.cores[:, None]
 
     @property
     def legal(self) -> np.ndarray:
-        """[n, actions] false where a held job does not seem to fit. Rejecting is always true."""
+        """[n, actions] false where a held job does not seem to fit, or a queued one never could.
+
+        A held job can always be rejected, and a queued one held while it has slack.
+        """
         if self.cpu_pct.shape[1]:
             return np.ones(self.site_views.shape, bool)
+        if _field(self.job_views, "queued", bool, 0).any():
+            return np.column_stack([self.able, self.slack > 0])
         return np.column_stack([self.fits, np.ones(len(self), bool)])
 
     def take(self, rows: np.ndarray) -> "Observation":
@@ -95,12 +151,40 @@ def summarise(world: World, episode: int, site: int, out: Any) -> None:
 
 
 @inlined
-def observe(world: World, row: int, site: int) -> int:
-    """Write down how `site` sees the job in `row` and the sites now. Return the row of views."""
+def new_report(world: World, episode: int, site: int, tick: int) -> int:
+    """Return the place in the ring for a site's report of this tick."""
+    rules, state = world.rules, world.states[episode, site]
+    number = tick // rules.report_every if rules.report_every > 1 else tick
+    if rules.queues:
+        number, state.reported = state.reported, state.reported + 1
+    return number & (world.reports.shape[1] - 1)
+
+
+@inlined
+def heard_from(world: World, episode: int, site: int, peer: int) -> tuple[Any, int, bool]:
+    """Return a peer's last report to have come, its tick, and whether none is overdue."""
+    rules, last = world.rules, world.reports.shape[1] - 1
+    delay = np.int64(world.links[peer, site].delay)
+    number = world.clocks[episode].tick - delay
+    if rules.report_every > 1:
+        number //= rules.report_every
+    sent = number * rules.report_every
+    if rules.queues:  # no report means no change
+        newest = number = world.states[episode, peer].reported - 1
+        while world.reports[episode, number & last, peer].tick > sent and number > newest - last:
+            number -= 1
+    cut = link_cut_at(world, episode, site, peer, sent, sent + delay)
+    if cut != NEVER:
+        sent = (cut - delay - 1) // rules.report_every * rules.report_every
+    return world.reports[episode, number & last, peer], sent, cut == NEVER
+
+
+@inlined
+def write_view(world: World, row: int, site: int, slot: int) -> None:
+    """Write what every kind of job sees."""
     rules, job, count = world.rules, world.jobs[row], len(world.sites)
     episode = np.int64(job.episode)
     clock = world.clocks[episode]
-    slot = row if rules.keeps_views else int(episode)
 
     seen = world.job_views[slot]
     hours = rules.start_h + (clock.start + clock.tick) * rules.tick_h
@@ -124,17 +208,12 @@ def observe(world: World, row: int, site: int) -> int:
             summarise(world, episode, peer, view)
             view.age = 0
         else:
-            number = clock.tick - world.links[peer, site].delay
-            if rules.report_every > 1:
-                number //= rules.report_every
-            report = world.reports[episode, number & (world.reports.shape[1] - 1), peer]
+            report, sent, heard = heard_from(world, episode, site, peer)
             view.room, view.free, view.held = report.room, report.free, report.held
             view.backlog, view.load = report.backlog, report.load
-            sent, delay = number * rules.report_every, np.int64(world.links[peer, site].delay)
-            cut = link_cut_at(world, episode, site, peer, sent, sent + delay)
-            if cut != NEVER:  # a peer whose report is overdue counts as full
+            if not heard:  # a peer whose report is overdue counts as full
                 view.room = view.free = view.held = view.backlog = 0
-                view.load, sent = 1, (cut - delay - 1) // rules.report_every * rules.report_every
+                view.load = 1
             view.age = clock.tick - sent
 
     if not rules.holds:
@@ -143,4 +222,3 @@ def observe(world: World, row: int, site: int) -> int:
             for machine in range(layout.first_machine, layout.end_machine):
                 used = 1 - world.room[episode, machine] / layout.machine_cores
                 world.cpu_views[slot, machine] = 100 * used
-    return slot

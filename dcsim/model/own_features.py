@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from dcsim.model.boundary import Setting
+from dcsim.model.cluster.records import CLUSTER_JOB_VIEW, CLUSTER_SITE_VIEW
 from dcsim.model.observation import Observation
 from dcsim.model.records import JOB_VIEW, SITE_VIEW
 from dcsim.scenario.config import Config
@@ -38,7 +39,8 @@ def own_count(own: OwnFunction, config: Config) -> int:
 
 def _made_up(config: Config) -> Observation:
     sites, machines = Setting.of(config).columns
-    jobs, views = np.ones(2, JOB_VIEW), np.ones((2, sites), SITE_VIEW)
+    kinds = (CLUSTER_JOB_VIEW, CLUSTER_SITE_VIEW) if config.has_resources else (JOB_VIEW, SITE_VIEW)
+    jobs, views = np.ones(2, kinds[0]), np.ones((2, sites), kinds[1])
     cpu_pct = np.ones((2, machines), np.float32)
     jobs[1], views[1], cpu_pct[1] = 2, 0.5, 2
     jobs["site"], jobs["draw"], jobs["reject"] = 0, 0.5, sites if config.holds else 0

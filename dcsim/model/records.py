@@ -9,14 +9,17 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
+from dcsim.scenario.config_tables import PLACEMENTS
+
 NONE = -1
 NEVER = 1 << 62  # as a tick
 MAX_ROWS = 2**31 - 1  # of jobs in a batch, which are numbered in 32 bits
 
 OUTCOMES = ("local", "offloaded", "rejected", "no_room", "no_room_on_landing", "outage")
 LOCAL, OFFLOADED, REJECTED, NO_ROOM, NO_ROOM_ON_LANDING, OUTAGE = range(len(OUTCOMES))
-PLACEMENTS = ("first-fit", "best-fit", "worst-fit")
-FIRST_FIT, BEST_FIT, WORST_FIT = range(len(PLACEMENTS))
+FIRST_FIT, BEST_FIT, WORST_FIT, RANDOM_FIT, DOT_PRODUCT, FGD, VALUE_FIT, OWN_SCORE = range(
+    len(PLACEMENTS) + 1
+)
 
 
 def record(**fields: Any) -> np.dtype:
@@ -28,21 +31,43 @@ RULES = record(
     ticks="i8",  # that count, from tick 0
     block="i8",  # the ticks that one row of meters covers; the last takes the rest
     end_tick="i8",  # by which the last offload has landed
+    first_logged="i8",
+    log_step="i8",  # this and the next two are the ticks of a row
+    load_step="i8",
+    tariff_step="i8",
+    tariff_lead="i8",  # the ticks that the tariffs start before the span
+    tick_s="i8",
     tick_h="f8",
+    day="i8",  # in ticks
     start_h="f8",  # the hour of the day at which the span starts
     first_site="i8",  # this world runs the sites from first_site up to end_site
     end_site="i8",
     report_every="i8",
     placement="i8",
+    order="i8",
+    backfill="i8",
+    most_steps="i8",  # of the cores of the largest machine
+    most_gpus="i8",  # likewise, in thousandths
+    retry="i8",  # the ticks for which a job is held, unless its policy says
+    patience="i8",  # those after which jobs that can't end beside the services get their room
     overload_penalty="f8",
+    wait_penalty="f8",
+    late_penalty="f8",
+    price_weight="f8",
+    carbon_weight="f8",
+    own_key="i8",  # the address of a callback that sorts a queue, or 0
+    own_score="i8",  # and of one that picks a machine
     own_reward="i8",  # the address of a user's REWARD callback, if `has_own_reward`
     rewards=("f4", 4),  # for instant jobs: local, remote, partial local, partial remote
     holds="?",
+    queues="?",
+    knows_tariffs="?",  # whether forecasts are exact
+    looks_ahead="?",  # whether the policy reads them
     has_own_reward="?",
     meters="?",  # whether energy is counted
     fails_over="?",  # whether the services of a site that is down move to the others
     pays_in_full="?",  # whether `earned` has every reward whole, or only what counts
-    keeps_views="?",  # whether each job has its own row of views, or each episode
+    keeps_views="?",  # whether each decision has its own row of views, or each episode
 )
 SITE = record(
     first_machine="i8",
@@ -51,7 +76,11 @@ SITE = record(
     cores="f8",
     usable="f8",  # cores within the machines' limit
     idle_kw="f8",
-    core_kw="f8",
+    core_kw="f8",  # this and the next are those of its average machine
+    gpu_kw="f8",
+    memory="f8",
+    gpus="f8",
+    farthest="i8",  # the longest delay of a link from here
 )
 LINK = record(delay="i4", cost="f4")
 DOWNTIME = record(
@@ -65,7 +94,9 @@ TARIFF = record(
     price="f8",  # per kWh
     carbon="f8",  # kilograms per kWh
     charge="f8",  # the reward that the energy of a job's core-hour costs
-    charged_before="f8",  # the sum of that over the earlier ticks
+    charged_before="f8",  # the sum of that over the earlier rows
+    priced_before="f8",
+    emitted_before="f8",
 )
 JOB = record(
     episode="i4",  # its place in the batch
@@ -81,7 +112,7 @@ JOB = record(
     outcome="i4",
     served="f4",  # share of its work
     reward="f4",
-    behind="i4",  # the next job in its landing queue
+    behind="i4",  # the next job that lands, or ends, with it
 )
 REPORT = record(
     episode="i4", site="i4", tick="i4", room="f4", free="f4", held="f4", backlog="f4", load="f4"
@@ -90,6 +121,7 @@ CLOCK = record(
     start="i8",  # where tick 0 lies in the span
     tick="i8",
     site="i8",  # NONE until the tick is opened
+    slot="i8",  # of the views of the job that awaits a decision
     taken="f8",  # the share of the running sites' spare cores that others' services have now
     moved="f8",  # the share of those services that this is enough for
 )
@@ -108,6 +140,10 @@ SITE_STATE = record(  # one site in one episode
     link_cost="f8",  # this and the next two have been taken off that
     energy_charge="f8",
     overload_penalty="f8",
+    wait_penalty="f8",
+    late_penalty="f8",
+    moved="f8",  # the clock's, while this site is down
+    reported="i8",  # how many reports of queued jobs have come from it
 )
 METER = record(  # one site over one block of ticks
     overload="f8",  # this and the next three add up core-ticks
@@ -120,12 +156,12 @@ METER = record(  # one site over one block of ticks
 )
 QUEUE = record(first="i4", last="i4")
 TICK = record(background="f4", held="f4", overload="f4")
-JOBS, OFFLOADS, POSTED = range(3)
+JOBS, OFFLOADS, POSTED, VIEWS, BUDGET = COUNTS = range(5)
 
 JOB_VIEW = record(
     site="f4",
     index="i4",  # float32 stops counting at 17 million
-    tick="f4",
+    tick="i4",
     hour="f4",
     cores="f4",
     duration="f4",
@@ -150,14 +186,12 @@ SITE_VIEW = record(
     machine_cores="f4",
 )
 
-# A compiled policy: (job view, site views, machines' CPU, parameters, networks) -> action.
-RULE = numba.int64(
-    numba.from_dtype(JOB_VIEW),
-    numba.from_dtype(SITE_VIEW)[::1],
-    numba.float32[::1],
-    numba.float32[::1],
-    numba.float32[:, ::1],
-)
+
+def rule_signature(job_view: np.dtype, site_view: np.dtype) -> Any:
+    """A compiled policy: (job view, site views, machines' CPU, parameters, networks) -> action."""
+    floats = numba.float32[::1]
+    views = numba.from_dtype(job_view), numba.from_dtype(site_view)[::1], floats
+    return numba.int64(*views, floats, numba.float32[:, ::1])
 
 
 class World(NamedTuple):
@@ -167,19 +201,19 @@ class World(NamedTuple):
     """
 
     rules: Any  # RULES
-    counts: np.ndarray  # [3] rows in use, at JOBS, OFFLOADS and POSTED
+    counts: np.ndarray  # [COUNTS] rows in use, and the ticks and decisions that a call has left
     sites: np.ndarray  # [K] SITE
     links: np.ndarray  # [K, K] LINK, from the row's site to the column's
     outages: np.ndarray  # DOWNTIME
-    tariffs: np.ndarray  # [ticks of the span or 1, plus 1; K] TARIFF
-    spare: np.ndarray  # [ticks of the span, M] cores that the background leaves
-    demand: np.ndarray  # [ticks of the span, K] cores that each site's services ask for
+    tariffs: np.ndarray  # [steps of the span or 1, plus 1; K] TARIFF
+    spare: np.ndarray  # [steps of the span, M] cores that the background leaves
+    demand: np.ndarray  # [steps of the span, K] cores that each site's services ask for
     clocks: np.ndarray  # [E] CLOCK
     states: np.ndarray  # [E, K] SITE_STATE
     meters: np.ndarray  # [E, blocks, sites run] METER
-    held: np.ndarray  # [E, M] cores
+    held: np.ndarray  # [E, M] cores; this and the next are empty where there is a cluster
     room: np.ndarray  # [E, M] cores, negative in overload
-    ending: np.ndarray  # [E, ring, M] cores to release
+    ending: np.ndarray  # [E, ring, K] the first of the held jobs that end then, or whole laps later
     landing: np.ndarray  # [E, ring, K] QUEUE of offloaded jobs
     reports: np.ndarray  # [E, ring, K] REPORT, indexed by the report's number
     jobs: np.ndarray  # JOB: own jobs by episode, site and tick, then jobs from other worlds

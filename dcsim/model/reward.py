@@ -11,8 +11,8 @@ from dcsim.errors import UserError
 from dcsim.model.records import JOB, NONE, OUTCOMES, REJECTED
 from dcsim.scenario.problem import OwnFunction
 
-# (job, work, link cost, energy charge). It replaces the job's reward.
-REWARD = numba.int64(numba.from_dtype(JOB), numba.float64, numba.float64, numba.float64)
+# (job, work, link cost, energy charge, hours waited, late). It replaces the job's reward.
+REWARD = numba.int64(numba.from_dtype(JOB), *[numba.float64] * 5)
 
 
 class Fate(NamedTuple):
@@ -29,6 +29,8 @@ class Fate(NamedTuple):
     link_cost: float  # of the whole job
     charge: float  # for its energy
     reward: float  # the built-in one
+    wait_h: float  # where jobs are queued
+    late: bool
 
 
 def reward_address(own: OwnFunction) -> int:
@@ -50,7 +52,9 @@ def reward_address(own: OwnFunction) -> int:
 def _callback(function: Callable[[Fate], float]) -> Any:
     own = numba.njit(error_model="numpy", boundscheck=True)(function)
 
-    def replace_reward(job: Any, work: float, link_cost: float, charge: float) -> int:
+    def replace_reward(
+        job: Any, work: float, link_cost: float, charge: float, wait_h: float, late: float
+    ) -> int:
         fate = Fate(
             np.int64(job.origin),  # type: ignore[arg-type]
             work,
@@ -63,6 +67,8 @@ def _callback(function: Callable[[Fate], float]) -> Any:
             link_cost,
             charge,
             np.float64(job.reward),
+            wait_h,
+            late > 0,
         )
         try:
             job.reward = own(fate)

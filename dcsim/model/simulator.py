@@ -2,20 +2,48 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dcsim.model import layout, records
 from dcsim.model.batch import Batch
 from dcsim.model.boundary import is_array
+from dcsim.model.cluster import records as cluster_records
+from dcsim.model.cluster.setup import ClusterPlan, fill_needs
 from dcsim.model.compiled import compiled
 from dcsim.model.layout import tariff_table
+from dcsim.model.mail import joined
+from dcsim.model.policy import needs_cluster
 from dcsim.model.records import World
 from dcsim.scenario.arrivals import Episode
 from dcsim.scenario.background import ServiceLoad, Services
+from dcsim.scenario.needs import plain_needs
 from dcsim.scenario.scenario import Scenario
 from dcsim.scenario.streams import Purpose
+
+
+class Records(NamedTuple):
+    job: np.dtype
+    state: np.dtype
+    meter: np.dtype
+    report: np.dtype
+    tick: np.dtype
+    job_view: np.dtype
+    site_view: np.dtype
+
+
+_NAMES = ("JOB", "STATE", "METER", "REPORT", "TICK", "JOB_VIEW", "SITE_VIEW")
+PLAIN_KINDS = Records(
+    records.JOB,
+    records.SITE_STATE,
+    records.METER,
+    records.REPORT,
+    records.TICK,
+    records.JOB_VIEW,
+    records.SITE_VIEW,
+)
+CLUSTER_KINDS = Records(*(getattr(cluster_records, f"CLUSTER_{name}") for name in _NAMES))
 
 
 def _ring(longest: int) -> int:
@@ -33,9 +61,12 @@ class _Cache(dict[Any, Any]):
 
 
 class Simulator:
-    """Runs every site of a scenario or, given `site`, only that one, on its own machines' data."""
+    """Runs every site of a scenario or, given `site`, only that one, on its own machines' data.
 
-    def __init__(self, scenario: Scenario, site: int | None = None) -> None:
+    `policy` is what will be played, if its placement may need more than the config's does.
+    """
+
+    def __init__(self, scenario: Scenario, site: int | None = None, policy: object = None) -> None:
         self.scenario = scenario
         self.config = config = scenario.config
         everyone, fleet = range(config.site_count), scenario.fleet
@@ -46,8 +77,12 @@ class Simulator:
         self.window = layout.window_ticks(config)
         self._rules = _Cache(partial(layout.rule_record, scenario, self.sites))
         self._outages = _Cache(partial(layout.outage_table, scenario))
-        self._tariffs = _Cache(partial(tariff_table, config, fleet, scenario.signals))
+        self._tariffs = _Cache(partial(tariff_table, scenario))
         self._backgrounds = _Cache(partial(self.services.background, fleet, self.sites))
+        self.cluster_plan = None
+        if layout.is_cluster(config) or needs_cluster(policy):
+            power = [layout.machine_kw(config, each, fleet[each])[1:] for each in self.sites]
+            self.cluster_plan = ClusterPlan(scenario, self.sites, power)
 
     @property
     def filled_share(self) -> float:
@@ -77,15 +112,19 @@ class Simulator:
         rules["keeps_views"] = keep_views
 
         clocks = np.zeros(count, records.CLOCK)
-        states = np.zeros((count, sites), records.SITE_STATE)
+        kinds, queues = CLUSTER_KINDS if self.cluster_plan else PLAIN_KINDS, self.config.queues
+        states = np.zeros((count, sites), kinds.state)
         jobs = self._draw(episodes, clocks, states)
 
-        longest = min(self.arrivals.extremes.duration, rules["end_tick"] - timing.first)
+        longest = 0 if queues else min(self.arrivals.extremes.duration, layout.WHEEL - 1)
         lag = self._links["delay"].max() + self.window if rules["holds"] and sites > 1 else 0
         views, alone = len(jobs) if keep_views else count, hosted < sites
+        posted = self.window // rules["report_every"] + 1 if queues else self.window
+        logged = timing.log_rows if queues else len(timing.played)
+        small = 0 if self.cluster_plan else machines
         world = World(
             rules=rules,
-            counts=np.zeros(3, np.int64),
+            counts=np.zeros(len(records.COUNTS), np.int64),
             sites=self._site_table,
             links=self._links,
             outages=self._outages[purpose],
@@ -94,31 +133,27 @@ class Simulator:
             demand=demand,
             clocks=clocks,
             states=states,
-            meters=np.zeros((count, timing.blocks, hosted), records.METER),
-            held=np.zeros((count, machines), np.float32),
-            room=np.zeros((count, machines), np.float32),
-            ending=np.zeros((count, _ring(longest), machines), np.float32),
-            landing=np.zeros((count, _ring(lag), sites), records.QUEUE),
-            reports=np.zeros(
-                (count, _ring(lag // rules["report_every"] + 1), sites), records.REPORT
-            ),
+            meters=np.zeros((count, timing.blocks, hosted), kinds.meter),
+            held=np.zeros((count, small), np.float32),
+            room=np.zeros((count, small), np.float32),
+            ending=np.zeros((count, _ring(longest), sites), np.int32),
+            landing=np.zeros((count, _ring(0 if queues else lag), sites), records.QUEUE),
+            reports=np.zeros((count, _ring(lag // rules["report_every"] + 1), sites), kinds.report),
             jobs=jobs,
-            offloads=np.zeros(len(jobs) * alone, records.JOB),
-            posted=np.zeros(count * self.window * alone, records.REPORT),
-            log=np.zeros((count, hosted, len(timing.played) * keep_log), records.TICK),
-            job_views=np.zeros(views, records.JOB_VIEW),
-            site_views=np.zeros((views, sites), records.SITE_VIEW),
+            offloads=np.zeros(len(jobs) if alone else 0, jobs.dtype),
+            posted=np.zeros(count * posted if alone else 0, kinds.report),
+            log=np.zeros((count, hosted, logged if keep_log else 0), kinds.tick),
+            job_views=np.zeros(views, kinds.job_view),
+            site_views=np.zeros((views, sites), kinds.site_view),
             cpu_views=np.zeros((views, 0 if rules["holds"] else machines), np.float32),
         )
-        numbers = [episode.number for episode in episodes]
-        return Batch(world, self.arrivals.extremes, numbers, self.scenario.own("reward"))
+        return Batch(world, self.cluster_plan, self.scenario, self.arrivals.extremes, episodes)
 
     def replace(self, batch: Batch, place: int, episode: Episode) -> None:
         """Start another episode in one place of a batch, and leave the others as they are."""
         here = slice(place, place + 1)
         jobs = self._draw([episode], batch.world.clocks[here], batch.world.states[here])
-        batch.restart_with(place, jobs)
-        batch.numbers[place] = episode.number
+        batch.restart_with(place, episode, jobs)
 
     def _draw(
         self, episodes: Sequence[Episode], clocks: np.ndarray, states: np.ndarray
@@ -136,9 +171,15 @@ class Simulator:
         sizes = np.array([len(jobs.tick) for jobs in lists]).reshape(len(episodes), -1)
         ends, hosted = np.cumsum(sizes).reshape(sizes.shape), slice(self.sites[0], self.sites.stop)
         states["first_job"][:, hosted], states["end_job"][:, hosted] = ends - sizes, ends
-        table = np.empty(ends[-1, -1], records.JOB)
-        columns = (np.concatenate(column, dtype=float) for column in zip(*lists, strict=True))
-        _fill(table, states, *columns)
+        table = np.empty(ends[-1, -1], (CLUSTER_KINDS if self.cluster_plan else PLAIN_KINDS).job)
+        columns = zip(*(jobs[:5] for jobs in lists), strict=True)
+        _fill(table, states, *(np.concatenate(column, dtype=float) for column in columns))
+        if self.cluster_plan:
+            if lists[0].needs is None:
+                needs = plain_needs(self.config, table["cores"], table["duration"])
+            else:
+                needs = joined([jobs.needs for jobs in lists if jobs.needs is not None])
+            fill_needs(table, needs, self.cluster_plan.hardware.able(needs))
         return table
 
 

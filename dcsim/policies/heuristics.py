@@ -4,36 +4,39 @@ Each is a function of one job, which is compiled into the simulation loop. It re
 counted from the origin: 0 is local. `job` and `sites[i]` have the fields of `Observation`.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
 from dcsim.errors import UserError
-from dcsim.model.batch import Rule
 from dcsim.model.boundary import Setting
 from dcsim.model.compiled import inlined
-from dcsim.model.dynamics import instant_reward
-from dcsim.model.layout import instant_rewards
+from dcsim.model.held import instant_reward
+from dcsim.model.layout import instant_rewards, tariff_table
+from dcsim.model.observation import fits
+from dcsim.model.policy import Rule
+from dcsim.model.records import NONE
 from dcsim.policies.spec import Context, Parameter, Parameterised
-from dcsim.scenario.config import Config, Instant
+from dcsim.scenario.config import Config
 
 Array = np.ndarray
 
 HOME = 0  # the action that keeps a job at its origin
+NEGLIGIBLE = 1e-6  # as a share of a forecast: no reason to hold a job
 
 
 @inlined
 def turn_away(job: Any, sites: Array) -> int:
-    """Reject a job that could have stayed. One that could not is lost for lack of room."""
-    return int(job.reject) if job.cores <= sites[HOME].room else HOME
+    """Reject, or hold, a job that could have stayed. One that could not takes its chance."""
+    return int(job.reject) if fits(sites[HOME], job) else HOME
 
 
 @inlined
 def leaves(job: Any, site: Any, margin_pct: float) -> bool:
     """Say whether the job fits and leaves this much free, in percent of one machine."""
-    return job.cores <= site.room and site.free - job.cores >= margin_pct / 100 * site.machine_cores
+    return fits(site, job) and site.free - job.cores >= margin_pct / 100 * site.machine_cores
 
 
 @inlined
@@ -86,7 +89,7 @@ def nearest(job: Any, sites: Array, cpu: Array, parameters: Array, networks: Arr
     best, shortest = HOME, (np.float32(np.inf), np.float32(0))
     for site in range(len(sites)):
         distance = sites[site].delay, sites[site].cost
-        if job.cores <= sites[site].room and distance < shortest:
+        if fits(sites[site], job) and distance < shortest:
             best, shortest = site, distance
     return best
 
@@ -96,7 +99,7 @@ def cheapest(job: Any, sites: Array, cpu: Array, parameters: Array, networks: Ar
     best, least = HOME, np.float32(np.inf)
     for site in range(len(sites)):
         rate = sites[site].carbon if parameters[0] else sites[site].price
-        if job.cores <= sites[site].room and rate < least:
+        if fits(sites[site], job) and rate < least:
             best, least = site, rate
     return best
 
@@ -125,17 +128,106 @@ def optimal(job: Any, sites: Array, cpu: Array, parameters: Array, networks: Arr
     return best
 
 
-def reserve_margins(config: Config) -> dict[str, Parameter]:
+@inlined
+def _shortest_wait(sites: Array) -> int:
+    best = HOME
+    for site in range(len(sites)):
+        able, wait = sites[site].able, sites[site].wait + sites[site].delay
+        if able and (not sites[best].able or wait < sites[best].wait + sites[best].delay):
+            best = site
+    return best
+
+
+@inlined
+def _starts_in_time(job: Any, site: Any) -> bool:
+    return site.fits and site.delay <= job.slack
+
+
+def best_hour(job: Any, sites: Array, cpu: Array, parameters: Array, networks: Array) -> int:
+    """Take the site and the start at which the job costs least or, with a parameter, emits least."""
+    best, least, hold = NONE, np.float32(np.inf), 0
+    for choice in range(len(sites)):
+        now = sites[choice].run_co2 if parameters[0] else sites[choice].run_cost
+        if _starts_in_time(job, sites[choice]) and now < least:
+            best, least = choice, now
+    for site in sites:
+        later, ticks = (
+            (site.later_co2, site.co2_in) if parameters[0] else (site.later_cost, site.cost_in)
+        )
+        if ticks and later + NEGLIGIBLE * abs(later) < least:
+            least, hold = later, int(ticks)
+    return int(job.reject) + hold if hold else _shortest_wait(sites) if best == NONE else best
+
+
+def threshold(job: Any, sites: Array, cpu: Array, parameters: Array, networks: Array) -> int:
+    """Go where energy is best now if it is below a level there, or once time runs short."""
+    best, farthest = NONE, np.float32(0)
+    for choice in range(len(sites)):
+        site, farthest = sites[choice], max(farthest, sites[choice].delay)
+        if _starts_in_time(job, site) and (best == NONE or site.rate < sites[best].rate):
+            best = choice
+    level, spare = parameters[0], farthest + parameters[1]
+    if job.slack > spare and (best == NONE or sites[best].rate > level):
+        return int(job.reject)
+    return _shortest_wait(sites) if best == NONE else best
+
+
+def reserve_margins(context: Context) -> dict[str, Parameter]:
     """No site can keep a margin of all its machines, so the ranges reach to "never"."""
-    never = 100.0 * max(config.machine_counts)
+    never = 100.0 * max(context.config.machine_counts)
     defaults = {"margin": 10, "remote_margin": 100, "high_remote_margin": 0}
     return {name: Parameter(value, 0, never, knee=20) for name, value in defaults.items()}
 
 
+def threshold_levels(context: Context) -> dict[str, Parameter]:
+    """The level lies among the rates of the first days, and starts at their median."""
+    scenario, energy = context.scenario, context.config.energy
+    assert energy
+    tariffs = tariff_table(
+        scenario, scenario.whole_s if scenario.counts_whole else scenario.train_s
+    )
+    rates = energy.price_weight * tariffs["price"] + energy.carbon_weight * tariffs["carbon"]
+    rates = (rates if energy.price_weight or energy.carbon_weight else tariffs["carbon"])[:-1]
+    low, middle, high = (float(f"{rate:.3g}") for rate in np.quantile(rates, [0, 0.5, 1]))
+    return {
+        "level": Parameter(middle, low, max(high, low + 1e-9)),
+        "spare_hours": Parameter(1, 0, 24, knee=1),
+    }
+
+
+def _needs_energy(config: Config) -> str | None:
+    return None if config.energy else "needs the config's [energy] table: see `dcsim init regions`"
+
+
+def _needs_queues(config: Config) -> str | None:
+    return (
+        _needs_energy(config)
+        if config.queues
+        else 'holds jobs, and so needs service.kind = "queued"'
+    )
+
+
+def _needs_instant_jobs(config: Config) -> str | None:
+    if config.holds:
+        return (
+            "is known only where jobs are instant, as in `thesis`. "
+            "Where they hold capacity, `compare` shows an upper bound instead"
+        )
+    return config.problem.reward and "is known only for the built-in reward, not problem.reward"
+
+
+Values = Sequence[float]
+
+
 @dataclass(frozen=True)
 class Heuristic:
+    """`prepare` makes what `function` reads out of the values of its `parameters`."""
+
     function: Callable[..., int]
-    parameters: Callable[[Config], Mapping[str, Parameter]] = lambda config: {}
+    parameters: Callable[[Context], Mapping[str, Parameter]] = lambda context: {}
+    prepare: Callable[[Any, Values], Values] = lambda config, values: values
+    obstacle: Callable[[Config], str | None] = lambda config: None
+    looks_ahead: bool = False
 
 
 HEURISTICS = {
@@ -148,40 +240,49 @@ HEURISTICS = {
     "nearest": Heuristic(nearest),
     "overflow": Heuristic(overflow),
     "reserve": Heuristic(reserve, reserve_margins),
-    "cheapest": Heuristic(cheapest),
-    "greenest": Heuristic(cheapest),
-    "optimal": Heuristic(optimal),
+    "cheapest": Heuristic(cheapest, prepare=lambda *_: [0], obstacle=_needs_energy),
+    "greenest": Heuristic(cheapest, prepare=lambda *_: [1], obstacle=_needs_energy),
+    "cheapest-hour": Heuristic(
+        best_hour, prepare=lambda *_: [0], obstacle=_needs_queues, looks_ahead=True
+    ),
+    "greenest-hour": Heuristic(
+        best_hour, prepare=lambda *_: [1], obstacle=_needs_queues, looks_ahead=True
+    ),
+    "threshold": Heuristic(
+        threshold,
+        threshold_levels,
+        lambda config, values: [values[0], values[1] * 3600 / config.tick_s],
+        _needs_queues,
+    ),
+    "optimal": Heuristic(
+        optimal,
+        prepare=lambda config, _: instant_rewards(config.service),
+        obstacle=_needs_instant_jobs,
+    ),
 }
 
 
 class HeuristicSpec(Parameterised):
     kind: Literal["heuristic"] = "heuristic"
 
+    def _heuristic(self, config: Config) -> Heuristic:
+        if why := HEURISTICS[self.name].obstacle(config):
+            raise UserError(f"`{self.name}` {why}")
+        return HEURISTICS[self.name]
+
     def build(self, context: Context) -> Rule:
-        return _rule(self.name, self.parameters, context.config)
+        heuristic, config = self._heuristic(context.config), context.config
+        defaults = {key: each.default for key, each in heuristic.parameters(context).items()}
+        self.check_known(defaults)
+        values = heuristic.prepare(config, list({**defaults, **self.parameters}.values()))
+        setting = (
+            Setting.of(config)
+            if heuristic.obstacle in (_needs_queues, _needs_instant_jobs)
+            else None
+        )
+        return Rule(
+            heuristic.function, np.array(values), setting=setting, looks_ahead=heuristic.looks_ahead
+        )
 
     def free_parameters(self, context: Context) -> dict[str, Parameter]:
-        return self._open(HEURISTICS[self.name].parameters(context.config))
-
-
-def _rule(name: str, parameters: Mapping[str, float], config: Config) -> Rule:
-    heuristic = HEURISTICS[name]
-    defaults = {key: parameter.default for key, parameter in heuristic.parameters(config).items()}
-    for key in parameters.keys() - defaults.keys():
-        known = ", ".join(defaults) or "none"
-        raise UserError(f"{name} has no parameter {key!r}. Its parameters: {known}")
-    values = list({**defaults, **parameters}.values())
-    if heuristic.function is optimal:
-        if not isinstance(config.service, Instant):
-            raise UserError(
-                "`optimal` is known only where jobs are instant, as in `thesis`. "
-                "Where they hold capacity, `compare` shows an upper bound instead"
-            )
-        if config.problem.reward:
-            raise UserError("`optimal` is known only for the built-in reward, not problem.reward")
-        return Rule(optimal, np.array(instant_rewards(config.service)), setting=Setting.of(config))
-    if heuristic.function is cheapest:
-        if not config.energy:
-            raise UserError(f"{name} needs the config's [energy] table: see `dcsim init regions`")
-        values = [name == "greenest"]
-    return Rule(heuristic.function, np.array(values, np.float32))
+        return self._open(self._heuristic(context.config).parameters(context))

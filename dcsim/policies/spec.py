@@ -1,7 +1,7 @@
 """A policy as a value: what was typed, parsed once, from which each site builds its instance."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,8 +11,8 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from dcsim.errors import UserError
-from dcsim.model.batch import Policy
 from dcsim.model.features import Features
+from dcsim.model.policy import Policy
 from dcsim.scenario.config import Config
 from dcsim.scenario.scenario import Scenario
 from dcsim.scenario.streams import Purpose, stream
@@ -88,6 +88,9 @@ class PolicySpec(BaseModel):
     def with_parameters(self, values: Mapping[str, float]) -> Self:
         raise NotImplementedError
 
+    def moved(self, file: Path) -> Self:
+        return self.model_copy(update={"file": file})
+
     @property
     def content(self) -> dict[str, str]:
         """Describe each thing that makes it what it is, on any host. A built-in one has none."""
@@ -105,8 +108,15 @@ class Parameterised(PolicySpec):
 
     def with_parameters(self, values: Mapping[str, float]) -> Self:
         listed = ",".join(f"{key}={value:g}" for key, value in values.items())
-        text = f"{self.text.rstrip(':,')}{',' if self.parameters else ':'}{listed}"
+        text = (
+            f"{self.text.rstrip(':,')}{',' if '=' in self.text.rpartition(':')[2] else ':'}{listed}"
+        )
         return self.model_copy(update={"text": text, "parameters": {**self.parameters, **values}})
+
+    def check_known(self, known: Collection[str]) -> None:
+        for key in self.parameters.keys() - set(known):
+            listed = ", ".join(known) or "none"
+            raise UserError(f"{self.name} has no parameter {key!r}. Its parameters: {listed}")
 
     def _open(self, parameters: Mapping[str, Parameter]) -> dict[str, Parameter]:
         return {key: each for key, each in parameters.items() if key not in self.parameters}

@@ -12,9 +12,9 @@ import numpy as np
 from pydantic import Field
 
 from dcsim.errors import UserError
-from dcsim.model.batch import Policy
 from dcsim.model.boundary import whole_actions
 from dcsim.model.observation import Observation
+from dcsim.model.policy import Policy
 from dcsim.policies.spec import Context, Parameter, Parameterised, PolicySpec
 from dcsim.scenario.user_code import UserCode, file_hash, modules_beside
 
@@ -38,7 +38,7 @@ class Checked:
             raise self._illegal(obs, f"shape {actions.shape} for {len(obs)} jobs")
         if actions.dtype.kind not in "iub":
             raise self._illegal(obs, f"{actions.flat[0]!r}, which is not an integer")
-        if actions.min() < 0 or actions.max() >= self.actions:
+        if actions.min() < 0 or (actions.max() >= self.actions and not self.context.config.queues):
             raise self._illegal(obs, str(actions.min() if actions.min() < 0 else actions.max()))
         return actions
 
@@ -90,21 +90,24 @@ def code_content(file: Path, name: str, parameters: Mapping[str, object]) -> dic
 class FileSpec(Parameterised):
     """`file.py:Name`. A constructor that takes `context` is given its site's."""
 
+    method: ClassVar[str] = "act"
+    wanted: ClassVar[str] = "class {} with an act(self, obs)"
+
     kind: Literal["file"] = "file"
     file: Path
 
     def build(self, context: Context) -> EachSite:
-        return EachSite(self._instance, context)
+        return EachSite(self.instance, context)
 
-    def _instance(self, context: Context) -> Checked:
+    def instance(self, context: Context) -> Checked:
         code = UserCode(self.file, self.name)
-        policy = code.find(can_act, "class {} with an act(self, obs)")
-        wanted = {"context": context} if "context" in inspect.signature(policy).parameters else {}
-        return Checked(code.call(lambda: policy(**self.parameters, **wanted)), code, context)
+        own = code.find(lambda each: callable(getattr(each, self.method, None)), self.wanted)
+        more = {"context": context} if "context" in inspect.signature(own).parameters else {}
+        return Checked(code.call(lambda: own(**self.parameters, **more)), code, context)
 
     def free_parameters(self, context: Context) -> dict[str, Parameter]:
         """Read the class's `ranges`, with the defaults of its constructor."""
-        instance = self.build(context).first.instance
+        instance = self.instance(replace(context, site=context.site or 0)).instance
         signature = inspect.signature(type(instance)).parameters
         try:
             ranges = {

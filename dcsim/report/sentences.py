@@ -47,8 +47,17 @@ def percent(share: float, digits: int = 1) -> str:
     return f"{min(share, 1 - 0.01 / 10**digits) if share < 1 else share:.{digits}%}"
 
 
+def duration(seconds: float) -> str:
+    for unit, size, least in (("d", 86_400, 4), ("h", 3600, 1.5), ("min", 60, 1.5)):
+        if abs(seconds) >= least * size:
+            return f"{seconds / size:,.1f} {unit}"
+    return f"{seconds:.0f} s"
+
+
 def figure(metric: Metric, value: float) -> str:
-    return percent(value) if metric.whole else amount(value)
+    if metric.unit == "s":
+        return duration(value)
+    return percent(value) if metric.is_share else amount(value)
 
 
 def gain(paired: Paired, baseline: Paired) -> list[str]:

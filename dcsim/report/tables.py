@@ -9,7 +9,7 @@ from dcsim.study.results import Comparison, Counted, LearningCost, Paired, Playe
 
 Cells = Mapping[str, object]
 
-ENERGY = {metric.name: metric.title for metric in METRICS.values() if metric.needs_energy}
+ENERGY = {metric.name: metric.title for metric in METRICS.values() if metric.needs == "energy"}
 UNSERVED = {"background_unserved": "services unserved"}
 SHARES = {"served_share": "served", "offloaded_share": "offloaded"}
 

@@ -14,9 +14,12 @@ from dcsim.errors import UserError
 from dcsim.learners.protocol import Learner
 from dcsim.learners.table import Untrained
 from dcsim.model import layout
-from dcsim.model.batch import Policy, Rule
+from dcsim.model.cluster.records import CLUSTER_SITE_VIEW
+from dcsim.model.mail import Mail
+from dcsim.model.policy import Policy, Rule, is_compiled
 from dcsim.model.records import SITE_VIEW
 from dcsim.model.simulator import Simulator
+from dcsim.policies.heuristics import local
 from dcsim.policies.spec import Context
 from dcsim.policies.weights import flatten
 from dcsim.runtime.combiner import Exchange, merged
@@ -25,8 +28,9 @@ from dcsim.runtime.plan import Ask, Handle, Hub, Plan
 from dcsim.runtime.site import Site, is_users_learner, scores
 from dcsim.runtime.training import Trainer
 from dcsim.scenario.arrivals import Episode
-from dcsim.scenario.config import TableJobs
 from dcsim.scenario.config_file import override
+from dcsim.scenario.config_tables import TableJobs
+from dcsim.scenario.loading import load_scenario
 from dcsim.scenario.scenario import Scenario
 from dcsim.scenario.streams import Purpose
 from trace_tools.series import Series
@@ -34,6 +38,7 @@ from trace_tools.series import Series
 BATCH_BYTES = 200_000_000
 MAX_BATCH_EPISODES, CACHE_SIZED_EPISODES = 256, 16
 TRACE, TABLE, POLICY = "trace.parquet", "jobs.parquet", "policy"
+TINY = {"sites.inventory": [{"cores": 1}], "sites.count": 2, "arrivals.classes": [{"cores": 1}]}
 POLICY_FOLDER = "policy-folder"  # holds the path, for a worker that does share the file system
 
 
@@ -75,6 +80,16 @@ class CenterPlan(Plan):
             emit(BatchDone(merged(results), float(filled), busy_s))
         emit(hub.traffic)
 
+    def compile(self) -> None:
+        """Processes start with the model of small sites, and would each compile a cluster's."""
+        if layout.is_cluster(self.scenario.config):
+            batch = Simulator(load_scenario("packing", overrides=TINY), 0).start(
+                [Episode(0, Purpose.TEST, 0)]
+            )
+            batch.run(Rule(local))
+            batch.deliver(Mail(batch.own_jobs[:0], batch.world.posted[:1]))
+            batch.tally()
+
     def run_alone(self, emit: Emit) -> bool:
         """A rule keeps nothing between jobs, so one world can run all sites with no mail."""
         context, learner = Context(self.scenario), self.learner
@@ -83,13 +98,13 @@ class CenterPlan(Plan):
             emit(TrainingDone(rounds, flatten(weights)))
             self._play(learner.policy(context, weights, None), emit)
             return True
-        if learner or not isinstance(policy := self.policy.build(context), Rule):
+        if learner or not is_compiled(policy := self.policy.build(context)):
             return False
         self._play(policy, emit)
         return True
 
     def _play(self, policy: Policy, emit: Emit) -> None:
-        simulator = Simulator(self.scenario)
+        simulator = Simulator(self.scenario, policy=policy)
         for episodes in self._batches(CACHE_SIZED_EPISODES):
             started = perf_counter()
             batch = simulator.start(episodes, keep_log=self.keeps_log)
@@ -104,10 +119,12 @@ class CenterPlan(Plan):
         config, needed = scenario.config, layout.episode_bytes(scenario, purpose)
         if learning:  # what each job's site saw, twice over while the learner reads it
             machines = 0 if config.holds else sum(config.machine_counts)
-            view_bytes = SITE_VIEW.itemsize * config.site_count + 4 * machines
+            view = CLUSTER_SITE_VIEW if layout.is_cluster(config) else SITE_VIEW
+            view_bytes = view.itemsize * config.site_count + 4 * machines
             needed += 3 * view_bytes * scenario.jobs_per_episode(purpose)
         if learning or self.keeps_log:
-            needed += 100 * len(scenario.timing(purpose).played) * config.site_count
+            timing = scenario.timing(purpose)
+            needed += 100 * len(timing.played) / timing.log_step * config.site_count
         return needed
 
     def _batch_size(self, most: int = MAX_BATCH_EPISODES) -> int:
@@ -121,7 +138,7 @@ class CenterPlan(Plan):
 
     def needed_bytes(self) -> dict[str, float]:
         scenario, config, learner = self.scenario, self.scenario.config, self.learner
-        ticks = (scenario.whole_s[1] - scenario.whole_s[0]) / config.tick_s
+        ticks = (scenario.whole_s[1] - scenario.whole_s[0]) / scenario.load_step_s(scenario.whole_s)
         machines = max(sum(config.machine_counts), sum(config.recorded_counts))
         copies = 4 if config.holds else 4 + config.site_count  # instant jobs show all to all
         batch_bytes = self._batch_size() * self._episode_bytes()
@@ -168,7 +185,7 @@ class CenterPlan(Plan):
             config = override(scenario.config, {"arrivals.table": Path(folder, TABLE)})
             scenario = scenario.model_copy(update={"config": config})
         if policy.file:
-            policy = policy.model_copy(update={"file": Path(folder, POLICY + policy.file.suffix)})
+            policy = policy.moved(Path(folder, POLICY + policy.file.suffix))
             if (beside := os.fsdecode(files[POLICY_FOLDER])) not in sys.path:
                 sys.path.append(beside)
         return self.model_copy(update={"scenario": scenario, "policy": policy})

@@ -54,16 +54,19 @@ class Exchange:
         hub, shared = self.hub, self._everyones_background(episodes[0].purpose)
         hub.ask([Begin(episodes, round_, shared, own) for own in news or [{}] * hub.sites], Ready)
 
-        inboxes = [NO_MAIL] * hub.sites
-        ticks = len(layout.run_ticks(self.scenario, episodes[0].purpose))
-        for done in range(0, ticks, self.window):
-            replies = hub.ask([Post(*inbox) for inbox in inboxes], Post)
+        purpose = episodes[0].purpose
+        inboxes, ticks = [NO_MAIL] * hub.sites, layout.run_ticks(self.scenario, purpose)
+        due, until, played = ticks.start, ticks.start, len(self.scenario.timing(purpose).played)
+        while until < ticks.stop:  # windows in which no site is due are skipped
+            until = min(max(due, until) + self.window, ticks.stop)
+            replies = hub.ask([Post(*inbox, until) for inbox in inboxes], Post)
             inboxes = route([Mail(reply.offloads, reply.reports) for reply in replies])
-            hub.show_progress(counted * min(1, (done + self.window) / ticks))
+            due = min(until if len(reply.offloads) else reply.tick for reply in replies)
+            hub.show_progress(counted * min(1, (until - ticks.start) / played))
         hub.episodes_done += counted
 
         settled = hub.ask([Settle(*inbox) for inbox in inboxes], Outcomes)
-        outcomes = by_site(joined([each.jobs for each in settled], JOB), "origin", hub.sites)
+        outcomes = by_site(joined([each.jobs for each in settled]), "origin", hub.sites)
         results = hub.ask(list(map(Outcomes, outcomes)), Results)
         if not self.any_arrays:
             for each in results:
@@ -112,7 +115,7 @@ def merged(results: Sequence[Results]) -> Scores:
     def side_by_side(name: str, axis: int = 1) -> np.ndarray | None:
         return np.concatenate(parts(name), axis) if parts(name) else None
 
-    jobs = joined(parts("jobs"), JOB) if parts("jobs") else None
+    jobs = joined(parts("jobs")) if parts("jobs") else None
     return Scores(
         np.concatenate(parts("tallies"), axis=1),
         side_by_side("flows", axis=0),

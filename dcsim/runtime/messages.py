@@ -8,6 +8,8 @@ import numpy as np
 
 from dcsim.errors import RunError
 from dcsim.model.accounting import TALLY
+from dcsim.model.cluster.records import CLUSTER_JOB, CLUSTER_REPORT, CLUSTER_TICK
+from dcsim.model.cluster.sums import CLUSTER_TALLY, QUEUE_TALLY
 from dcsim.model.records import JOB, REPORT, TICK
 from dcsim.policies.weights import Arrays
 from dcsim.scenario.arrivals import Episode
@@ -22,10 +24,12 @@ Span = tuple[Count, Count]
 Payload = Iterator[tuple[str, np.ndarray | None]]  # each array with its kind, by which bytes count
 
 
-def _expect(array: np.ndarray | None, dtype: np.dtype, dimensions: int) -> None:
-    if array is not None and not (
-        array.ndim == dimensions and (array.dtype is dtype or array.dtype == dtype)
-    ):
+JOBS, REPORTS, TICKS = (JOB, CLUSTER_JOB), (REPORT, CLUSTER_REPORT), (TICK, CLUSTER_TICK)
+TALLIES = TALLY, CLUSTER_TALLY, QUEUE_TALLY
+
+
+def _expect(array: np.ndarray | None, dtypes: tuple[np.dtype, ...], dimensions: int) -> None:
+    if array is not None and not (array.ndim == dimensions and array.dtype in dtypes):
         raise ValueError("it holds an array of the wrong type or shape")
 
 
@@ -95,8 +99,8 @@ class SharedBackground(Tagged, frozen=True):
     demand: np.ndarray | None = None
 
     def __post_init__(self) -> None:
-        _expect(self.spare, np.dtype(np.float32), 2)
-        _expect(self.demand, np.dtype(float), 2)
+        _expect(self.spare, (np.dtype(np.float32),), 2)
+        _expect(self.demand, (np.dtype(float),), 2)
 
     def payload(self) -> Payload:
         yield from (("reports", self.spare), ("reports", self.demand))
@@ -124,10 +128,11 @@ class Post(Tagged, frozen=True):
 
     offloads: np.ndarray
     reports: np.ndarray
+    tick: Annotated[int, msgspec.Meta(ge=-(2**32), le=2**62)] = 0  # to run to; or next due at
 
     def __post_init__(self) -> None:
-        _expect(self.offloads, JOB, 1)
-        _expect(self.reports, REPORT, 1)
+        _expect(self.offloads, JOBS, 1)
+        _expect(self.reports, REPORTS, 1)
 
     def payload(self) -> Payload:
         yield from (("offloads", self.offloads), ("reports", self.reports))
@@ -143,7 +148,7 @@ class Outcomes(Tagged, frozen=True):
     jobs: np.ndarray
 
     def __post_init__(self) -> None:
-        _expect(self.jobs, JOB, 1)
+        _expect(self.jobs, JOBS, 1)
 
     def payload(self) -> Payload:
         yield "outcomes", self.jobs
@@ -159,7 +164,7 @@ class Scores(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     jobs: np.ndarray | None = None
 
     def __post_init__(self) -> None:
-        types = (TALLY, 2), (np.dtype(np.int64), 2), (TALLY, 2), (TICK, 3), (JOB, 1)
+        types = (TALLIES, 2), ((np.dtype(np.int64),), 2), (TALLIES, 2), (TICKS, 3), (JOBS, 1)
         for array, expected in zip(msgspec.structs.astuple(self), types, strict=True):
             _expect(array, *expected)
 

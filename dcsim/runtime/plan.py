@@ -83,6 +83,9 @@ class Plan(BaseModel):
         """Be the combiner from start to end, and emit the results as they come."""
         raise NotImplementedError
 
+    def compile(self) -> None:
+        """Put compiled code on disk that each of its processes will need."""
+
     def run_alone(self, emit: Emit) -> bool:
         """Carry it all out with no messages, or return False if that would change the result."""
         return False

@@ -5,8 +5,9 @@ import numpy as np
 from dcsim.errors import RunError
 from dcsim.learners.protocol import Experience, Update
 from dcsim.learners.table import AnyPolicy, Untrained
-from dcsim.model.batch import Batch, Policy
+from dcsim.model.batch import Batch
 from dcsim.model.mail import Mail
+from dcsim.model.policy import Policy
 from dcsim.model.simulator import Simulator
 from dcsim.policies.spec import Context
 from dcsim.policies.weights import unflatten
@@ -35,7 +36,7 @@ def scores(batch: Batch, record: bool, keeps_log: bool) -> Scores:
     blocks = batch.tally_blocks() if record else None
     if not keeps_log:
         return Scores(*batch.tally(), blocks)
-    jobs, log = batch.own_jobs, batch.world.log[:, :, -batch.first_tick :]  # without the warm-up
+    jobs, log = batch.own_jobs, batch.log
     return Scores(
         *batch.tally(), blocks, log, jobs[jobs["tick"] >= 0] if batch.first_tick else jobs
     )
@@ -53,13 +54,14 @@ def shared_part(config: Config) -> str | None:
 def checked_part(
     scenario: Scenario, purpose: Purpose, sites: range, shared: SharedBackground | None
 ) -> np.ndarray:
-    """Return that part of these sites' background, if it is a number for each tick of the span."""
+    """Return that part of these sites' background, if it is a number for each step of the span."""
     config = scenario.config
     (start_s, end_s) = scenario.span_s(purpose)
     name = shared_part(scenario.config)
     machines = sum(config.machine_counts[sites.start : sites.stop])
     dtype, columns = (np.float32, machines) if name == "spare" else (float, len(sites))
-    shape, part = ((end_s - start_s) // config.tick_s, columns), getattr(shared, name or "", None)
+    shape = ((end_s - start_s) // scenario.load_step_s((start_s, end_s)), columns)
+    part = getattr(shared, name or "", None)
     if part is None or (part.dtype, part.shape) != (dtype, shape) or not np.isfinite(part).all():
         raise RunError(f"a peer's background does not fit: its {name} must be {shape} numbers")
     return part
@@ -75,7 +77,6 @@ class Site:
         self, context: Context, policy: AnyPolicy, keeps_log: bool, checkpoints: str | None
     ) -> None:
         self.context, self.scenario, self.keeps_log = context, context.scenario, keeps_log
-        self.simulator, self.stopwatch = Simulator(context.scenario, context.site), Stopwatch()
         self.everyones: dict[Span, dict[str, np.ndarray]] = {}  # of all sites' background
         self.learner = policy.learner() if isinstance(policy, Untrained) else None
         self.any_arrays = is_users_learner(policy)
@@ -83,6 +84,8 @@ class Site:
             self.rounds, self.part = self.learner.rounds(context), self.learner.site(context)
         else:
             self.policy = policy.build(context)
+        self.simulator = Simulator(self.scenario, context.site, getattr(self, "policy", None))
+        self.stopwatch = Stopwatch()
         memory = self.part.memory if self.learner else {}
         self.state = LearnerState(memory, Checkpoints(checkpoints, f"site{context.site}"))
 
@@ -92,8 +95,8 @@ class Site:
                 case Settle(offloads, reports):
                     self.batch.deliver(Mail(offloads, reports))
                     return Outcomes(self.batch.landed_jobs)
-                case Post(offloads, reports):
-                    return self._run_window(Mail(offloads, reports))
+                case Post(offloads, reports, until):
+                    return self._run_window(Mail(offloads, reports), until)
                 case AskBackground(purpose):
                     return self._share_background(Purpose(purpose))
                 case Begin():
@@ -123,7 +126,6 @@ class Site:
             keep_views=bool(self.round),
             keep_log=bool(self.round) or self.keeps_log,
         )
-        self.tick = self.batch.first_tick
         if self.round:  # the validation episodes that follow a round's never explore
             jobs = self.batch.own_jobs
             jobs["draw"][jobs["episode"] >= len(self.round.episodes)] = 1
@@ -132,11 +134,11 @@ class Site:
             self.policy = self.learner.policy(self.context, self.state.weights, self.round)
         return Ready()
 
-    def _run_window(self, mail: Mail) -> Post:
+    def _run_window(self, mail: Mail, until: int) -> Post:
         self.batch.deliver(mail)
-        self.tick = min(self.tick + self.simulator.window, self.batch.end_tick)
-        self.batch.run(self.policy, self.tick)
-        return Post(*self.batch.take_mail())
+        self.batch.run(self.policy, until)
+        offloads, reports = self.batch.take_mail()
+        return Post(offloads, reports, self.batch.due)
 
     def _finish(self, outcomes: np.ndarray) -> Results:
         self.batch.record_outcomes(outcomes)

@@ -7,7 +7,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from dcsim.errors import UserError
-from dcsim.scenario.config import Config, JobMix, Poisson, Priorities, Switching
+from dcsim.scenario.config import Config
+from dcsim.scenario.config_tables import JobMix, Poisson, Priorities, Switching
 from dcsim.scenario.fields import DAY_S, cycle
 from dcsim.scenario.fleet import CORE_STEP, whole_steps
 from dcsim.scenario.streams import Purpose, stream
@@ -24,11 +25,13 @@ class Jobs(NamedTuple):
     duration: np.ndarray
     priority: np.ndarray
     draw: np.ndarray
+    needs: np.ndarray | None = None  # NEEDS, where a job is more than its cores
 
     def split(self, origins: np.ndarray, sites: Sequence[int]) -> list["Jobs"]:
         """Give each of these sites its share of one stream."""
         shares = (np.flatnonzero(origins == site) for site in sites)
-        return [Jobs(*(column[rows] for column in self)) for rows in shares]
+        columns = [column for column in self if column is not None]
+        return [Jobs(*(column.take(rows) for column in columns)) for rows in shares]
 
 
 class Episode(NamedTuple):
@@ -53,6 +56,7 @@ class Arrivals(Protocol):
     per_tick: float  # the expected number of jobs at all sites
     mean_work: float  # of a job, in core-hours
     ticks_left: float  # that a held core stays held after this tick, on average
+    needs: np.ndarray | None  # NEEDS that stand for those of all its jobs
     alterations: dict[str, float]  # how far the jobs depart from a recorded table
 
     def draw(
@@ -94,6 +98,7 @@ class MadeUpJobs:
 
     def __init__(self, config: Config, mix: JobMix) -> None:
         self.config, self.mix = config, mix
+        self.needs: np.ndarray | None = None
         self.alterations: dict[str, float] = {}
         most_ticks = MAX_DURATION_TICKS // (1 if mix.durations == "fixed" else LONGEST_IN_MEANS)
         if config.to_ticks(mix.duration_s) > most_ticks:

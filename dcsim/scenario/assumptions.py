@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dcsim.scenario.config import TableJobs
+from dcsim.scenario.config_tables import TableJobs
 from dcsim.scenario.fields import DAY_S, cycle
 from dcsim.scenario.scenario import Scenario, span_text
 from dcsim.scenario.signals import signal_notes

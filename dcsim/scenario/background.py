@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from dcsim.scenario.fields import Span, cycle
-from dcsim.scenario.fleet import Machines, whole_steps
+from dcsim.scenario.fleet import Machines, usable_cores, whole_steps
 from dcsim.scenario.scenario import Scenario
 from trace_tools.resample import resample
 
 
 class ServiceLoad(NamedTuple):
-    spare: np.ndarray  # float32 [ticks of the span, machines] cores
-    demand: np.ndarray  # float64 [ticks of the span, K] cores; 0 at sites that are out of sight
+    spare: np.ndarray  # float32 [steps of the span, machines] cores
+    demand: np.ndarray  # float64 [steps of the span, K] cores; 0 at sites that are out of sight
 
 
 class Services:
@@ -44,8 +44,8 @@ class Services:
         return self._recorded(site, span_s).sum(axis=1, dtype=float) * self._scale(site)
 
     def background(self, fleet: list[Machines], sites: range, span_s: Span) -> ServiceLoad:
-        config, spare = self.scenario.config, []
-        demand = np.zeros(((span_s[1] - span_s[0]) // config.tick_s, config.site_count))
+        config, spare, step_s = self.scenario.config, [], self.scenario.load_step_s(span_s)
+        demand = np.zeros(((span_s[1] - span_s[0]) // step_s, config.site_count))
         for site in sites:
             demand[:, site] = self.demand(site, span_s)
             used, limit = self._recorded(site, span_s), config.background.limit
@@ -61,7 +61,9 @@ class Services:
             cores = whole_steps(self._sizes(site)).astype(np.float32)
             used = cores - whole_steps((1 - self._cpu_pct(site, span_s) / 100) * cores)
             # Rotating within the span keeps test moments out of every site's training.
-            self._used[site, span_s] = np.roll(used, self.scenario.config.shift_ticks[site], axis=0)
+            config, step_s = self.scenario.config, self.scenario.load_step_s(span_s)
+            rows = round(config.shift_ticks[site] * config.tick_s / step_s)
+            self._used[site, span_s] = np.roll(used, rows, axis=0)
         return self._used[site, span_s]
 
     def _sizes(self, site: int) -> np.ndarray:
@@ -71,23 +73,19 @@ class Services:
         return np.append(recorded, [sizes.get(machine, recorded[0]) for machine in gone])
 
     def _cpu_pct(self, site: int, span_s: Span) -> np.ndarray:
-        scenario, tick_s = self.scenario, self.scenario.config.tick_s
-        times_s, machines = np.arange(*span_s, tick_s), scenario.hosts(site)
+        scenario, step_s = self.scenario, self.scenario.load_step_s(span_s)
+        times_s, machines = np.arange(*span_s, step_s), scenario.hosts(site)
         if scenario.config.background.source == "none":
             return np.zeros((len(times_s), len(machines)), np.float32)
         columns = {machine: column for column, machine in enumerate(dict.fromkeys(machines))}
         read_s = scenario.stand_in_s or span_s
-        grid = resample(scenario.open_series(), list(columns), *read_s, tick_s, scenario.own_fleet)
+        grid = resample(scenario.open_series(), list(columns), *read_s, step_s, scenario.own_fleet)
         self.filled_shares[site] = max(self.filled_shares[site], grid.filled_share)
-        rows = (times_s - read_s[0]) // tick_s % len(grid.cpu_pct)
+        rows = (times_s - read_s[0]) // step_s % len(grid.cpu_pct)
         return grid.cpu_pct[rows].take([columns[machine] for machine in machines], axis=1)
 
 
 _shared = ContextVar[Services | None]("services", default=None)
-
-
-def usable_cores(machines: Machines, limit: float) -> np.ndarray:
-    return whole_steps(machines.cores * limit)
 
 
 def _spread(
@@ -99,9 +97,12 @@ def _spread(
     load. What has lost its machine, or does not fit on it, goes where there is room, in proportion.
     """
     usable = usable_cores(machines, limit).astype(np.float32)
-    as_recorded = np.array_equal(machines.cores, machines.recorded_cores)
-    if scale == 1 and limit == 1 and as_recorded and used.shape[1] == len(usable):
-        return usable - used
+    each_once = np.array_equal(np.sort(machines.models), np.arange(used.shape[1]))
+    as_recorded = each_once and np.array_equal(
+        machines.cores, machines.recorded_cores[machines.models]
+    )
+    if scale == 1 and limit == 1 and as_recorded:
+        return usable - used.take(machines.models, axis=1)
     load = used.take(machines.models, axis=1)
     load *= (scale * machines.cores / machines.recorded_cores[machines.models]).astype(np.float32)
     load *= _shares(demand, load)

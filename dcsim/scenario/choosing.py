@@ -7,7 +7,8 @@ from typing import NamedTuple
 from dcsim.errors import UserError
 from dcsim.scenario.config import Config
 from dcsim.scenario.fields import Span, cycle
-from dcsim.scenario.scenario import Sizes, span_text
+from dcsim.scenario.fleet import Sizes
+from dcsim.scenario.scenario import span_text
 from trace_tools.lifetimes import STRAY_SHARE, extent_s, retired
 from trace_tools.machine import site_key
 from trace_tools.resample import long_holes

@@ -1,243 +1,41 @@
-"""The typed config. A field named `tick_s` is the key `tick`, written as a duration."""
+"""The typed config, and what its tables must agree on."""
 
 import operator
-import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field, field_serializer, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from agents.settings import Settings
+from dcsim.scenario.config_tables import (
+    MAX_MACHINES,
+    MAX_OUTAGES,
+    MAX_QUEUED_TICKS,
+    MAX_SITES,
+    MAX_TICKS,
+    Background,
+    Energy,
+    Held,
+    Instant,
+    Links,
+    Outage,
+    OwnProblem,
+    Poisson,
+    Queued,
+    Search,
+    Sites,
+    Switching,
+    TableJobs,
+    Trace,
+)
 from dcsim.scenario.fields import (
     DAY_S,
-    Amount,
     ConfigTable,
-    Cores,
     Duration,
     Length,
-    Load,
-    Moment,
-    PerPair,
-    PerSite,
-    Rate,
-    Scale,
-    Share,
-    Word,
     cycle,
-    listed,
-    word,
 )
 from trace_tools.durations import format_duration
 from trace_tools.machine import site_key
-
-MAX_SITES = 64
-MAX_MACHINES = 100_000
-MAX_TICKS = 10_000_000
-MAX_JOBS = 50_000_000  # in an episode
-MAX_OUTAGES = 1000
-
-
-class Trace(ConfigTable):
-    """Which part of the trace is used."""
-
-    span: Word[Literal["days", "busiest"]] = "days"
-    start_s: Moment | None = None
-    end_s: Moment | None = None
-    test_days: int | None = Field(None, ge=1)
-    evaluate: Word[Literal["auto", "whole", "test"]] = "auto"
-
-
-class Sites(ConfigTable):
-    count: int | None = Field(None, ge=1, le=MAX_SITES)
-    machines: PerSite[int | tuple[str, ...]] = (4, 3, 3, 2)
-    names: PerSite[Annotated[str, BeforeValidator(str)]] | None = (
-        None  # of the trace's site column, which they take machines from
-    )
-    add: PerSite[int] = (0,)  # machines, with no demand of their own; below 0 it removes some
-    cores: PerSite[Annotated[Cores, Field(ge=1)]] | None = None  # None is the trace's own sizes
-    shift_s: PerSite[Duration] | None = None  # None spreads the sites evenly over the day
-
-    @field_validator("machines", mode="before")
-    @classmethod
-    def _counts_or_ids(cls, value: Any) -> Any:
-        for site in listed(value):
-            counted = type(site) is int and site > 0
-            named = isinstance(site, list | tuple) and site and all(type(i) is str for i in site)
-            if not (counted or named):
-                raise ValueError(
-                    f"{site!r} is neither a count above 0 nor a list of ids: "
-                    'give each site one of them, as in [3, ["m_1", "m_2"]]'
-                )
-        return value
-
-    @field_validator("shift_s", mode="before")
-    @classmethod
-    def _spread(cls, value: Any) -> Any:
-        return None if word(value) == "spread" else value
-
-    @field_serializer("shift_s")
-    def _named(self, value: tuple[int, ...] | None) -> Any:
-        return list(map(format_duration, value)) if value else "spread"
-
-    @field_validator("names")
-    @classmethod
-    def _distinct(cls, value: tuple[str, ...] | None) -> tuple[str, ...] | None:
-        if value and len(set(map(site_key, value))) < len(value):
-            raise ValueError("a name is given twice")
-        return value
-
-
-class Background(ConfigTable):
-    """The demand of the services that run beside the jobs."""
-
-    source: Word[Literal["trace", "none"]] = "trace"
-    scale: Scale = (1,)
-    limit: float = Field(1, ge=0.01, le=1)  # the share of a machine that may be used
-    failover: Word[Literal["spread", "none"]] = "spread"
-
-
-class Priorities(ConfigTable):
-    high_share: Share = 0
-    high_priority: float = Field(3, gt=1, le=1e6)
-
-
-class JobMix(Priorities):
-    """Made-up jobs: a uniform size, a duration and one of two priorities."""
-
-    cores: tuple[Cores, Cores] = (4.8, 43.2)
-    duration_s: Length | None = None  # None is one tick
-    durations: Word[Literal["geometric", "fixed"]] = "geometric"
-
-    @field_validator("cores", mode="before")
-    @classmethod
-    def _one_size(cls, value: Any) -> Any:
-        return cycle(sizes, 2) if len(sizes := listed(value)) == 1 else sizes
-
-    @field_validator("cores")
-    @classmethod
-    def _ascending(cls, value: tuple[float, float]) -> tuple[float, float]:
-        if value[0] > value[1] or value[1] == 0:
-            raise ValueError("write [smallest, largest], with the largest above 0")
-        return value
-
-
-class Switching(JobMix):
-    """One job a tick, in a stream that moves between the sites (Wong 2021, algorithm 4)."""
-
-    kind: Literal["switching"] = "switching"
-    switch_probability: Share = 0.2
-
-
-class Poisson(JobMix):
-    kind: Literal["poisson"] = "poisson"
-    load: Load = (0.6,)
-    scale: Scale = (1,)
-    daily_swing: Share = 0
-    peak_s: Duration = 14 * 3600
-
-
-class TableJobs(Priorities):
-    """A table of real jobs. Priorities are drawn only if it has none."""
-
-    kind: Literal["replay"] = "replay"
-    table: str
-    load: Load | None = (0.6,)  # None replays the table at its own rate
-    scale: Scale = (1,)
-    record: bool | None = None  # whether it is replayed once; None goes by its dates and sites
-    start_s: Moment | None = None  # where the table's first day falls on the trace's clock
-    largest_cores: Annotated[Cores, Field(ge=1 / 256)] | None = None
-
-    @field_validator("load", mode="before")
-    @classmethod
-    def _as_recorded(cls, value: Any) -> Any:
-        return None if word(value) == "as-recorded" else value
-
-    @field_serializer("load")
-    def _named(self, value: tuple[float, ...] | None) -> Any:
-        return value or "as-recorded"
-
-    @model_validator(mode="after")
-    def _a_record_has_its_own_rate(self) -> Self:
-        if self.record and self.load:
-            raise ValueError("a record has its own rate: grow it with scale, or drop record")
-        return self
-
-
-class Instant(ConfigTable):
-    """A job is served at once, in part if need be, and holds nothing."""
-
-    kind: Literal["instant"] = "instant"
-    local_reward: Amount = 1
-    remote_reward: Amount = 0.75
-    partial_local_reward: Amount = 0.5
-    partial_remote_reward: Amount = 0.25
-
-
-class Held(ConfigTable):
-    """A job holds its cores on one machine until it ends, or is lost."""
-
-    kind: Literal["held"] = "held"
-    placement: Word[Literal["first-fit", "best-fit", "worst-fit"]] = "best-fit"
-    overload_penalty: Amount = 3
-
-
-class Links(ConfigTable):
-    delay_s: PerPair[Annotated[Duration, Field(ge=0)]] | None = None  # None is one tick
-    cost: PerPair[Amount] = ((0,),)
-    report_every_s: Length | None = None  # None is every tick
-
-
-class Energy(ConfigTable):
-    """A machine draws `idle_w` plus its share of busy cores times the rest up to `peak_w`."""
-
-    idle_w: PerSite[Amount]
-    peak_w: PerSite[Amount]
-    price: PerSite[Rate] = (0.0,)  # per kWh, or the file of a time series
-    carbon: PerSite[Rate] = (0.0,)  # grams of CO2 per kWh, likewise
-    price_weight: Amount = 0  # the reward that a unit of money is worth
-    carbon_weight: Amount = 0  # and a kilogram of CO2
-
-
-class Outage(ConfigTable):
-    """A site, or the link between two, is down: from a date, or for a span of every episode."""
-
-    site: int | str | None = None
-    link: tuple[int | str, int | str] | None = None
-    start_s: Annotated[Moment, Field(ge=0)]
-    duration_s: Length
-
-    @model_validator(mode="after")
-    def _one_thing(self) -> Self:
-        if (self.site is None) == (self.link is None) or (self.link and len(set(self.link)) < 2):
-            raise ValueError("an outage has either a site, or a link between two sites")
-        return self
-
-
-class Search(ConfigTable):
-    """The budget of `tune` and of the `search` learner."""
-
-    generations: int = Field(40, ge=1, le=100_000)
-    population: int = Field(24, ge=4, le=10_000)
-    episodes: int = Field(8, ge=1, le=1024)  # that each candidate plays
-
-
-class OwnProblem(ConfigTable):
-    """A user's own functions, each as `file.py:name`, and the scale of the features."""
-
-    reward: str | None = None
-    features: str | None = None
-    arrivals: str | None = None
-    feature_scale: PerSite[Annotated[float, Field(ge=1e-30, le=1e30)]] | None = None
-
-    @field_validator("reward", "features", "arrivals")
-    @classmethod
-    def _names_a_function(cls, value: str | None) -> str | None:
-        if value is not None and not re.fullmatch(r".+\.py:\w+", value):
-            raise ValueError("name a file and a function in it, as in mine.py:name")
-        return value
-
-    @property
-    def functions(self) -> dict[str, str]:
-        return {key: value for key, value in self if isinstance(value, str)}
 
 
 class Config(ConfigTable):
@@ -251,7 +49,7 @@ class Config(ConfigTable):
     sites: Sites = Sites()
     background: Background = Background()
     arrivals: Switching | Poisson | TableJobs = Field(Poisson(), discriminator="kind")
-    service: Instant | Held = Field(Held(), discriminator="kind")
+    service: Instant | Held | Queued = Field(Held(), discriminator="kind")
     links: Links = Links()
     energy: Energy | None = None
     outages: tuple[Outage, ...] = Field((), max_length=MAX_OUTAGES)
@@ -275,11 +73,31 @@ class Config(ConfigTable):
 
     @property
     def holds(self) -> bool:
-        return isinstance(self.service, Held)
+        """Whether jobs hold their part of a machine while they run."""
+        return not isinstance(self.service, Instant)
+
+    @property
+    def queues(self) -> bool:
+        return isinstance(self.service, Queued)
+
+    @property
+    def has_resources(self) -> bool:
+        """Whether a job is more than its cores and its duration."""
+        arrivals = self.arrivals
+        rich = arrivals.stay or getattr(arrivals, "classes", ())
+        return bool(self.queues or self.sites.inventory or rich)
+
+    @property
+    def most_ticks(self) -> int:
+        return MAX_QUEUED_TICKS if self.queues else MAX_TICKS
+
+    @property
+    def headroom(self) -> float:
+        return getattr(self.service, "headroom", 0) if self.background.source == "trace" else 0
 
     @property
     def actions(self) -> int:
-        """A job goes to one of the sites or, where jobs hold capacity, may be rejected."""
+        """A job goes to one of the sites. A held one may be rejected, and a queued one put off."""
         return self.site_count + self.holds
 
     @property
@@ -363,8 +181,8 @@ class Config(ConfigTable):
             raise ValueError('trace.test_days and trace.end need trace.span = "days"')
         if self.warmup_s and not self.holds:
             raise ValueError('warmup needs service.kind = "held"')
-        if self.ticks > MAX_TICKS:
-            raise ValueError(f"episode has {self.ticks:,} ticks; the limit is {MAX_TICKS:,}")
+        if self.ticks > self.most_ticks:
+            raise ValueError(f"episode has {self.ticks:,} ticks; the limit is {self.most_ticks:,}")
         delays_s = [delay_s for row in self.links.delay_s or () for delay_s in row]
         if max([*delays_s, self.links.report_every_s or 0]) > self.episode_s:
             raise ValueError("links.delay and links.report_every can't be longer than the episode")
@@ -377,9 +195,36 @@ class Config(ConfigTable):
         for outage in self.outages:
             for site in outage.link or [outage.site or 0]:
                 self.site_number(site)
-        watts = (self.energy.idle_w, self.energy.peak_w) if self.energy else ((0,), (0,))
-        if any(map(operator.gt, *(cycle(each, self.site_count) for each in watts))):
+        if not self.energy:
+            return self
+        if not (self.energy.idle_w and self.energy.peak_w):
+            if not self.sites.inventory:
+                missing = "peak_w" if self.energy.idle_w else "idle_w"
+                raise ValueError(f"energy.{missing}: this is required")
+            return self
+        watts = (cycle(each, self.site_count) for each in (self.energy.idle_w, self.energy.peak_w))
+        if any(map(operator.gt, *watts)):
             raise ValueError("energy.idle_w is above energy.peak_w")
+        return self
+
+    @model_validator(mode="after")
+    def _cluster_keys_apply(self) -> Self:
+        arrivals, unqueued = self.arrivals, not self.queues
+        for key, is_set in {
+            "arrivals.slack": arrivals.slack_s,
+            "background.every": self.background.every_s,
+            "energy.forecast": self.energy and self.energy.forecast == "exact",
+        }.items():
+            if is_set and unqueued:
+                raise ValueError(f'{key} needs service.kind = "queued"')
+        if self.has_resources and (not self.holds or isinstance(arrivals, Switching)):
+            raise ValueError("queues and inventories need held or queued jobs that don't switch")
+        if self.sites.inventory and self.sites.cores:
+            raise ValueError("sites.cores does not apply: sites.inventory has the machines' sizes")
+        if arrivals.stay and (self.queues or self.ticks > 1 or self.warmup_s):
+            raise ValueError('arrivals.stay needs service.kind = "held" and episodes of one tick')
+        if arrivals.stay and not (getattr(arrivals, "classes", 1) and getattr(arrivals, "load", 0)):
+            raise ValueError("arrivals.stay needs a load, and a table or classes")
         return self
 
     @model_validator(mode="after")

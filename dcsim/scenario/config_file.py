@@ -16,7 +16,9 @@ from pydantic_core import ErrorDetails, to_jsonable_python
 
 from dcsim.errors import UserError
 from dcsim.scenario.config import Config
+from dcsim.scenario.config_tables import JobClass, MachineRow
 from dcsim.scenario.grid import Grid
+from dcsim.scenario.made_up_tariffs import is_made_up
 
 MAX_CONFIG_BYTES = 10_000_000
 MOST_PROBLEMS, MOST_LETTERS = 8, 300  # that an error names, and spends on each
@@ -134,6 +136,8 @@ def _read(source: str) -> TypedConfig:
         raise UserError(f"{source} is not UTF-8 text: save the config as UTF-8") from None
     if isinstance(arrivals := tree.get("arrivals"), dict) and "table" in arrivals:
         arrivals["table"] = str(path.parent / str(arrivals["table"]))
+    if isinstance(sites := tree.get("sites"), dict) and isinstance(sites.get("inventory"), str):
+        sites["inventory"] = str(path.parent / sites["inventory"])
     if isinstance(energy := tree.get("energy"), dict):
         energy |= {k: _beside(path, energy[k]) for k in ("price", "carbon") if k in energy}
     if isinstance(problem := tree.get("problem"), dict):
@@ -158,7 +162,8 @@ def _beside(config: Path, value: Any) -> Any:
         return [_beside(config, each) for each in value]
     if isinstance(value, dict):
         return {site: _beside(config, each) for site, each in value.items()}
-    return str(config.parent / value) if isinstance(parse_value(str(value)), str) else value
+    is_file = isinstance(parse_value(str(value)), str) and not is_made_up(value)
+    return str(config.parent / value) if is_file else value
 
 
 def _parse(text: str, source: str) -> Tree:
@@ -219,15 +224,17 @@ def validate(root: type[Root], tree: Tree, source: str) -> Root:
     try:
         return root.model_validate(tree)
     except ValidationError as error:
-        explained: dict[str, None] = dict.fromkeys(
-            _explain(problem) for problem in error.errors()[:1000]
-        )
-        problems: list[str] = [
-            textwrap.shorten(text, MOST_LETTERS, placeholder=" …") for text in explained
-        ]
-        if len(problems) > MOST_PROBLEMS:
-            problems = [*problems[:MOST_PROBLEMS], "and more"]
-        raise UserError("\n  ".join([f"{source} can't be used:", *problems])) from None
+        raise explained(error, source) from None
+
+
+def explained(error: ValidationError, source: str, *within: str) -> UserError:
+    """`within` leads from the top of a config to the table that was validated."""
+    details = (each | {"loc": (*within, *each["loc"])} for each in error.errors()[:1000])
+    texts = dict.fromkeys(map(_explain, details))  # type: ignore[arg-type]
+    problems = [textwrap.shorten(text, MOST_LETTERS, placeholder=" …") for text in texts]
+    if len(problems) > MOST_PROBLEMS:
+        problems = [*problems[:MOST_PROBLEMS], "and more"]
+    return UserError("\n  ".join([f"{source} can't be used:", *problems]))
 
 
 def _tables() -> Iterator[tuple[str, type[BaseModel]]]:
@@ -251,7 +258,7 @@ def _explain(problem: ErrorDetails) -> str:
     names = [part for part in problem["loc"] if isinstance(part, str)]
     tagged = len(names) > 1 and "kind" in _keys(names[0])
     kind = names.pop(1) if tagged else None
-    path = ".".join(names[:2])
+    path = ".".join(names[: 3 if names[1:2] in (["inventory"], ["classes"]) else 2])
     match problem["type"]:
         case "extra_forbidden":
             return _unknown_key(names, kind)
@@ -273,6 +280,9 @@ def _explain(problem: ErrorDetails) -> str:
 
 def _unknown_key(names: list[str], kind: str | None) -> str:
     path, table, key = ".".join(names), "".join(names[:-1]), names[-1]
+    if rows := {"inventory": MachineRow, "classes": JobClass}.get("".join(names[1:-1])):
+        known = ", ".join(field.alias or name for name, field in rows.model_fields.items())
+        return f"{path} is not a key. A row has {known}"
     if path == "base":
         return "base goes only in a file: name the preset in its place"
     if not table and key in _keys(""):

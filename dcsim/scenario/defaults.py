@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 from dcsim.errors import UserError
 from dcsim.scenario.config import Config
 from dcsim.scenario.config_file import Tree, TypedConfig, merge, override, validate
+from dcsim.scenario.config_tables import MAX_SITES
 from dcsim.scenario.fields import cycle, listed, word
+from dcsim.scenario.inventory import Stock, in_order, read_stock
 from trace_tools.machine import site_key
 
 if TYPE_CHECKING:
@@ -17,7 +19,7 @@ BY_NAME: dict[str, Tree] = {
     "sites": {"add": 0, "cores": None},
     "background": {"scale": 1},
     "arrivals": {"scale": 1, "load": None},
-    "energy": dict.fromkeys(("idle_w", "peak_w", "price", "carbon")),
+    "energy": dict.fromkeys(("idle_w", "peak_w", "gpu_w", "price", "carbon")) | {"pue": 1},
 }
 
 
@@ -31,8 +33,8 @@ def job_table(typed: TypedConfig) -> "JobTable | None":
 
 
 def is_record(typed: TypedConfig, table: "JobTable | None") -> bool:
-    """A table with dates or sites is a record, unless the user asks for a load."""
-    if table is None:
+    """A table with dates or sites, or for a queue, is a record unless the user asks for a load."""
+    if table is None or typed.table("arrivals").get("stay"):
         return False
     from dcsim.scenario.recorded import has_dates
 
@@ -40,7 +42,23 @@ def is_record(typed: TypedConfig, table: "JobTable | None") -> bool:
     if isinstance(said := arrivals.get("record"), bool):
         return said
     scaled = typed.sets("arrivals", "load") and word(arrivals["load"]) != "as-recorded"
-    return not scaled and bool(has_dates(table) or table.site_names or arrivals.get("start"))
+    queued = typed.table("service").get("kind") == "queued"
+    own_clock = has_dates(table) or table.site_names or arrivals.get("start")
+    return not scaled and bool(queued or own_clock)
+
+
+def without_unfit_preset(typed: TypedConfig, hosts: Mapping[str, int]) -> TypedConfig:
+    """A preset's machines give way to the user's: their inventory, or the sites of their trace."""
+    sites = typed.preset.get("sites", {})
+    if typed.sets("sites", "inventory"):
+        unfit = sites.keys() & {"count", "machines", "cores", "names"}
+    else:
+        own = typed.sets("sites", "cores") or (
+            hosts and typed.table("background").get("source") != "none"
+        )
+        unfit = sites.keys() & {"inventory"} if own else set()
+    kept = {key: value for key, value in sites.items() if key not in unfit}
+    return typed.model_copy(update={"preset": typed.preset | {"sites": kept}}) if unfit else typed
 
 
 def configure(typed: TypedConfig, hosts: Mapping[str, int]) -> Config:
@@ -50,7 +68,10 @@ def configure(typed: TypedConfig, hosts: Mapping[str, int]) -> Config:
     if len(hosts) < 2 and typed.table("arrivals").get("kind") == "switching":
         hosts = {}
     sizes = {site_key(name): count for name, count in hosts.items()}
-    defaults = _trace_sites(hosts, sizes, sites) if hosts else {}
+    if stock := read_stock(typed):
+        defaults = _stock_sites(stock, hosts, sites, table.site_names if record and table else ())
+    else:
+        defaults = _trace_sites(hosts, sizes, sites) if hosts else {}
     if record and table and not defaults:
         defaults = _table_sites([name for name in table.site_names if name], sites)
         defaults |= _trace_sites(hosts, sizes, defaults | sites) if hosts and defaults else {}
@@ -58,7 +79,8 @@ def configure(typed: TypedConfig, hosts: Mapping[str, int]) -> Config:
     by_name = [
         key for key in ("price", "carbon") if isinstance(typed.table("energy").get(key), dict)
     ]
-    tree, names = typed.preset, listed((defaults | sites).get("names") or [])
+    names = listed((defaults | sites).get("names") or [])
+    tree = _for_sites(typed.preset, len(names) or sites.get("count") or (1 if stock else 0))
     for layer in typed.layers:
         tree = merge(tree, _in_site_order(layer, tree, names))
     if isinstance(tree.get("sites", {}), dict):
@@ -75,6 +97,34 @@ def configure(typed: TypedConfig, hosts: Mapping[str, int]) -> Config:
         own = {key: value for key, value in own.items() if not typed.sets("arrivals", key)}
         tree = merge(tree, {"arrivals": own})
     return _with_all_hosts(validate(Config, tree, typed.source), sizes)
+
+
+def _for_sites(preset: Tree, count: Any) -> Tree:
+    """Cut a preset's values by site to the sites that there are."""
+    for table, keys in BY_NAME.items() if isinstance(count, int) and count > 0 else ():
+        own = preset.get(table, {})
+        cut = {key: own[key][:count] for key in keys if isinstance(own.get(key), list)}
+        preset = merge(preset, {table: cut}) if cut else preset
+    return preset
+
+
+def _stock_sites(
+    stock: Stock, hosts: Mapping[str, int], sites: Tree, job_sites: Sequence[str]
+) -> Tree:
+    """An inventory's sites stand. One that names none is the one site of the trace or the jobs."""
+    names = [site.name for site in stock if site.name]
+    if not names and not sites.get("count"):
+        names = list(hosts or filter(None, job_sites))
+        if len(names) > 1:
+            raise UserError(
+                f"sites.inventory does not say which machines are at {', '.join(names[:5])}: give "
+                "it a site column, or import the other files with --columns site=@none"
+            )
+    count = sites.get("count") if isinstance(sites.get("count"), int) else len(names) or 1
+    names = listed(sites.get("names") or (names[:count] if count <= len(names) else []))
+    own = in_order(stock, list(map(str, names)), max(1, min(len(names) or count, MAX_SITES)))
+    defaults: Tree = {"count": len(own), "machines": [len(site.kinds) for site in own]}
+    return defaults | ({"names": names} if names else {}) | ({"shift": "0s"} if hosts else {})
 
 
 def _trace_sites(hosts: Mapping[str, int], sizes: Mapping[str, int], sites: Tree) -> Tree:

@@ -48,6 +48,8 @@ Length = Annotated[Duration, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Amount = Annotated[float, Field(ge=0, le=1e9)]
 Cores = Annotated[float, Field(ge=0, le=4096)]
+PoolCores = Annotated[float, Field(ge=1, le=10_000_000)]  # a machine may stand for a whole pool
+Wait = Annotated[Duration, Field(ge=0, le=3660 * DAY_S)]
 Word = Annotated[T, BeforeValidator(word)]
 PerSite = Annotated[tuple[T, ...], BeforeValidator(listed), Field(min_length=1)]
 PerPair = PerSite[PerSite[T]]
@@ -59,6 +61,11 @@ Scale = PerSite[Annotated[float, Field(ge=0, le=1000)]]
 def cycle(values: Sequence[T], count: int) -> list[T]:
     """Give each of `count` sites its value, repeating a shorter list."""
     return [values[site % len(values)] for site in range(count)]
+
+
+def sparse(default: Any, **limits: Any) -> Any:
+    """Return a field that is stored only where it is set, so that it changes no other's hash."""
+    return Field(default, exclude_if=lambda value: value == default, **limits)
 
 
 class ConfigTable(BaseModel):

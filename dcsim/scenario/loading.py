@@ -7,10 +7,14 @@ from typing import Any
 
 from dcsim.errors import UserError
 from dcsim.scenario.choosing import Taken, bounded, current, hosts_by_site, take
-from dcsim.scenario.config import MAX_JOBS, MAX_TICKS, Config, TableJobs
+from dcsim.scenario.config import Config
 from dcsim.scenario.config_file import TypedConfig, override, read_config
-from dcsim.scenario.defaults import configure, is_record, job_table
-from dcsim.scenario.fields import DAY_S, Span
+from dcsim.scenario.config_tables import MAX_JOBS, TableJobs
+from dcsim.scenario.defaults import configure, is_record, job_table, without_unfit_preset
+from dcsim.scenario.fields import DAY_S, Span, cycle
+from dcsim.scenario.fleet import Sizes
+from dcsim.scenario.inventory import Stock, in_order, read_stock
+from dcsim.scenario.made_up_tariffs import is_made_up
 from dcsim.scenario.problem import read_digests
 from dcsim.scenario.scenario import Scenario, open_trace, span_text
 from dcsim.scenario.signals import read_signals
@@ -22,6 +26,7 @@ from trace_tools.series import Series
 
 DEFAULT_CORES = 96
 MAX_SPAN_DAYS = 3660
+QUEUE_DAYS = 30  # past the last deadline, after which the tariffs start over
 LONG_JOBS = 0.1  # of an episode: running jobs that have more than this left need a warm-up
 WARMUP_LIVES = 5  # times what they have left, after which under 1% of the load is missing
 
@@ -36,7 +41,8 @@ def load_scenario(
 def resolve(typed: TypedConfig, trace: str | Path | None = None) -> Scenario:
     """Choose machines and spans from a series file, or from the built-in trace."""
     series = open_trace(trace)
-    config = configure(typed, _host_counts(typed, series))
+    typed = without_unfit_preset(typed, hosts := _host_counts(typed, series))
+    config = configure(typed, hosts)
     taken = take(config, series, stands_in(typed, series))
     return assemble(typed, config, trace, series.digest, taken)
 
@@ -72,6 +78,13 @@ def assemble(
     """Make the scenario for machines and a span that have been chosen."""
     table, cores = job_table(typed), taken.cores if config.holds else None
     config = _with_whole_paths(config)
+    if stock := in_order(read_stock(typed), config.sites.names, config.site_count):
+        cores = _recorded_cores(stock, taken)
+    if table and table.requests_only and not config.arrivals.stay:
+        raise UserError(
+            "the job table has requests and no times: import it without --requests-only, or fill "
+            "a cluster with it, as the preset `packing` does"
+        )
     if not (config.sites.cores or cores):
         config = override(config, {"sites.cores": DEFAULT_CORES})
     record, stand_in_s, history_s = is_record(typed, table), None, 0
@@ -114,12 +127,41 @@ def assemble(
         stand_in_s=stand_in_s,
         history_s=history_s,
         problem_digests=read_digests(config.problem),
+        stock=stock,
     )
+    for site, machines in enumerate(scenario.fleet if config.energy else ()):
+        machines.watts(config, site)
     scenario = scenario.model_copy(update={"warmup_s": _warmup_s(scenario)})
+    if config.queues and scenario.signals:
+        reach_s = _reach_s(scenario)
+        signals = read_signals(config, span_s, reach_s)
+        scenario = scenario.model_copy(update={"reach_s": reach_s, "signals": signals})
     _check_effect(scenario)
     _check_outages(scenario)
     check_size(scenario)
     return scenario
+
+
+def _recorded_cores(stock: Stock, taken: Taken) -> Sizes:
+    """Return the sizes that the trace's percentages refer to. A sample takes the inventory's."""
+    if taken.own and taken.cores:
+        return taken.cores
+    sizes = []
+    for site, ids in zip(stock, taken.machine_ids, strict=True):
+        listed = [site.types[kind].cores for kind in site.kinds]
+        named = dict(zip(site.machines, listed, strict=False))
+        sizes.append(tuple(map(named.get, ids, cycle(listed, len(ids)))))
+    return tuple(sizes)
+
+
+def _reach_s(scenario: Scenario) -> Span:
+    """Return the days from the one before the first job to well after the last should end."""
+    config, arrivals, (start_s, end_s) = scenario.config, scenario.arrivals, scenario.whole_s
+    spare = 0 if arrivals.needs is None else int(arrivals.needs["latest"].max())
+    after_s = config.arrivals.slack_s + config.tick_s * (arrivals.extremes.duration + spare)
+    before_s = max(scenario.history_s, scenario.warmup_s)
+    days = 1 - -before_s // DAY_S, min(QUEUE_DAYS - -after_s // DAY_S, 366)
+    return start_s - days[0] * DAY_S, max(end_s, start_s + config.episode_s) + days[1] * DAY_S
 
 
 def _with_whole_paths(config: Config) -> Config:
@@ -129,9 +171,13 @@ def _with_whole_paths(config: Config) -> Config:
     }
     if isinstance(config.arrivals, TableJobs):
         paths["arrivals.table"] = Path(config.arrivals.table).absolute()
+    if isinstance(config.sites.inventory, str):
+        paths["sites.inventory"] = Path(config.sites.inventory).absolute()
     for key in ("price", "carbon") if config.energy else ():
-        rates = getattr(config.energy, key)
-        paths[f"energy.{key}"] = [Path(r).absolute() if isinstance(r, str) else r for r in rates]
+        paths[f"energy.{key}"] = [
+            Path(rate).absolute() if isinstance(rate, str) and not is_made_up(rate) else rate
+            for rate in getattr(config.energy, key)
+        ]
     return override(config, paths) if paths else config
 
 
@@ -234,9 +280,9 @@ def check_size(scenario: Scenario) -> None:
     timing = scenario.timing(Purpose.TEST)
     if scenario.record and timing.blocks < 2:
         raise UserError(f"{span_text(scenario.test_s)} is too short to replay: use a shorter tick")
-    if (ticks := len(timing.played)) > MAX_TICKS:
+    if (ticks := len(timing.played)) > (most := scenario.config.most_ticks):
         raise UserError(
-            f"an episode has {ticks:,} ticks with its warm-up; the limit is {MAX_TICKS:,}: "
+            f"an episode has {ticks:,} ticks with its warm-up; the limit is {most:,}: "
             "use a longer tick, or set a shorter warmup"
         )
     if (jobs := scenario.jobs_per_episode(Purpose.TEST)) > MAX_JOBS:

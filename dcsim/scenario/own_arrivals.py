@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from dcsim.scenario.arrivals import MAX_DURATION_TICKS, Episode, Extremes, Jobs, ticks_left
-from dcsim.scenario.config import MAX_JOBS, Config
+from dcsim.scenario.config import Config
+from dcsim.scenario.config_tables import MAX_JOBS
 from dcsim.scenario.fields import Span
 from dcsim.scenario.fleet import CORE_STEP, whole_steps
 from dcsim.scenario.problem import OwnFunction
@@ -21,6 +22,7 @@ class OwnArrivals:
     """The rate and the typical sizes come from a few episodes, the same ones for every seed."""
 
     extremes = Extremes(4096, MAX_DURATION_TICKS, 1e6)
+    needs: np.ndarray | None = None
 
     def __init__(self, own: OwnFunction, config: Config, span_s: Span) -> None:
         self.own, self.tick_s = own, config.tick_s
@@ -48,7 +50,7 @@ class OwnArrivals:
             for number, start_s in enumerate(starts_s)
             for jobs in self.draw(Episode(0, Purpose.VALIDATE, number), start_s, ticks, sites)
         ]
-        return list(map(np.concatenate, zip(*drawn, strict=True)))
+        return list(map(np.concatenate, zip(*(jobs[:5] for jobs in drawn), strict=True)))
 
     def draw(
         self, episode: Episode, start_s: int, ticks: range, sites: Sequence[int]

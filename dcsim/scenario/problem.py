@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dcsim.errors import UserError
-from dcsim.scenario.config import OwnProblem
+from dcsim.scenario.config_tables import OwnProblem
 from dcsim.scenario.user_code import UserCode, file_hash, modules_beside
 
 

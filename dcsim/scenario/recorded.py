@@ -15,9 +15,11 @@ from dcsim.scenario.arrivals import (
     draw_priorities,
     ticks_left,
 )
-from dcsim.scenario.config import Config, TableJobs
+from dcsim.scenario.config import Config
+from dcsim.scenario.config_tables import TableJobs
 from dcsim.scenario.fields import DAY_S, Span, cycle
-from dcsim.scenario.fleet import CORE_STEP, whole_steps
+from dcsim.scenario.fleet import CORE_STEP, Machines, whole_steps
+from dcsim.scenario.needs import Hardware, Tasks, shape
 from dcsim.scenario.streams import Purpose, stream
 from trace_tools.durations import is_dated
 from trace_tools.job_table import JobTable
@@ -84,8 +86,20 @@ def history_s(config: Config, table: JobTable, span_s: Span) -> int:
     return before_s + -before_s % config.tick_s
 
 
+def tasks_in(table: JobTable, rows: np.ndarray | slice, early_s: np.ndarray | int = 0) -> Tasks:
+    """Return some rows of a table, whose ticks begin `early_s` after they arrive."""
+    columns = {key: values[rows] for key, values in table.columns.items() if key in Tasks._fields}
+    if table.deadline_s is not None:
+        columns["deadline_s"] = columns["deadline_s"] - table.arrival_s[rows] - early_s
+    return Tasks(**columns, gpu_model_names=table.gpu_model_names)
+
+
 class RecordedArrivals:
-    """Each instance of a task is a job. Only one that is larger than every machine is split."""
+    """Each instance of a task is a job. Only one that is larger than every machine is split.
+
+    A held job arrives in the tick in which it was submitted. A queued one can't start before
+    that moment, and so arrives at the start of the next.
+    """
 
     def __init__(
         self,
@@ -93,10 +107,11 @@ class RecordedArrivals:
         settings: TableJobs,
         table: JobTable,
         sizes: Sequence[Sequence[float]],
+        fleet: Sequence[Machines],
         span_s: Span,
         training_end_s: int,
     ) -> None:
-        self.config, self.training_end_s = config, training_end_s
+        self.config, self.table, self.training_end_s = config, table, training_end_s
         rng = stream(config.seed, Purpose.RECORD, None, 0)
         arrival_s = arrival_times_s(config, table)
         named, within = _named_sites(config, table), _within(arrival_s, table, span_s)
@@ -109,40 +124,45 @@ class RecordedArrivals:
         self.arrival_s, self.site = arrival_s[rows], np.where(named == UNNAMED, drawn, named)[rows]
         self.priority = (priority if table.priority is None else table.priority)[rows]
 
-        machines = config.sites.cores or [cores for site in sizes for cores in site]
-        largest = settings.largest_cores or config.background.limit * max(machines)
-        piece = settings.largest_cores or PIECE_SHARE * config.background.limit * min(machines)
+        early_s = (span_s[0] - self.arrival_s) % config.tick_s * config.queues
+        self.arrival_s, self.needs = self.arrival_s + early_s, None
         cores, instances = table.cores[rows], table.instances[rows]
-        pieces = np.where(cores > largest, np.ceil(cores / piece), 1)
-        self.cores = np.maximum(whole_steps(cores / pieces), CORE_STEP)
-        self.duration = np.maximum(1, np.ceil(table.duration_s[rows] / config.tick_s))
+        if config.has_resources:
+            hardware = Hardware.of(config, fleet)
+            shaped = shape(tasks_in(table, rows, early_s), config, hardware)
+            self.cores, self.duration, jobs, self.needs, split = shaped
+            self.needs["early_s"], cores = early_s, self.cores * jobs / instances
+        else:
+            pieces = _pieces(config, settings, sizes, cores)
+            self.cores = np.maximum(whole_steps(cores / pieces), CORE_STEP)
+            self.duration = np.maximum(1, np.ceil(table.duration_s[rows] / config.tick_s))
+            jobs, split = instances * pieces, pieces > 1
         if self.duration.max() > MAX_DURATION_TICKS:
             raise UserError(
                 f"{settings.table} has a job of decades: remove it, or lengthen the tick"
             )
         work = self.cores * self.duration * config.tick_s / 3600
-        self.copies = _scaled(
-            instances * pieces, np.take(config.job_scales, self.site), self.site, work
-        )
+        self.copies = _scaled(jobs, np.take(config.job_scales, self.site), self.site, work)
 
         ticks = (span_s[1] - min(span_s[0], self.arrival_s[0])) / config.tick_s
         self.per_tick = float(self.copies.sum()) / ticks
-        self.ticks_left = ticks_left(self.duration, self.cores * instances * pieces)
+        self.ticks_left = ticks_left(self.duration, self.cores * jobs)
         top = max(1, float(self.priority.max()))
         self.extremes = Extremes(float(self.cores.max()), int(self.duration.max()), top)
         training = slice(int(np.searchsorted(self.arrival_s, training_end_s)) or None)
-        self.mean_work = float(np.average(work[training], weights=(instances * pieces)[training]))
+        self.mean_work = float(np.average(work[training], weights=jobs[training]))
 
         at_home = np.multiply(
             cycle(config.sites.cores or list(map(max, sizes)), len(sizes)), config.background.limit
         )
         at_home += CORE_STEP if config.background.source == "none" else 0
+        too_large = self.cores >= np.take(at_home, self.site)
         recorded = cores * instances * table.duration_s[rows] / 3600
         whole = max(float(recorded.sum()), 1e-9)
         self.alterations = {
-            "split_share": float(recorded[pieces > 1].sum()) / whole,
-            "rounded_up_share": float(work @ (instances * pieces)) / whole - 1,
-            "too_large": int(np.count_nonzero(self.cores >= np.take(at_home, self.site))),
+            "split_share": float(recorded[split].sum()) / whole,
+            "rounded_up_share": float(work @ jobs) / whole - 1,
+            "too_large": 0 if config.has_resources else int(np.count_nonzero(too_large)),
             "tasks": len(self.rows),
             "outside_span": int(np.count_nonzero(~within)),
             "at_other_sites": int(np.count_nonzero(within & (named == NOWHERE))),
@@ -158,6 +178,8 @@ class RecordedArrivals:
         first_s, end_s = (start_s + tick * self.config.tick_s for tick in (ticks.start, ticks.stop))
         if purpose != Purpose.TEST:
             end_s = min(end_s, self.training_end_s)
+        elif self.config.queues:  # those submitted in the last tick
+            end_s += 1
         first, end = np.searchsorted(self.arrival_s, [first_s, end_s])
         own = first + np.flatnonzero(self.site[first:end] == site)
         return own.repeat(self.copies[own].astype(np.int64))
@@ -173,9 +195,20 @@ class RecordedArrivals:
                 duration=self.duration[tasks],
                 priority=self.priority[tasks],
                 draw=episode.stream(site).random(len(tasks), np.float32),
+                needs=None if self.needs is None else self.needs.take(tasks),
             )
 
         return list(map(jobs, sites))
+
+
+def _pieces(
+    config: Config, settings: TableJobs, sizes: Sequence[Sequence[float]], cores: np.ndarray
+) -> np.ndarray:
+    """Return the independent jobs that each instance makes, where jobs have only cores."""
+    machines = config.sites.cores or [size for site in sizes for size in site]
+    largest = settings.largest_cores or config.background.limit * max(machines)
+    piece = settings.largest_cores or PIECE_SHARE * config.background.limit * min(machines)
+    return np.where(cores > largest, np.ceil(cores / piece), 1)
 
 
 def _named_sites(config: Config, table: JobTable) -> np.ndarray:

@@ -14,9 +14,11 @@ from dcsim.scenario.arrivals import (
     offered_cores,
     ticks_left,
 )
-from dcsim.scenario.config import MAX_JOBS, Config, TableJobs
-from dcsim.scenario.fleet import CORE_STEP, whole_steps
-from dcsim.scenario.recorded import PIECE_SHARE
+from dcsim.scenario.config import Config
+from dcsim.scenario.config_tables import MAX_JOBS, TableJobs
+from dcsim.scenario.fleet import CORE_STEP, Machines, whole_steps
+from dcsim.scenario.needs import Hardware, scarcest, shape
+from dcsim.scenario.recorded import PIECE_SHARE, tasks_in
 from dcsim.scenario.streams import Purpose
 from trace_tools.durations import format_moment
 from trace_tools.job_table import JobTable
@@ -52,6 +54,7 @@ class ReplayedArrivals:
         settings: TableJobs,
         table: JobTable,
         sizes: Sequence[Sequence[float]],
+        fleet: Sequence[Machines],
         test_share: float,
         longest: int,
     ) -> None:
@@ -59,9 +62,19 @@ class ReplayedArrivals:
         self.tick_h = config.tick_s / 3600
         largest = settings.largest_cores or PIECE_SHARE * min(config.sites.cores or map(min, sizes))
         task_cores = table.cores * table.instances
-        self.pieces = np.ceil(task_cores / largest)
-        self.cores = np.maximum(whole_steps(task_cores / self.pieces), CORE_STEP)
-        rounded = np.maximum(1, np.ceil(table.duration_s / config.tick_s))
+        self.needs, pressure = None, 1.0  # on the scarcest resource, against that on the cores
+        if config.has_resources:
+            shaped = shape(tasks_in(table, slice(None)), config, Hardware.of(config, fleet))
+            self.cores, rounded, self.pieces, self.needs, split = shaped
+            task_cores, largest = self.cores * self.pieces, float(self.cores.max())
+            longest = int(rounded.max()) if config.queues else longest
+            pressure = scarcest(shaped, self.pieces, fleet) * sum(map(sum, sizes))
+            pressure /= float(task_cores @ rounded)
+        else:
+            self.pieces = np.ceil(task_cores / largest)
+            self.cores = np.maximum(whole_steps(task_cores / self.pieces), CORE_STEP)
+            rounded = np.maximum(1, np.ceil(table.duration_s / config.tick_s))
+            split = self.pieces > 1
         self.duration = np.minimum(rounded, longest)
         self.ticks_left = ticks_left(rounded, task_cores)
         self.work = self.pieces * self.cores * self.duration * self.tick_h
@@ -74,7 +87,7 @@ class ReplayedArrivals:
         first_s, end_s = int(table.arrival_s[0]), int(table.arrival_s[-1]) + 1
         middle_s = end_s - round(test_share * (end_s - first_s))
         self.growth = float(offered.sum() / sum(site_cores))  # of the table's own rate
-        target = offered.sum() if settings.load else None
+        target = offered.sum() / pressure if settings.load else None
         self.test = self._part(table, middle_s, end_s, target)
         self.train = self._part(table, first_s, middle_s, target) if test_share < 1 else self.test
 
@@ -88,7 +101,7 @@ class ReplayedArrivals:
         recorded = task_cores * table.duration_s / 3600
         whole = max(float(recorded.sum()), 1e-9)
         self.alterations = {
-            "split_share": float(recorded[self.pieces > 1].sum()) / whole,
+            "split_share": float(recorded[split].sum()) / whole,
             "rounded_up_share": max(0.0, float(task_cores @ rounded) * self.tick_h / whole - 1),
             "cut_share": float(task_cores @ (rounded - self.duration)) * self.tick_h / whole,
             "train_scale": self.train.scale,
@@ -136,5 +149,6 @@ class ReplayedArrivals:
             duration=self.duration[rows],
             priority=drawn if self.priority is None else self.priority[rows],
             draw=rng.random(count, np.float32),
+            needs=None if self.needs is None else self.needs.take(rows),
         )
         return jobs.split(np.searchsorted(self.origin_edges, rng.random(count), "right"), sites)

@@ -10,14 +10,18 @@ from numbers import Integral
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from dcsim.errors import UserError
 from dcsim.scenario.arrivals import Arrivals, PoissonArrivals, SwitchingArrivals
-from dcsim.scenario.config import Config, Outage, Poisson, Switching, TableJobs
+from dcsim.scenario.config import Config
 from dcsim.scenario.config_file import TypedConfig
-from dcsim.scenario.fields import DAY_S, Span, cycle
-from dcsim.scenario.fleet import Machines, site_machines
+from dcsim.scenario.config_tables import Outage, Poisson, Switching, TableJobs
+from dcsim.scenario.fields import DAY_S, Span, cycle, sparse
+from dcsim.scenario.fleet import Ids, Machines, Sizes, fleet_of
+from dcsim.scenario.inventory import Stock
+from dcsim.scenario.made_up_jobs import ClassArrivals, Requests, tasks_of
 from dcsim.scenario.migration import as_version_1
 from dcsim.scenario.own_arrivals import OwnArrivals
 from dcsim.scenario.problem import OwnFunction
@@ -29,8 +33,7 @@ from trace_tools.synthetic import builtin_series
 
 FEW_PARTS = 4  # are simply taken in order
 MOST_BLOCKS = 10  # that a record is cut into for its intervals
-
-Sizes = tuple[tuple[float, ...], ...]  # the cores of each machine, by site
+MOST_LOGGED = 5000  # rows of the log, in an episode of queued jobs
 
 
 class Timing(NamedTuple):
@@ -39,6 +42,11 @@ class Timing(NamedTuple):
     first: int
     ticks: int
     block: int  # the ticks of a block; the last takes what is left over
+    log_step: int = 1  # the ticks of a row of the log, likewise
+
+    @property
+    def log_rows(self) -> int:
+        return -(-self.ticks // self.log_step)
 
     @property
     def played(self) -> range:
@@ -73,12 +81,15 @@ class Scenario(BaseModel):
     history_s: int = 0  # how long before the span a record's first job of any effect arrives
     warmup_s: int = 0
     problem_digests: dict[str, str] = Field({}, exclude_if=lambda digests: not digests)  # by key
+    stock: Stock = sparse(())  # by site, where the config has an inventory
+    reach_s: Span | None = sparse(None)  # around the span: what queued jobs need of the tariffs
 
     @property
     def fingerprint(self) -> str:
         """Hash all that bears on a result, which is not where the files are."""
         content = self.model_dump(mode="json", exclude={"typed", "trace", "signals"})
         content["config"]["arrivals"].pop("table", None)
+        content["config"]["sites"].pop("inventory", None)
         content["config"].get("problem", {}).update(self.problem_digests)
         for key in ("price", "carbon") if (energy := content["config"]["energy"]) else ():
             energy[key] = [self.signals.get(rate, rate) for rate in energy[key]]
@@ -91,9 +102,7 @@ class Scenario(BaseModel):
 
     @property
     def fleet(self) -> list[Machines]:
-        config = self.config
-        sizes = cycle(config.sites.cores or [None], config.site_count)
-        return list(map(site_machines, self._recorded_sizes, config.machine_counts, sizes))
+        return fleet_of(self.config, self._recorded_sizes, self.stock, self.machine_ids)
 
     @property
     def _recorded_sizes(self) -> Sizes:
@@ -128,11 +137,16 @@ class Scenario(BaseModel):
     def arrivals(self) -> Arrivals:
         if own := self.own("arrivals"):
             return _own_arrivals(own, own.function, self.config, self.whole_s)
-        unchanged = self.config.sites.model_copy(update={"add": (0,)})
+        add = (
+            np.subtract([len(site.kinds) for site in self.stock], self.config.recorded_counts)
+            if self.stock and self.own_fleet
+            else np.zeros(1, int)
+        )
+        unchanged = self.config.sites.model_copy(update={"add": tuple(add.tolist())})
         config = self.config.model_copy(update={"sites": unchanged})
         spans_s = (self.whole_s, self.train_s[1]) if self.record else None
         table = self.table_digest, self.test_share, spans_s
-        return _arrivals(config, self._recorded_sizes, self.warmup_s, *table)
+        return _arrivals(config, self._recorded_sizes, self.stock, self.warmup_s, *table)
 
     def judged(self, fitted: bool, for_capacity: bool = False) -> "Scenario":
         """Return the scenario with the days that count.
@@ -181,12 +195,27 @@ class Scenario(BaseModel):
     def timing(self, purpose: Purpose) -> Timing:
         config = self.config
         if not self.is_replay(purpose):
-            return Timing(-self.warmup_s // config.tick_s, config.ticks, config.ticks)
+            first = -self.warmup_s // config.tick_s
+            return Timing(first, config.ticks, config.ticks, self._log_step(config.ticks))
         earlier_s, length_s = self.test_s[0] - self.train_s[0], self.test_s[1] - self.test_s[0]
         days = length_s // DAY_S
         block_s = -(-days // MOST_BLOCKS) * DAY_S if days > 1 else length_s // 8
         first = -(earlier_s + self.history_s) // config.tick_s
-        return Timing(first, length_s // config.tick_s, max(1, block_s // config.tick_s))
+        ticks = length_s // config.tick_s
+        return Timing(first, ticks, max(1, block_s // config.tick_s), self._log_step(ticks))
+
+    def _log_step(self, ticks: int) -> int:
+        return -(-ticks // MOST_LOGGED) if self.config.queues else 1
+
+    def load_step_s(self, span_s: Span) -> int:
+        """Return for how long the background stays as it is."""
+        config, length_s = self.config, span_s[1] - span_s[0]
+        if config.background.source == "none" and config.has_resources:
+            return length_s
+        if not config.queues:
+            return config.tick_s
+        ticks = config.to_ticks(config.background.every_s or 60)
+        return config.tick_s * math.gcd(ticks, length_s // config.tick_s)
 
     def jobs_per_episode(self, purpose: Purpose) -> float:
         """Return the jobs to expect at all sites, those of the warm-up included."""
@@ -267,7 +296,10 @@ class Scenario(BaseModel):
     def _check_data(self) -> None:
         self.open_series()
         for source, signal in self.signals.items():
-            if rate_file(source)[0].is_file() and read_signal(source, self.whole_s) != signal:
+            if (
+                rate_file(source)[0].is_file()
+                and read_signal(source, self.whole_s, None, self.reach_s) != signal
+            ):
                 raise UserError(f"{source} has changed since the run began")
         for own in filter(None, map(self.own, self.problem_digests)):
             own.check_unchanged()
@@ -285,30 +317,41 @@ def _own_arrivals(own: OwnFunction, loaded: object, config: Config, span_s: Span
 def _arrivals(
     config: Config,
     sizes: Sizes,
+    stock: Stock,
     warmup_s: int,
     table_digest: str | None,
     test_share: float,
     record_s: tuple[Span, int] | None,
 ) -> Arrivals:
+    nameless: Ids = ((),) * len(sizes)
+    fleet = fleet_of(config, sizes, stock, nameless)
+    sizes = tuple(tuple(machines.cores.tolist()) for machines in fleet) if stock else sizes
     match config.arrivals:
         case Switching() as switching:
             return SwitchingArrivals(config, switching)
+        case Poisson(stay=True) as poisson:
+            return Requests(config, tasks_of(poisson.classes, config), fleet)
+        case Poisson() as poisson if poisson.classes:
+            return ClassArrivals(config, poisson, fleet)
         case Poisson() as poisson:
             return PoissonArrivals(config, poisson, list(map(sum, sizes)))
         case TableJobs() as replay:
             from dcsim.scenario.recorded import (  # and with them pyarrow
                 RecordedArrivals,
                 open_table,
+                tasks_in,
             )
             from dcsim.scenario.replay import ReplayedArrivals
 
             table = open_table(replay.table)
             if table.digest != table_digest:
                 raise UserError(f"{replay.table} has changed since the run began")
+            if replay.stay:
+                return Requests(config, tasks_in(table, slice(None)), fleet)
             if record_s:
-                return RecordedArrivals(config, replay, table, sizes, *record_s)
+                return RecordedArrivals(config, replay, table, sizes, fleet, *record_s)
             longest = config.ticks + warmup_s // config.tick_s
-            return ReplayedArrivals(config, replay, table, sizes, test_share, longest)
+            return ReplayedArrivals(config, replay, table, sizes, fleet, test_share, longest)
 
 
 def open_trace(trace: str | Path | None) -> Series:

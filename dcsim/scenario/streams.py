@@ -14,6 +14,7 @@ class Purpose(IntEnum):
     SEARCH = 5
     DISCOVERY = 6
     RECORD = 7  # what a job table does not say: sites and priorities
+    TIES = 8  # the order of equally good machines
 
 
 def stream(seed: int, purpose: Purpose, site: int | None, episode: int) -> np.random.Generator:

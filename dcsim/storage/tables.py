@@ -66,7 +66,7 @@ def episode_columns(
     episode, site = np.indices(tallies.shape).reshape(2, -1)
     rows = tallies.ravel()
     amounts = {name: rows[name] for name in TALLY.names or () if name not in ("jobs", "digest")}
-    amounts |= {m.name: m.part(rows[:, None]) for m in metrics if m.whole is None}
+    amounts |= {m.name: m.part(rows[:, None]) for m in metrics if m.is_amount}
     jobs = {
         f"{outcome}_{priority}": rows["jobs"][:, i, j].astype(np.int64)
         for j, outcome in enumerate(OUTCOMES)
@@ -80,15 +80,23 @@ def round_columns(rounds: Sequence[RoundRecord]) -> Columns:
 
 
 def load_columns(scenario: Scenario, load: np.ndarray) -> Columns:
-    """Take mean cores [background and jobs, episodes, sites, points] to shares of each site's."""
+    """Take the means of a `LoadCurve` to shares of each site's machines."""
     config, timing = scenario.config, scenario.timing(Purpose.TEST)
     starts_s = np.array([scenario.start_s(Purpose.TEST, n) for n in range(load.shape[1])])
-    order, edges = np.argsort(starts_s), load_edges(timing.ticks, scenario.parts(Purpose.TEST))
+    order, edges = np.argsort(starts_s), load_edges(timing.log_rows, scenario.parts(Purpose.TEST))
     episode, site, point = np.indices(load.shape[1:]).reshape(3, -1)
     cores = np.array([machines.total_cores for machines in scenario.fleet])[site]
+    more = {}
+    if len(load) > 2 and config.has_resources:
+        for name, key, values in (("memory", "memory_gib", load[2]), ("gpu", "gpus", load[3])):
+            sizes = np.array([machines.column(key).sum() for machines in scenario.fleet])
+            if sizes.any():
+                more[f"{name}_share"] = values[order].ravel() / np.maximum(sizes, 1e-9)[site]
+        more |= {"waiting": load[4, order].ravel()} if config.queues else {}
     return {
         "site": site,
-        "time_s": starts_s[order][episode] + edges[point] * config.tick_s,
+        "time_s": starts_s[order][episode] + edges[point] * timing.log_step * config.tick_s,
         "background_share": load[0, order].ravel() / cores,
         "held_share": load[1, order].ravel() / cores,
+        **more,
     }

@@ -8,9 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from dcsim.model.layout import link_table
 from dcsim.model.records import LOCAL, NONE, OFFLOADED, OUTCOMES, REJECTED, TICK
 from dcsim.runtime.messages import Scores
 from dcsim.scenario.config import Config
+from dcsim.scenario.needs import CARD
 from dcsim.scenario.recorded import RecordedArrivals
 from dcsim.scenario.scenario import Scenario
 from dcsim.scenario.streams import Purpose
@@ -37,7 +39,8 @@ def recorder(
         assert log is not None
         assert jobs is not None
         starts_s = [scenario.start_s(Purpose.TEST, first + i) for i in range(len(log))]
-        write("ticks.parquet", tick_columns(scenario.config, first, starts_s, log, jobs))
+        step = scenario.timing(Purpose.TEST).log_step
+        write("ticks.parquet", tick_columns(scenario.config, first, starts_s, log, jobs, step))
         if decisions:
             write("decisions.parquet", decision_columns(scenario, first, starts_s, jobs))
         first += len(log)
@@ -47,11 +50,18 @@ def recorder(
 
 
 def tick_columns(
-    config: Config, first_episode: int, starts_s: list[int], log: np.ndarray, jobs: np.ndarray
+    config: Config,
+    first_episode: int,
+    starts_s: list[int],
+    log: np.ndarray,
+    jobs: np.ndarray,
+    step: int,
 ) -> dict[str, np.ndarray]:
-    """Return a row for each episode, site and tick. A job counts where and when it arrived."""
+    """Return a row for each episode, site and `step` ticks. A job counts where and when it arrived."""
     episode, site, tick = np.indices(log.shape, np.int32).reshape(3, -1)
-    row = np.ravel_multi_index((jobs["episode"], jobs["origin"], jobs["tick"]), log.shape)
+    places = jobs["episode"], jobs["origin"], jobs["tick"] // step
+    row, tick = np.ravel_multi_index(places, log.shape, "clip"), tick * step
+    more = {"held_memory_gib": "memory", "held_gpus": "gpus", "waiting": "waiting"}
     work = jobs["cores"].astype(float) * jobs["duration"] * config.tick_s / 3600
 
     def counted(which: np.ndarray | slice) -> np.ndarray:
@@ -63,6 +73,7 @@ def tick_columns(
         "tick": tick,
         "time_s": np.take(starts_s, episode) + tick * np.int64(config.tick_s),
         **{f"{name}_cores": log[name].ravel() for name in TICK.names or ()},
+        **{name: log[key].ravel() for name, key in more.items() if config.has_resources},
         "arrived": counted(slice(None)),
         "local": counted(jobs["outcome"] == LOCAL),
         "offloaded": counted(jobs["outcome"] == OFFLOADED),
@@ -77,7 +88,7 @@ def decision_columns(
 ) -> dict[str, np.ndarray]:
     """Return a row for each job."""
     jobs = jobs.take(np.lexsort((jobs["tick"], jobs["episode"])))
-    return {
+    columns = {
         "episode": first_episode + jobs["episode"],
         "tick": jobs["tick"],
         **_arrivals(scenario, starts_s, jobs),
@@ -91,6 +102,34 @@ def decision_columns(
         "served_share": jobs["served"],
         "reward": jobs["reward"],
     }
+    return columns | _runs(scenario.config, columns["arrival_s"], jobs)
+
+
+def _runs(config: Config, arrival_s: np.ndarray, jobs: np.ndarray) -> dict[str, np.ndarray]:
+    """Return when each job last started and ended, and on a cluster what else it asked for."""
+    if not config.holds:
+        return {}
+    if config.queues:
+        start_s = arrival_s + jobs["early_s"] + (jobs["start"] - jobs["tick"]) * config.tick_s
+    else:
+        delays = link_table(config)["delay"][jobs["origin"], jobs["destination"]]
+        start_s = arrival_s + delays * np.int64(config.tick_s)
+    start_s = np.ma.masked_where(jobs["machine"] == NONE, start_s)
+    end_s = np.ma.masked_where(
+        jobs["served"] == 0, start_s + jobs["duration"] * np.int64(config.tick_s)
+    )
+    columns = {"start_s": start_s, "end_s": end_s}
+    if config.has_resources:
+        pieces = jobs["pieces"].copy()
+        columns |= {"cores": jobs["each_cores"] * pieces.astype(np.float32), "pieces": pieces}
+        columns["memory_gib"] = jobs["each_memory"].astype(float) * pieces
+        columns["gpus"] = jobs["each_gpus"].astype(float) * pieces / CARD
+    if config.queues:
+        columns["late"] = (jobs["start"] + jobs["duration"] > jobs["deadline"]) & (
+            jobs["served"] > 0
+        )
+        columns["evictions"] = jobs["evictions"].copy()
+    return columns
 
 
 def _arrivals(scenario: Scenario, starts_s: list[int], jobs: np.ndarray) -> dict[str, np.ndarray]:
@@ -102,4 +141,5 @@ def _arrivals(scenario: Scenario, starts_s: list[int], jobs: np.ndarray) -> dict
     for site in range(scenario.config.site_count):
         own = jobs["origin"] == site
         tasks[own] = arrivals.tasks(Purpose.TEST, starts_s[0], played, site)[jobs["index"][own]]
-    return {"job": arrivals.rows[tasks], "arrival_s": arrivals.arrival_s[tasks]}
+    rows = arrivals.rows[tasks]
+    return {"job": rows, "arrival_s": arrivals.table.arrival_s[rows]}

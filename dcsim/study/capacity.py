@@ -16,9 +16,9 @@ from dcsim.model import accounting
 from dcsim.model.metrics import METRICS
 from dcsim.policies.spec import Context
 from dcsim.scenario.assumptions import assumptions
-from dcsim.scenario.background import Services, usable_cores
-from dcsim.scenario.config import MAX_MACHINES, Switching
-from dcsim.scenario.fleet import site_machines
+from dcsim.scenario.background import Services
+from dcsim.scenario.config_tables import MAX_MACHINES, Switching
+from dcsim.scenario.fleet import site_machines, usable_cores
 from dcsim.scenario.loading import check_size
 from dcsim.scenario.scenario import Scenario
 from dcsim.scenario.streams import Purpose

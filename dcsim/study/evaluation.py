@@ -47,6 +47,7 @@ class Evaluation(msgspec.Struct, frozen=True):
 class LoadCurve:
     """The mean cores of the background and of the jobs, [2, episodes, sites, points].
 
+    On a cluster, the jobs' memory, their GPUs and the number waiting follow.
     The span is `parts` episodes long, and later episodes are averaged into the first of their part.
     """
 
@@ -55,7 +56,8 @@ class LoadCurve:
 
     def add(self, ticks: np.ndarray) -> None:
         edges = load_edges(length := ticks.shape[2], self.parts)
-        sums = [np.add.reduceat(ticks[name], edges, 2, float) for name in ("background", "held")]
+        names = [name for name in ticks.dtype.names or () if name != "overload"]
+        sums = [np.add.reduceat(ticks[name], edges, 2, float) for name in names]
         for episode in np.stack(sums, axis=1) / np.diff(edges, append=length):
             if self.played < self.parts:
                 self.sums.append(episode.copy())

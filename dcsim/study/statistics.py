@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from dcsim.model.metrics import Metric
+from dcsim.model.metrics import Metric, quantile_of, wait_counts
 from dcsim.scenario.scenario import Scenario
 from dcsim.scenario.streams import Purpose
 from trace_tools.durations import format_duration
@@ -79,6 +79,14 @@ def _margin(parts: list[tuple[float, float]]) -> float:
     return float(np.sum(stdtrit(freedoms, (1 + CONFIDENCE) / 2) ** 2 * variances) ** 0.5)
 
 
+def _jackknifed(share: float, samples: np.ndarray) -> np.ndarray:
+    """Return values around a quantile of the waits, which vary as it does when one is left out."""
+    waits_s, counts = wait_counts(samples)
+    everyone = counts.sum(axis=0)
+    without = np.array([quantile_of(waits_s, everyone - own, share) for own in counts])
+    return quantile_of(waits_s, everyone, share) + (len(counts) - 1) * (without.mean() - without)
+
+
 @dataclass(frozen=True)
 class Sampling:
     """What a scenario's intervals are taken over: episodes, or the blocks of a record's one."""
@@ -106,6 +114,8 @@ class Sampling:
 
     def values(self, metric: Metric, samples: np.ndarray) -> np.ndarray:
         """Return a value for each of [samples, sites] TALLY, whose mean is the metric."""
+        if metric.quantile is not None:
+            return _jackknifed(metric.quantile, samples)
         parts = metric.part(samples)
         if metric.whole is None:
             return self.amounts(parts)

@@ -235,10 +235,10 @@ def test_a_file_counts_by_its_content_and_not_its_place():
     shutil.copytree("own", "moved")
     moved = dcsim.load_scenario("moved/mine.toml")
     assert moved.fingerprint == first.fingerprint != scenario(features="thesis").fingerprint
-    assert _config_hash(moved.config) == _config_hash(first.config)
+    assert _config_hash(moved.typed, moved.config) == _config_hash(first.typed, first.config)
     edit()
     assert scenario(features="few").fingerprint != first.fingerprint
-    assert _config_hash(moved.config) != _config_hash(first.config)
+    assert _config_hash(moved.typed, moved.config) != _config_hash(first.typed, first.config)
 
 
 def test_a_stopped_study_resumes_only_with_its_files_and_reuses_nothing(monkeypatch):

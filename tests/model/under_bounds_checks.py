@@ -12,7 +12,7 @@ from dcsim import Context, RunError, UserError, load_policy, load_scenario
 from dcsim.envs.vector import DataCenterVectorEnv
 from dcsim.learners.acting import learned_rule
 from dcsim.learners.search import PriceSearch
-from dcsim.model.batch import Rule
+from dcsim.model.policy import Rule
 from dcsim.model.records import JOB, JOB_VIEW, REPORT
 from dcsim.model.simulator import Simulator
 from tests.model.test_properties import configs

@@ -227,7 +227,7 @@ def _read_memory(plan: Plan) -> None:
     """Read memory where it is plainly a share, or an amount beside the total. It costs no row."""
     given = plan.options.columns.get("memory")
     if given == NONE:
-        return
+        return None
     if "memory" not in plan.at:
         plain = [
             column

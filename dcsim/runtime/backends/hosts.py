@@ -29,6 +29,7 @@ from dcsim.scenario.choosing import Taken, take, take_for_site
 from dcsim.scenario.config import Config
 from dcsim.scenario.config_file import TypedConfig
 from dcsim.scenario.defaults import configure
+from dcsim.scenario.inventory import read_stock
 from dcsim.scenario.loading import assemble, stands_in
 from dcsim.scenario.problem import read_digests
 from dcsim.scenario.scenario import Scenario, open_trace
@@ -43,10 +44,12 @@ def _endpoint(address: str) -> str:
     return f"tcp://{address.removeprefix('tcp://')}"
 
 
-def _config_hash(config: Config) -> str:
+def _config_hash(typed: TypedConfig, config: Config) -> str:
     """Hash what must be equal on every host, which includes its files but not their paths."""
     content, files = config.model_dump(mode="json"), list[Any]()
     content.get("problem", {}).update(read_digests(config.problem))
+    if content["sites"].pop("inventory", None):
+        files.append([site.model_dump() for site in read_stock(typed)])
     if "table" in content["arrivals"]:
         files.append(JobTable.open(content["arrivals"].pop("table")).digest)
     for key in ("price", "carbon") if content["energy"] else ():
@@ -81,7 +84,7 @@ def host_sites(
     config = configure(typed, {})
     if len(keys.peers) < config.site_count:
         raise UserError(f"the keys are for {len(keys.peers)} sites, not {config.site_count}")
-    expected = _config_hash(config)
+    expected = _config_hash(typed, config)
 
     def vet(hello: Hello, key: str | None) -> str | None:
         site, offer = hello.site, hello.offer
@@ -155,7 +158,7 @@ def _own_part(
             taken = take(config, series, stand_in)
     taken = taken or take_for_site(config, series, site, stand_in)
     offer = Offer(
-        config=_config_hash(config),
+        config=_config_hash(typed, config),
         span_s=taken.span_s,
         machine_ids=list(taken.machine_ids[site]),
         cores=list(taken.cores[site]) if taken.cores else None,

@@ -22,6 +22,7 @@ from dcsim.runtime.wire.transport import open_line
 def run(plan: Plan, emit: Emit) -> None:
     """Start the processes and pass on what the combiner emits. None outlives this call."""
     children: dict[Connection, BaseProcess] = {}
+    plan.compile()
     with run_folders() as (scratch, endpoint):
         try:
             for site in [None, *range(len(plan.site_names))]:

@@ -9,14 +9,16 @@ import numpy as np
 from dcsim.errors import UserError
 from dcsim.learners import table
 from dcsim.learners.search import validation_reward
-from dcsim.learners.table import AnyPolicy, Trained, Untrained
+from dcsim.learners.table import AnyPolicy, Combined, Trained, Untrained
 from dcsim.model import accounting, bound
 from dcsim.model.features import Features
 from dcsim.model.metrics import Metric, metrics_of
 from dcsim.model.reward import reward_address
+from dcsim.policies.plugs import FOR_GPUS, check_gpus
 from dcsim.policies.spec import Context
 from dcsim.runtime.centers import CenterPlan
 from dcsim.scenario.assumptions import assumptions
+from dcsim.scenario.config_tables import PLACEMENTS
 from dcsim.scenario.scenario import Scenario
 from dcsim.scenario.streams import Purpose
 from dcsim.study.evaluation import Evaluation
@@ -36,6 +38,9 @@ HELD_POLICIES = (
     "overflow",
     "reserve",
 )
+QUEUED_POLICIES = ("local", "overflow", "least-loaded")
+ORDERS = ("easy", "fcfs", "sjf", "sjf:backfill=easy", "saf:backfill=easy")
+ENERGY_POLICIES = ("cheapest", "greenest", "cheapest-hour", "greenest-hour", "threshold")
 BOUND_EPISODES = 2
 
 
@@ -51,6 +56,8 @@ class DataCenters(Task):
 
     @property
     def reference(self) -> str:
+        if self.scenario.config.queues:
+            return "threshold" if self.scenario.config.energy else "overflow"
         if self.scenario.config.holds:
             return "reserve"
         return "overflow" if self.scenario.config.problem.reward else "optimal"
@@ -61,6 +68,11 @@ class DataCenters(Task):
         if not config.holds:
             known = [p for p in INSTANT_POLICIES if p != "optimal" or not config.problem.reward]
             return (*known, *table.COMPARED_ON_INSTANT_JOBS)
+        if config.arrivals.stay:
+            return [name for name in PLACEMENTS if self._has_gpus or name not in FOR_GPUS]
+        if config.queues:
+            energy = ENERGY_POLICIES[0 if config.site_count > 1 else 2 :] if config.energy else ()
+            return (*(QUEUED_POLICIES if config.site_count > 1 else ORDERS), *energy)
         return (
             *HELD_POLICIES,
             *(name for name, learner in table.LEARNERS.items() if not learner.obstacle(config)),
@@ -69,7 +81,11 @@ class DataCenters(Task):
 
     @property
     def metrics(self) -> list[Metric]:
-        return metrics_of(self.scenario.config.energy is not None)
+        return metrics_of(self.scenario)
+
+    @property
+    def _has_gpus(self) -> bool:
+        return any(metric.needs == "gpus" for metric in self.metrics)
 
     @property
     def parts(self) -> int:
@@ -81,8 +97,9 @@ class DataCenters(Task):
     def plan(self, policy: AnyPolicy, **options: Any) -> CenterPlan:
         return CenterPlan(scenario=self.scenario, policy=policy, **options)
 
-    def trained(self, policy: Untrained, run: Evaluation) -> Trained:
-        return Trained(text=policy.text, weights=self.weights_file(policy, run), file=policy.file)
+    def trained(self, policy: Untrained, run: Evaluation) -> AnyPolicy:
+        route = Trained(text=policy.text, weights=self.weights_file(policy, run), file=policy.file)
+        return Combined.of(route, policy.plugs, policy.text) if policy.plugs else route
 
     def validation_reward(self, policy: AnyPolicy) -> float:
         return validation_reward(policy, Context(self.scenario))
@@ -130,6 +147,7 @@ class DataCenters(Task):
             Features(self.scenario)
         if reward := self.scenario.own("reward"):
             reward_address(reward)
+        check_gpus(getattr(config.service, "placement", ""), Context(self.scenario))
         for policy in policies:
             if isinstance(policy, Untrained):
                 if why := policy.kind_of_learner.obstacle(config):

@@ -1,0 +1,1 @@
+"""What the model adds for real clusters: mixed machines, placement, queues and forecasts."""

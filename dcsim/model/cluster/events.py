@@ -1,0 +1,185 @@
+"""A queued job's way from its arrival to its end. A site acts only in ticks in which it is due.
+
+Its sums are brought up to date only then, so they don't depend on what else a world runs.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from dcsim.model.accounting import block_of, credit
+from dcsim.model.cluster import tree
+from dcsim.model.cluster.load import notice, shift_load, victim
+from dcsim.model.cluster.machines import sort_machines
+from dcsim.model.cluster.placement import vacate
+from dcsim.model.cluster.queue import join, node_of, row_of
+from dcsim.model.cluster.records import EASY, ESTIMATES, HOLDS, TIMERS, SiteArrays
+from dcsim.model.cluster.sums import is_late, meter_cluster, waited_s
+from dcsim.model.cluster.tree import NIL
+from dcsim.model.compiled import inlined
+from dcsim.model.conditions import landing_tick, next_change, next_outage, tariff_sums
+from dcsim.model.records import LOCAL, NEVER, NO_ROOM, NONE, OFFLOADED, World
+
+
+@inlined
+def _stop(world: World, site: SiteArrays, row: int, tick: int) -> None:
+    """Take a running job off its machines, and count the energy that it has drawn."""
+    rules, state, job, at = site.rules, site.state, site.jobs[row], node_of(site, row)
+    tree.remove(site.nodes, site.heads + TIMERS, at, False)
+    if rules.backfill == EASY:
+        tree.remove(site.nodes, site.heads + ESTIMATES, at + 1, False)
+    vacate(site, row)
+    state.ending -= np.float64(job.each_cores) * job.pieces * (job.start + job.estimate)
+    sums = world.meters[
+        site.episode,
+        block_of(rules, job.tick, world.meters.shape[1]),
+        site.number - rules.first_site,
+    ]
+    if rules.meters:
+        before = tariff_sums(world, site.episode, site.number, job.start)
+        after = tariff_sums(world, site.episode, site.number, tick)
+        kwh = job.kw * rules.tick_h
+        cost, co2_kg = kwh * (after[0] - before[0]), kwh * (after[1] - before[1])
+        job.charge += rules.price_weight * cost + rules.carbon_weight * co2_kg
+        if job.tick >= 0:
+            sums.kwh += kwh * (tick - job.start)
+            sums.energy_cost += cost
+            sums.co2_kg += co2_kg
+    if tick < job.start + job.duration:
+        job.machine, job.evictions = NONE, job.evictions + 1
+        job.wasted = min(job.wasted + tick - job.start, 2**31 - 1)
+        join(site, row)
+    else:
+        state.last_end = tick
+        sums.stranded += state.stranded and job.tick >= 0
+        _finish(world, row)
+
+
+@inlined
+def _finish(world: World, row: int) -> None:
+    rules, job = world.rules, world.jobs[row]
+    link_rate, wait_h = world.links[job.origin, job.destination].cost, waited_s(world, row) / 3600
+    job.outcome, job.served = LOCAL if job.destination == job.origin else OFFLOADED, 1
+    penalties = rules.wait_penalty * wait_h, rules.late_penalty * is_late(world, row)
+    work = np.float64(job.cores) * job.duration * rules.tick_h
+    job.reward = -(link_rate * work + job.charge + penalties[0] + penalties[1])
+    credit(world, row, link_rate, np.float64(job.charge), wait_h, is_late(world, row))
+
+
+@inlined
+def _due(site: SiteArrays, which: int) -> tuple[int, int]:
+    """Return the first tick in one of the site's trees of jobs, and that job's row."""
+    at = tree.first(site.nodes, site.heads + which)
+    return (NEVER, NONE) if at == NIL else (site.nodes[at].key, row_of(site, at))
+
+
+@inlined
+def open_site(world: World, site: SiteArrays, tick: int) -> None:
+    """Let the jobs that end leave, move the background, and evict what it leaves no room for."""
+    rules, state = site.rules, site.state
+    meter_cluster(world, site.episode, site.number, state.since, tick)
+    state.since, state.down = tick, next_outage(world, site.episode, site.number, tick) == tick
+    state.stranded |= tick > max(rules.ticks, state.last_end) + rules.patience and not state.down
+    state.last_end = tick if state.down else state.last_end
+    notice(world, site, tick)
+    number = NONE  # the machine that is evicting, once all jobs that end have left
+    while number < len(site.machines):
+        due, row = _due(site, TIMERS) if number == NONE else (tick, victim(site, number))
+        if due == tick and row != NONE and site.jobs[row].machine != NONE:
+            _stop(world, site, row, tick)
+        elif number != NONE or (state.unsorted and shift_load(world, site)):
+            number += 1
+        else:
+            break
+    if state.unsorted:
+        sort_machines(site)
+    state.backlog = max(0.0, state.ending - state.held * tick)
+
+
+@inlined
+def next_landing(site: SiteArrays, tick: int) -> int:
+    """Take the next job that lands in this tick off its way, and return its row or NONE."""
+    due, row = _due(site, TIMERS)
+    if due != tick:
+        return NONE
+    tree.remove(site.nodes, site.heads + TIMERS, node_of(site, row), False)
+    return row
+
+
+@inlined
+def next_decision(site: SiteArrays, tick: int) -> int:
+    """Return a job that was held until this tick, or else a new one, or NONE."""
+    state, (due, row) = site.state, _due(site, HOLDS)
+    if due == tick:
+        return row
+    while state.next_job < state.end_job and (job := site.jobs[state.next_job]).tick == tick:
+        if job.able:
+            return state.next_job
+        job.destination, job.outcome, job.served, job.reward = NONE, NO_ROOM, 0, 0
+        state.next_job += 1
+    return NONE
+
+
+@inlined
+def plan_next(world: World, site: SiteArrays, tick: int) -> None:
+    """Work out when the site is next due."""
+    rules, state = site.rules, site.state
+    timer = _due(site, TIMERS)[0]
+    due = min(timer, _due(site, HOLDS)[0], state.report_due)
+    if state.next_job < state.end_job:
+        due = min(due, np.int64(site.jobs[state.next_job].tick))
+    if tick < rules.ticks or due != NEVER or state.waiting:
+        due = min(due, next_change(world, site.episode, tick, not state.stranded))
+    state.due = min(due, rules.ticks) if tick < rules.ticks else due
+
+
+@inlined
+def last_ask(world: World, job: Any) -> int:
+    """Return the last tick at which a job can still be sent anywhere and start in time."""
+    return job.latest - world.sites[job.origin].farthest
+
+
+@inlined
+def _nearest_able(world: World, job: Any) -> int:
+    best, shortest = NONE, (np.int32(0), np.float32(0))
+    for site in range(len(world.sites)):
+        link = world.links[job.origin, site]
+        if job.able >> np.uint64(site) & np.uint64(1) and (
+            best == NONE or (link.delay, link.cost) < shortest
+        ):
+            best, shortest = site, (link.delay, link.cost)
+    return best
+
+
+@inlined
+def route(world: World, site: SiteArrays, row: int, action: int, tick: int) -> bool:
+    """Give a job its destination, or hold it and return False.
+
+    A job is held no longer than it can spare, and never sent where it could not run.
+    """
+    state, job, count, at = site.state, site.jobs[row], len(world.sites), node_of(site, row)
+    if row == state.next_job and job.tick == tick:
+        state.next_job += 1
+        job.evictions = job.wasted = job.charge = 0  # of an earlier play of this batch
+    else:
+        tree.remove(site.nodes, site.heads + HOLDS, at, False)
+    if action >= count and tick < job.latest:
+        retry, last = site.rules.retry, last_ask(world, job)
+        ticks = action - count or retry - (world.clocks[site.episode].start + tick) % retry
+        until = min(tick + ticks, last if last > tick else job.latest)
+        tree.insert(site.nodes, site.heads + HOLDS, at, until, row, False)
+        return False
+    job.sent, job.destination = tick, (job.origin + (action if action < count else 0)) % count
+    if not job.able >> np.uint64(job.destination) & np.uint64(1):
+        job.destination = _nearest_able(world, job)
+    return True
+
+
+@inlined
+def await_landing(world: World, site: SiteArrays, row: int) -> None:
+    """Have a job's destination expect it. Jobs land in the order of their origins and arrivals."""
+    job = site.jobs[row]
+    lands = landing_tick(world, site.episode, np.int64(job.origin), site.number, job.sent)
+    tie = (np.int64(job.origin) << 32) + job.index
+    tree.insert(site.nodes, site.heads + TIMERS, node_of(site, row), lands, tie, False)
+    site.state.due = min(site.state.due, lands)

@@ -1,0 +1,185 @@
+"""What fits on a machine, and the index that finds a site's machines in the placement's order."""
+
+from typing import Any
+
+import numpy as np
+
+from dcsim.model.cluster import tree
+from dcsim.model.cluster.records import SiteArrays
+from dcsim.model.cluster.tree import NIL
+from dcsim.model.compiled import called, inlined
+from dcsim.model.records import BEST_FIT, NONE, WORST_FIT
+from dcsim.scenario.fleet import CORE_STEP
+from dcsim.scenario.needs import CARD
+
+HEAD, FIRST_NODE = 1, 2  # in a site's index
+NO_GPU = 1 << 31  # the model that every machine has for a job without GPUs
+DIGITS = 256  # of the radix sort
+
+
+@inlined
+def gpu_room(machine: Any) -> int:
+    return CARD * machine.whole if machine.whole else machine.share
+
+
+@inlined
+def is_share(job: Any) -> bool:
+    return 0 < job.each_gpus < CARD
+
+
+@inlined
+def fitting(machine: Any, cards: np.ndarray, job: Any) -> int:
+    """Return how many of a job's pieces fit on a machine."""
+    cores, count = max(machine.cores, 0.0), np.int64(job.pieces)
+    if cores < job.each_cores or machine.memory < job.each_memory:
+        return 0
+    if job.each_gpus and not (machine.model & job.models and gpu_room(machine) >= job.each_gpus):
+        return 0
+    if count == 1:
+        return 1
+    if job.each_cores:
+        count = min(count, int(cores / job.each_cores))
+    if job.each_memory:
+        count = min(count, int(machine.memory / job.each_memory))
+    if not is_share(job):
+        return min(count, CARD * machine.whole // job.each_gpus) if job.each_gpus else count
+    shares = machine.whole * (CARD // job.each_gpus)
+    for card in range(machine.first_card, machine.first_card + machine.cards):
+        shares += (CARD - cards[card]) // job.each_gpus if cards[card] else 0
+    return min(count, shares)
+
+
+@inlined
+def take(machine: Any, cards: np.ndarray, job: Any, count: int, card: int) -> None:
+    """Put pieces of a job on a machine or, with a negative count, take them off."""
+    machine.cores -= count * np.float64(job.each_cores)
+    machine.memory -= count * np.float64(job.each_memory)
+    machine.gpus -= count * job.each_gpus
+    if not is_share(job):
+        machine.whole -= count * (job.each_gpus // CARD)
+        return
+    machine.whole -= cards[card] == 0
+    cards[card] += count * job.each_gpus
+    machine.whole += cards[card] == 0
+    least = CARD
+    for other in range(machine.first_card, machine.first_card + machine.cards):
+        least = min(least, cards[other] or CARD)
+    machine.share = CARD - least
+
+
+@inlined
+def add_free(state: Any, machine: Any, sign: int) -> None:
+    """Add what a machine has free to its site's totals, or take it out."""
+    state.free += sign * max(machine.cores, 0.0)
+    state.free_memory += sign * machine.memory
+    state.free_gpus += sign * machine.gpus
+    state.empty_gpus += sign * machine.gpus * (machine.whole == machine.cards)
+
+
+@inlined
+def _describe(rules: Any, machine: Any, node: Any) -> int:
+    """Write what a machine has free into its node, and return its key."""
+    cores = max(machine.cores, 0.0)
+    node.cores, node.memory, node.gpus = cores, machine.memory, gpu_room(machine)
+    node.models = NO_GPU | (machine.model if machine.gpus else 0)
+    if rules.placement not in (BEST_FIT, WORST_FIT):
+        return 0
+    # Free cores and free GPUs, each as a share of the largest machine's, in whole numbers.
+    size = int(cores / CORE_STEP) * max(1, rules.most_gpus) + machine.gpus * rules.most_steps
+    largest = 2 * max(1, rules.most_gpus) * rules.most_steps
+    return size if rules.placement == BEST_FIT else largest - size
+
+
+@inlined
+def reindex(site: SiteArrays, number: int) -> None:
+    """Take note that a machine has changed."""
+    state, machines, nodes, at = site.state, site.machines, site.sorted, FIRST_NODE + number
+    machine = machines[number]
+    key = _describe(site.rules, machine, nodes[at])
+    if key == nodes[at].key or len(machines) == 1:
+        tree.resum(nodes, HEAD, at)
+    else:
+        tree.remove(nodes, HEAD, at, True)
+        tree.insert(nodes, HEAD, at, key, np.int64(machine.rank), True)
+    state.room = nodes[nodes[HEAD].left].most_cores
+    machine.changed = state.changes = state.changes + 1
+    if len(site.scores) and state.newest != number:  # move it to the front of the list
+        machines[machine.newer].older = machine.older
+        if machine.older != NONE:
+            machines[machine.older].newer = machine.newer
+        machine.older, machines[state.newest].newer, state.newest = state.newest, number, number
+
+
+@called
+def sort_machines(site: SiteArrays) -> None:
+    """Build the index and the totals anew, by a radix sort, in time that follows the machines."""
+    state, nodes, count = site.state, site.sorted, len(site.machines)
+    ordered, other = site.listed[:count], site.listed[count : 2 * count]
+    starts, varying = site.listed[2 * count : 2 * count + DIGITS], 0
+    state.free = state.free_memory = state.free_gpus = state.empty_gpus = 0
+    for number in range(count):
+        machine, node = site.machines[number], nodes[FIRST_NODE + number]
+        add_free(state, machine, 1)
+        node.key, node.tie = _describe(site.rules, machine, node), machine.rank
+        ordered[machine.rank] = FIRST_NODE + number
+        varying |= node.key ^ nodes[FIRST_NODE].key
+    shift = 0
+    while varying >> shift:
+        if not (varying >> shift) & 1:
+            shift += 1
+            continue
+        for digit in range(DIGITS):
+            starts[digit] = 0
+        for at in range(FIRST_NODE, FIRST_NODE + count):
+            starts[(nodes[at].key >> shift) & (DIGITS - 1)] += 1
+        before = 0
+        for digit in range(DIGITS):
+            starts[digit], before = before, before + starts[digit]
+        for position in range(count):
+            digit = (nodes[ordered[position]].key >> shift) & (DIGITS - 1)
+            other[starts[digit]] = ordered[position]
+            starts[digit] += 1
+        ordered, other, shift = other, ordered, shift + 8
+    tree.build(nodes, HEAD, ordered)
+    state.room, state.unsorted = nodes[nodes[HEAD].left].most_cores, False
+    state.measured = state.changes = state.changes + 1
+
+
+@inlined
+def next_fitting(site: SiteArrays, job: Any, number: int) -> int:
+    """Return the next machine in the index on which a piece fits. NONE comes first and last."""
+    at = HEAD if number == NONE else FIRST_NODE + number
+    needs = job.each_cores, job.each_memory, np.float32(job.each_gpus)
+    models = job.models if job.each_gpus else np.uint32(NO_GPU)
+    while (at := tree.search(site.sorted, HEAD, at, *needs, models)) != NIL:
+        if fitting(site.machines[at - FIRST_NODE], site.cards, job):
+            return at - FIRST_NODE
+    return NONE
+
+
+@inlined
+def pieces_with_room(site: SiteArrays, job: Any) -> int:
+    """Count a job's pieces that would fit now, but stop once that is all of them."""
+    count, number = 0, NONE
+    while count < job.pieces and (number := next_fitting(site, job, number)) != NONE:
+        count += fitting(site.machines[number], site.cards, job)
+    return count
+
+
+@inlined
+def within(job: Any, cores: float, memory: float, gpus: float) -> bool:
+    """Say whether all of a job's pieces together ask for no more than this."""
+    pieces = np.float64(job.pieces)
+    return (
+        pieces * job.each_cores <= cores
+        and pieces * job.each_memory <= memory
+        and pieces * job.each_gpus <= gpus
+    )
+
+
+@inlined
+def has_room(site: SiteArrays, job: Any) -> bool:
+    state = site.state
+    if not within(job, state.free, state.free_memory, np.float64(state.free_gpus)):
+        return False
+    return pieces_with_room(site, job) >= job.pieces

@@ -1,0 +1,176 @@
+"""The placement rules that score every machine: `dot-product`, `fgd` and `value-fit`.
+
+A site keeps the scores for each kind of request, and works out again only those of the machines
+that have changed since. So a job costs the same however many machines there are.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from dcsim.model.cluster.machines import fitting, is_share, take
+from dcsim.model.cluster.records import KINDS, SiteArrays, Worth
+from dcsim.model.cluster.tree import scrambled
+from dcsim.model.compiled import called, inlined
+from dcsim.model.records import DOT_PRODUCT, FGD, NEVER, NONE
+from dcsim.scenario.fleet import CORE_STEP
+from dcsim.scenario.needs import CARD
+
+BITS = 17  # of a machine's number, and of its rank
+BLOCK = 64  # machines whose best score is kept too
+PROBES = 16
+
+# The places of `value-fit`'s weights. Each is in cards.
+KNOTS = 10  # the waste of a card with 0%, 10%, ... 100% free; the two ends are 0
+USABLE, CORES_EACH, SHORT_OF_CORES, MEMORY_EACH, SHORT_OF_MEMORY = range(KNOTS + 1, KNOTS + 6)
+FREE_CORES, TWO_WHOLE, FOUR_WHOLE, EIGHT_WHOLE, ALL_WHOLE = range(KNOTS + 6, KNOTS + 11)
+WEIGHT_COUNT = KNOTS + 11
+VALUE_WEIGHTS = {  # each name's start, least and most
+    **{f"waste_{100 * knot // KNOTS}": (0.1, -0.4, 0.6) for knot in range(1, KNOTS)},
+    "usable": (0.5, 0, 2),
+    "cores_a_gpu": (8, 1, 24),
+    "short_of_cores": (0.3, 0, 2),
+    "memory_a_gpu": (32, 4, 96),
+    "short_of_memory": (0.3, 0, 2),
+    "free_cores": (0.05, -0.2, 0.5),
+    "two_whole": (0, -0.2, 0.2),
+    "four_whole": (0, -0.3, 0.3),
+    "eight_whole": (0, -0.5, 0.5),
+    "all_whole": (0.01, -0.1, 0.1),
+}
+
+
+def value_weights(changes: Mapping[str, float]) -> np.ndarray:
+    weights = [changes.get(name, start) for name, (start, _, _) in VALUE_WEIGHTS.items()]
+    return np.array([0, *weights[: KNOTS - 1], 0, *weights[KNOTS - 1 :]], float)
+
+
+@inlined
+def _usable(worth: Worth, machine: Any, cards: np.ndarray) -> float:
+    """Return the free GPUs that the next job could use, on average (Weng et al. 2023, §3)."""
+    level, model = 0, 0
+    while level < len(worth.levels) and worth.levels[level] <= machine.cores:
+        level += 1
+    while machine.model >> (model + 1):
+        model += 1
+    shares = worth.usable[model, level]
+    usable = np.float64(CARD * machine.whole) * shares[CARD - 1 + machine.whole]
+    for card in range(machine.first_card, machine.first_card + machine.cards * (machine.share > 0)):
+        if cards[card]:
+            usable += (CARD - cards[card]) * shares[CARD - cards[card]]
+    return usable
+
+
+@inlined
+def _value(worth: Worth, machine: Any, cards: np.ndarray) -> float:
+    """Return what the rest of a machine is worth to later jobs, less its free GPUs, in cards."""
+    weights, gpus, whole = worth.weights, machine.gpus / CARD, machine.whole
+    value = weights[USABLE] * (_usable(worth, machine, cards) / CARD - gpus)
+    for card in range(machine.first_card, machine.first_card + machine.cards * (machine.share > 0)):
+        if cards[card]:
+            knot, rest = divmod((CARD - cards[card]) * KNOTS, CARD)
+            value -= weights[knot] + (weights[knot + 1] - weights[knot]) * rest / CARD
+    cores = max(machine.cores, 0.0) / weights[CORES_EACH]  # the cards that they would do for
+    value -= weights[SHORT_OF_CORES] * max(0.0, gpus - cores)
+    value -= weights[SHORT_OF_MEMORY] * max(0.0, gpus - machine.memory / weights[MEMORY_EACH])
+    value += weights[FREE_CORES] * min(1.5 * gpus, cores)
+    value += weights[TWO_WHOLE] * (whole // 2) + weights[FOUR_WHOLE] * (whole // 4)
+    value += weights[EIGHT_WHOLE] * (whole // 8)
+    return value + weights[ALL_WHOLE] * (whole == machine.cards) * whole
+
+
+@inlined
+def _potential(placement: int, worth: Worth, machine: Any, cards: np.ndarray) -> float:
+    if placement == FGD:  # minus its fragment
+        return _usable(worth, machine, cards) - machine.gpus
+    return _value(worth, machine, cards)
+
+
+@called
+def cost(rules: Any, worth: Worth, machine: Any, cards: np.ndarray, job: Any) -> tuple[int, int]:
+    """Return what it costs to put a piece on a machine where it fits, and the best card for it.
+
+    The two published rules cut their scores to whole numbers, and do worse without that.
+    """
+    if rules.placement == DOT_PRODUCT:
+        product = machine.cores * job.each_cores / (rules.most_steps * CORE_STEP) ** 2
+        product += np.float64(machine.gpus) * job.each_gpus / max(1, rules.most_gpus) ** 2
+        return -int(100 * (1 - product / 2)), NONE
+    before, least, best = _potential(rules.placement, worth, machine, cards), NEVER, NONE
+    unopened = machine.whole > 0
+    for card in range(machine.first_card, machine.first_card + max(1, machine.cards)):
+        if is_share(job):
+            if cards[card] + job.each_gpus > CARD or not (cards[card] or unopened):
+                continue
+            unopened &= cards[card] > 0
+        take(machine, cards, job, 1, card)
+        fall = before - _potential(rules.placement, worth, machine, cards)
+        take(machine, cards, job, -1, card)
+        own = -int(100 / (1 + np.exp(fall / CARD))) if rules.placement == FGD else int(1e5 * fall)
+        if own < least:
+            least, best = own, card
+        if not is_share(job):
+            break
+    return max(-(1 << 27), min(least, 1 << 27)), best
+
+
+@inlined
+def _entry(site: SiteArrays, job: Any, number: int) -> int:
+    """Return one number for a machine, which is lowest for the best."""
+    machine = site.machines[number]
+    if not fitting(machine, site.cards, job):
+        return NEVER
+    own = cost(site.rules, site.worth, machine, site.cards, job)[0]
+    return (own << 2 * BITS) | (np.int64(machine.rank) << BITS) | number
+
+
+@inlined
+def _least(entries: np.ndarray) -> int:
+    least = NEVER
+    for index in range(len(entries)):
+        least = min(least, entries[np.uint64(index)])
+    return least
+
+
+@inlined
+def _kind_of(kinds: np.ndarray, job: Any) -> int:
+    """Return the place of a job's kind. Where too many kinds meet, the one unused longest goes."""
+    sizes = int(job.each_cores / CORE_STEP) + (int(job.each_memory * 1024) << 20)
+    first = np.int64(scrambled(sizes + (np.int64(job.each_gpus) << 44) + job.models) >> 1) % KINDS
+    oldest = first
+    for probe in range(PROBES):
+        kind = kinds[place := (first + probe) % KINDS]
+        alike = kind.cores == job.each_cores and kind.memory == job.each_memory
+        if alike and kind.gpus == job.each_gpus and kind.models == job.models:
+            return place
+        oldest = place if kind.scored < kinds[oldest].scored else oldest
+    kind = kinds[oldest]
+    kind.cores, kind.memory = job.each_cores, job.each_memory
+    kind.gpus, kind.models, kind.scored = job.each_gpus, job.models, 0
+    return oldest
+
+
+@called
+def best_scored(site: SiteArrays, job: Any) -> int:
+    """Return the machine with the best score for a piece of a job, or NONE."""
+    state, count, place = site.state, len(site.machines), _kind_of(site.kinds, job)
+    kind, entries = site.kinds[place], site.scores[2 * count * place :][:count]
+    blocks = site.scores[2 * count * place + count :][: -(-count // BLOCK)]
+    if kind.scored < state.measured:
+        for number in range(count):
+            entries[number] = _entry(site, job, number)
+        for block in range(len(blocks)):
+            blocks[block] = _least(entries[block * BLOCK :][:BLOCK])
+    else:
+        number = state.newest
+        while number != NONE and site.machines[number].changed > kind.scored:
+            block, old = number // BLOCK, entries[number]
+            entries[number] = new = _entry(site, job, number)
+            if new < blocks[block]:
+                blocks[block] = new
+            elif old == blocks[block] != new:
+                blocks[block] = _least(entries[block * BLOCK :][:BLOCK])
+            number = np.int64(site.machines[number].older)
+    kind.scored, best = state.changes, _least(blocks)
+    return NONE if best == NEVER else best & ((1 << BITS) - 1)

@@ -1,0 +1,133 @@
+"""What a cluster adds to reports and observations: other resources, queues and forecasts."""
+
+from typing import Any
+
+import numpy as np
+
+from dcsim.model.cluster.events import last_ask
+from dcsim.model.cluster.machines import HEAD, has_room, within
+from dcsim.model.cluster.records import SiteArrays
+from dcsim.model.compiled import inlined
+from dcsim.model.conditions import tariff_at, tariff_sums
+from dcsim.model.observation import heard_from
+from dcsim.model.records import World
+from dcsim.scenario.needs import CARD
+
+MOST_STARTS = 512  # that a forecast tries
+
+
+@inlined
+def add_status(world: World, site: SiteArrays, report: Any) -> None:
+    """Complete a report of the site's present state."""
+    state, layout = site.state, world.sites[site.number]
+    most = site.sorted[site.sorted[HEAD].left]
+    is_open = not (state.down or state.blocked)
+    report.room, report.memory_room = is_open * most.most_cores, is_open * most.most_memory
+    report.gpu_room, report.models = is_open * most.most_gpus / CARD, most.all_models
+    report.free = max(0.0, state.free - state.claimed_cores)
+    report.free_memory = max(0.0, state.free_memory - state.claimed_memory)
+    report.free_gpus = max(0.0, state.free_gpus - state.claimed_gpus) / CARD
+    report.empty_gpus, report.waiting = state.empty_gpus / CARD, state.waiting
+    report.load += state.claimed_cores / layout.cores
+    taken = layout.gpus + (state.claimed_gpus - state.free_gpus) / CARD
+    report.gpu_load = taken / layout.gpus if layout.gpus and not state.down else 1
+    report.queued = max(0.0, state.queued_work) / layout.usable
+    report.queued_gpus = max(0.0, state.queued_gpu_work) / CARD / max(layout.gpus, 1)
+
+
+@inlined
+def _seems_to_fit(job: Any, report: Any) -> bool:
+    """Judge by a report, whose largest amounts may be those of different machines."""
+    gpus = np.float32(job.each_gpus / CARD)
+    on_one = job.each_cores <= report.room and job.each_memory <= report.memory_room
+    if job.each_gpus:
+        on_one &= gpus <= report.gpu_room and (job.models & report.models) != 0
+        on_one &= (
+            job.pieces == 1
+            or 2 * gpus <= report.gpu_room
+            or (job.pieces * gpus <= report.empty_gpus)
+        )
+    amounts = np.float64(report.free), np.float64(report.free_memory)
+    return on_one and within(job, *amounts, np.rint(np.float64(report.free_gpus) * CARD))
+
+
+@inlined
+def _forecast(world: World, episode: int, site: int, now: int, tick: int) -> tuple[float, float]:
+    """Add up the prices and the carbon that are expected before a tick, from some origin."""
+    if world.rules.knows_tariffs:
+        return tariff_sums(world, episode, site, tick)
+    day = world.rules.day
+    days, rest = divmod(tick - now, day)
+    price, carbon = tariff_sums(world, episode, site, now - day + rest)
+    if days:
+        today = tariff_sums(world, episode, site, now)
+        yesterday = tariff_sums(world, episode, site, now - day)
+        price += days * (today[0] - yesterday[0])
+        carbon += days * (today[1] - yesterday[1])
+    return price, carbon
+
+
+@inlined
+def _look_ahead(world: World, job: Any, peer: int, now: int, view: Any) -> None:
+    """Write what the job's energy would cost and emit there: if sent now, and at best later."""
+    rules, episode, kwh = world.rules, np.int64(job.episode), view.kw * world.rules.tick_h
+    delay, step = np.int64(view.delay), rules.tariff_step
+    horizon = last_ask(world, job) - now if len(world.tariffs) > 2 else 0
+    horizon = horizon if rules.knows_tariffs else min(horizon, rules.day)
+    stride = step * (1 + horizon // (step * MOST_STARTS))
+    held, first = 0, step - (world.clocks[episode].start + rules.tariff_lead + now + delay) % step
+    while not held or held <= horizon:
+        before = _forecast(world, episode, peer, now, now + held + delay)
+        after = _forecast(world, episode, peer, now, now + held + delay + job.estimate)
+        cost = np.float32(kwh * (after[0] - before[0]))
+        co2 = np.float32(kwh * (after[1] - before[1]))
+        if not held:
+            view.run_cost, view.run_co2 = cost, co2
+        if held <= first or cost < view.later_cost:
+            view.later_cost, view.cost_in = cost, held
+        if held <= first or co2 < view.later_co2:
+            view.later_co2, view.co2_in = co2, held
+        held = held + stride if held else first
+
+
+@inlined
+def complete_view(world: World, site: SiteArrays, row: int, slot: int, own: Any) -> None:
+    """Add to what `observe` has written. `own` is a report of this site, as it is now."""
+    rules, job, count = world.rules, world.jobs[row], len(world.sites)
+    seen, now = world.job_views[slot], world.clocks[site.episode].tick
+    seen.cores, seen.memory = job.each_cores * job.pieces, job.each_memory * job.pieces
+    seen.gpus, seen.pieces = job.each_gpus / CARD * job.pieces, job.pieces
+    seen.duration, seen.work = job.estimate, job.cores * job.estimate * rules.tick_h
+    seen.slack, seen.waited = max(0, job.latest - now) * rules.queues, now - job.tick
+    seen.hours, seen.queued = job.estimate * rules.tick_h, rules.queues
+    for choice in range(count):
+        peer = site.number + choice - (count if site.number + choice >= count else 0)
+        view, layout = world.site_views[slot, choice], world.sites[peer]
+        report, heard = own, True
+        if choice:
+            report, _, heard = heard_from(world, site.episode, site.number, peer)
+        else:
+            view.room, view.free, view.load = own.room, own.free, own.load
+        view.free_memory, view.free_gpus = heard * report.free_memory, heard * report.free_gpus
+        view.gpu_room, view.waiting = heard * report.gpu_room, heard * report.waiting
+        view.gpu_load = report.gpu_load if heard else 1
+        view.load = max(view.load, view.gpu_load) if job.each_gpus else view.load
+        view.able = job.able >> np.uint64(peer) & np.uint64(1)
+        fits = view.able and heard and _seems_to_fit(job, report)
+        view.fits = fits and (choice > 0 or len(site.machines) == 1 or has_room(site, job))
+        view.wait = 0 if view.fits else report.queued_gpus if job.each_gpus else report.queued
+        if rules.meters:
+            tariff = tariff_at(world, site.episode, peer, now)
+            view.kw = layout.core_kw * seen.cores + layout.gpu_kw * seen.gpus
+            view.rate = rules.price_weight * tariff.price + rules.carbon_weight * tariff.carbon
+            if job.each_gpus and job.cores:
+                kw = view.kw / job.cores
+                view.price, view.carbon = tariff.price * kw, tariff.carbon * kw
+                view.charge = view.rate * kw
+            if not (rules.price_weight or rules.carbon_weight):
+                view.rate = tariff.carbon
+            if rules.looks_ahead and view.able:
+                _look_ahead(world, job, peer, now, view)
+            else:
+                view.run_cost = view.later_cost = view.cost_in = 0
+                view.run_co2 = view.later_co2 = view.co2_in = 0

@@ -1,0 +1,142 @@
+"""How a site orders its queue and places its jobs: by built-in rules, or by a user's code."""
+
+import ctypes
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from dcsim.model.cluster.records import Cluster
+from dcsim.model.records import World
+from dcsim.scenario.needs import CARD
+
+CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 4)
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """Jobs that wait at a site, as arrays. Cores, memory and GPUs are those of one piece."""
+
+    cores: np.ndarray
+    memory: np.ndarray  # GiB
+    gpus: np.ndarray
+    pieces: np.ndarray
+    estimate_s: np.ndarray
+    waited_s: np.ndarray  # since it arrived
+    slack_s: np.ndarray  # until it must start; below 0 once it is late
+    priority: np.ndarray
+    origin: np.ndarray
+    evictions: np.ndarray
+
+    @classmethod
+    def of(cls, world: World, rows: np.ndarray | int, tick: int) -> "Waiting":
+        jobs, tick_s = world.jobs[rows], world.rules["tick_s"]
+        return cls(
+            cores=jobs["each_cores"].astype(float),
+            memory=jobs["each_memory"].astype(float),
+            gpus=jobs["each_gpus"] / CARD,
+            pieces=jobs["pieces"].astype(int),
+            estimate_s=jobs["estimate"] * tick_s,
+            waited_s=(tick - jobs["tick"].astype(int)) * tick_s + jobs["early_s"],
+            slack_s=(jobs["latest"] - tick) * tick_s,
+            priority=jobs["priority"].astype(float),
+            origin=jobs["origin"].astype(int),
+            evictions=jobs["evictions"].astype(int),
+        )
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The machines on which a piece of a job fits, as arrays."""
+
+    number: np.ndarray  # within the site
+    cores: np.ndarray  # that may be used
+    gpus: np.ndarray
+    free_cores: np.ndarray
+    free_memory: np.ndarray
+    free_gpus: np.ndarray
+    whole_gpus: np.ndarray  # cards that are all free
+    best_share: np.ndarray  # the most that is free on any other card
+
+    @classmethod
+    def of(cls, machines: np.ndarray, numbers: np.ndarray) -> "Candidates":
+        own = machines.take(numbers)
+        return cls(
+            number=numbers,
+            cores=own["usable"].astype(float),
+            gpus=own["cards"].astype(int),
+            free_cores=own["cores"].clip(0),
+            free_memory=own["memory"].copy(),
+            free_gpus=own["gpus"] / CARD,
+            whole_gpus=own["whole"].astype(int),
+            best_share=own["share"] / CARD,
+        )
+
+
+class Key(Protocol):
+    def __call__(self, site: int, jobs: Waiting) -> np.ndarray:
+        """Return a number for each job. The lowest goes first."""
+
+
+class Score(Protocol):
+    def __call__(self, site: int, job: Waiting, machines: Candidates) -> np.ndarray:
+        """Return a number for each machine. The highest gets the job."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scheduler:
+    """What is None is left to the config."""
+
+    order: str | Key | None = None
+    backfill: str | None = None
+    placement: str | Score | None = None
+    weights: np.ndarray | None = None  # of `value-fit`
+
+
+@dataclass
+class Callbacks:
+    """Lets compiled code ask a user's. No exception can pass through that, so one is kept."""
+
+    arrays: Callable[[], tuple[World, Cluster]]
+    error: BaseException | None = None
+    alive: list[object] = field(default_factory=list)
+
+    def _address(self, function: Callable[..., int]) -> int:
+        def guarded(*arguments: int) -> int:
+            try:
+                return 0 if self.error else function(*self.arrays(), *arguments)
+            except BaseException as error:
+                self.error = error
+                return 0
+
+        self.alive.append(callback := CALLBACK(guarded))
+        return ctypes.cast(callback, ctypes.c_void_p).value or 0
+
+    def sorting(self, key: Key) -> int:
+        def sort(
+            world: World, cluster: Cluster, episode: int, site: int, tick: int, count: int
+        ) -> int:
+            rows = cluster.listed[:count]
+            rows[:] = rows[np.argsort(world.jobs["turn"][rows])]
+            rows[:] = rows[np.argsort(key(site, Waiting.of(world, rows, tick)), kind="stable")]
+            return 0
+
+        return self._address(sort)
+
+    def picking(self, score: Score) -> int:
+        def pick(
+            world: World, cluster: Cluster, episode: int, site: int, row: int, count: int
+        ) -> int:
+            machines = cluster.machines[episode, world.sites["first_machine"][site] :]
+            job = Waiting.of(world, row, world.clocks["tick"][episode])
+            return int(
+                np.argmax(score(site, job, Candidates.of(machines, cluster.listed[:count].copy())))
+            )
+
+        return self._address(pick)
+
+    def check(self) -> None:
+        if error := self.error:
+            self.error = None
+            raise error

@@ -6,6 +6,7 @@ import hashlib
 import importlib.util
 import runpy
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout, suppress
@@ -32,6 +33,7 @@ class _Neighbours:
 
     imported: ClassVar[dict[str, dict[Path, str]]] = {}  # by name, its files with their hashes
     folders: ClassVar[list[str]] = []  # that end `sys.path`
+    lock = threading.RLock()  # all threads share that path
 
     def __init__(self, file: Path) -> None:
         self.folder, self.modules = file.parent.resolve(), dict[str, dict[Path, str]]()
@@ -57,11 +59,12 @@ class _Neighbours:
 
     def claim(self) -> None:
         """Forget modules of these names that came from another folder, or an earlier version."""
-        if any(self.imported.get(name, own) != own for name, own in self.modules.items()):
-            self._lead()
-            for name in [name for name in sys.modules if name.partition(".")[0] in self.modules]:
-                del sys.modules[name]
-        self.imported.update(self.modules)
+        with self.lock:
+            if any(self.imported.get(name, own) != own for name, own in self.modules.items()):
+                self._lead()
+                for name in [n for n in sys.modules if n.partition(".")[0] in self.modules]:
+                    del sys.modules[name]
+            self.imported.update(self.modules)
 
 
 class UserCode:
@@ -72,10 +75,11 @@ class UserCode:
         if not path.is_file():
             raise UserError(f"there is no file {path}")
         register_environments()  # which the file may ask Gymnasium for
-        self._neighbours = _Neighbours(path)
-        self.defined = self.call(
-            lambda: runpy.run_path(str(path), run_name=MODULE_PREFIX + path.stem)
-        )
+        with _Neighbours.lock:
+            self._neighbours = _Neighbours(path)
+            self.defined = self.call(
+                lambda: runpy.run_path(str(path), run_name=MODULE_PREFIX + path.stem)
+            )
 
     def find(self, suits: Callable[[Any], bool], what: str) -> Any:
         """Return what the name stands for. `what` describes it, with {} for the name."""

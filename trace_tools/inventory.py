@@ -102,8 +102,8 @@ def read_inventory(source: str | PathLike[str], **settings: Any) -> Inventory:
     if len({frozenset(part) for part in parts}) > 1:
         raise TraceError(f"the tables in {inputs.name} have different columns: make them alike")
     columns = {role: np.concatenate([part[role] for part in parts]) for role in parts[0]}
-    columns = _expanded(_once_each(columns, report, inputs.name), inputs.name)
-    return Inventory(**{FIELDS[role]: own for role, own in columns.items()}, report=report)
+    each = _expanded(_once_each(columns, report, inputs.name), inputs.name)
+    return Inventory(**{FIELDS[role]: own for role, own in each.items()}, report=report)
 
 
 def plan_inventory(table: Table, options: InventoryOptions) -> Plan:
@@ -136,10 +136,10 @@ def _check_sizes(plan: Plan) -> None:
     if not plan.stated_unit("cores") and middle(plan.bare_numbers("cores")) >= 1_000:
         problem = f"{plan.label('cores')} could be in cores or millicores"
         raise plan.doubt(problem, ["--cpu-unit millicores", "--cpu-unit cores"])
-    if "memory" in plan.at and not (plan.stated_unit("memory") or plan.official_unit("memory")):
-        if len(plan.bare_numbers("memory")):
-            cures = [*plan.unit_cures(units.MEMORY), plan.paste(memory=NONE)]
-            raise plan.doubt(f"{plan.label('memory')} names no unit", cures)
+    bare = "memory" in plan.at and len(plan.bare_numbers("memory"))
+    if bare and not (plan.stated_unit("memory") or plan.official_unit("memory")):
+        cures = [*plan.unit_cures(units.MEMORY), plan.paste(memory=NONE)]
+        raise plan.doubt(f"{plan.label('memory')} names no unit", cures)
     factors = [
         c
         for c in plan.named(Role(f"{COUNT}(?:cpu)?sockets?{COUNT}"))
@@ -149,9 +149,7 @@ def _check_sizes(plan: Plan) -> None:
     if factors and not whole and "cores" not in plan.options.columns:
         raise plan.doubt(
             f"{plan.label('cores')} could be for each of {shape.label(factors[0])}",
-            [
-                f"{plan.paste(cores=plan.at['cores'])} if it is for the whole machine, or add a column that is"
-            ],
+            [f"{plan.paste(cores=plan.at['cores'])} if it is for the whole machine"],
         )
 
 

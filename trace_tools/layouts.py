@@ -46,7 +46,8 @@ PAI_JOBS = Layout(
     columns={"key": "jobname", "arrival": "starttime"}, units={"time": "s"},
 )
 NODES_2021 = Layout(
-    "Alibaba's 2021", "node", "alibaba-2021", "usage", "timestamp,nodeid,node_cpu_usage,node_memory_usage",
+    "Alibaba's 2021", "node", "alibaba-2021", "usage",
+    "timestamp,nodeid,node_cpu_usage,node_memory_usage",
     telltale=r"\bnodecpuusage\b", kinds="ntn[n-]", fits=on_grid(30_000),
     files=r"node(metrics)?(update)?",
     columns={

@@ -181,7 +181,7 @@ def read_signal(source: str, **settings: Any) -> Signal:
     flaws = [
         (
             int(time_s[row]),
-            f", line {lines[row]:,}: {text(row)[:80]!r} has no readable value: correct it",
+            f", line {lines[row]:,}: {text(int(row))[:80]!r} has no readable value: correct it",
         )
         for row in np.flatnonzero(np.isnan(values) if daily else unreadable)
     ]
@@ -248,7 +248,7 @@ def plan_signal(table: Table, options: SignalOptions) -> Plan:
 
 
 def _rate(plan: Plan, options: SignalOptions) -> Rate | None:
-    """Return the unit that the user gave, or the value's name, or a column that has it in each row."""
+    """Return the unit in the option, or in the value's name, or in each row of some column."""
     name = plan.shape.names[plan.at["value"][0]]
     beside = [set(plan.shape.cells(column)) for column in plan.free]
     stated = [

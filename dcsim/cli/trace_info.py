@@ -156,7 +156,8 @@ def _signal(source: str, settings: dict[str, Any]) -> Answer:
     values, mean = len(signal.values), float(signal.values.mean())
     when = "for one day, which repeats" if signal.repeats else f"from {format_span(*span_s)}"
     per_kwh = "g/kWh" if signal.kind == "carbon" else "a kWh"
-    line = f"{(signal.kind or 'values').capitalize()}: {count(values, 'value')} {when}; mean {mean:.5g} {per_kwh}."
+    title = (signal.kind or "series").capitalize()
+    line = f"{title}: {count(values, 'value')} {when}; mean {mean:.5g} {per_kwh}."
     result = {"values": values, "mean": mean, "unit": signal.rate.name if signal.rate else None}
     result |= {"start_s": span_s[0], "end_s": span_s[1], "daily": bool(signal.repeats)}
     return reports.rows_json(signal.report) | result, [*reports.rows_lines(signal.report), line]

@@ -77,9 +77,9 @@ def assemble(
     record, stand_in_s, history_s = is_record(typed, table), None, 0
     if table and table.task_spans and (record or not getattr(config.arrivals, "load", None)):
         raise UserError(
-            "the job table has the times of whole tasks, which overstate the work several times, so "
-            "it can't be replayed as recorded: import batch_instance along with batch_task, or "
-            "set arrivals.load"
+            "the job table has the times of whole tasks, which overstate the work several times, "
+            "so it can't be replayed as recorded: import batch_instance along with batch_task, "
+            "or set arrivals.load"
         )
     if record and table:
         from dcsim.scenario import recorded

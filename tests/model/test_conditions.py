@@ -64,7 +64,7 @@ def test_a_price_file_as_people_save_it(tmp_path, header, row, column):
         ("time,a,b\n0,1,2\n60,1,2\n", "FILE:COLUMN"),
         ("seconds,price\n0,1\n60,2\n", "cover that"),
         ("seconds,price\n0,1\n0,2\n", "two values"),
-        ("seconds,price\n0,1\n60,\n120,3\n", "can't be used whole"),
+        ("seconds,price\n0,1\n60,dear\n120,3\n", "line 3.*no readable value"),
     ],
 )
 def test_a_price_file_in_doubt_is_refused(tmp_path, content, message):

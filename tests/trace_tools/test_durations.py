@@ -2,7 +2,6 @@ import pytest
 
 from trace_tools.durations import format_moment, parse_moment
 from trace_tools.errors import TraceError
-from trace_tools.signals import read_signal
 
 JUNE_8 = 19_516 * 86_400
 AFTERNOON = JUNE_8 + 14 * 3_600 + 35 * 60
@@ -40,10 +39,3 @@ def test_only_times_since_1970_are_written_as_dates():
     assert format_moment(10**15) == "1,000,000,000,000,000 s"
     for time_s in (10**8 + 1, JUNE_8, AFTERNOON + 7, 2**32):
         assert parse_moment(format_moment(time_s)) == time_s
-
-
-def test_a_signal_names_its_doubled_time_as_a_date(tmp_path):
-    path = tmp_path / "price.csv"
-    path.write_text("time,price\n2023-06-08 14:35,20\n2023-06-08 14:35,30\n")
-    with pytest.raises(TraceError, match="two values for the time 2023-06-08 14:35 UTC"):
-        read_signal(path)

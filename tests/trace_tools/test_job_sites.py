@@ -6,7 +6,8 @@ import pytest
 from trace_tools import frames
 from trace_tools.errors import TraceError
 from trace_tools.job_table import JobTable
-from trace_tools.jobs import merging, names as sites
+from trace_tools.jobs import merging
+from trace_tools.jobs import names as sites
 from trace_tools.tables import sources
 
 TEXT = "arrival,duration,cores,site\n30,5,1,east\n10,5,1,west\n20,5,1,\n40,5,1, west\n5,5,0,lost\n"

@@ -149,7 +149,7 @@ class _Import:
         for merged in self._merger.parts():
             if merged.unlike and (plan := self._with_named_ids):
                 raise plan.doubt(
-                    f"rows with one id in {plan.label('id')} and one arrival differ in length or size",
+                    f"unlike rows have one arrival and one id, in {plan.label('id')}",
                     [
                         f"{plan.paste(id=plan.at['id'])} if they are one job, to keep the longest",
                         f"{plan.paste(id=NONE)} if each is a job, as in an array",
@@ -160,7 +160,7 @@ class _Import:
                 rows.skipped.setdefault(REPEATED, Skipped(0)).rows += merged.repeats
             ids += [merged.ids] if self._with_named_ids else []
             kept = {name: own for name, own in merged.columns.items() if names.get(name, True)}
-            part = JobTable(**kept, **shared)
+            part = JobTable(**(shared | kept))
             report.totals.add(part)
             progress(report.totals.tasks / rows.used)
             yield part

@@ -76,7 +76,7 @@ class Reading:
         records = np.empty(len(good), [(name, DTYPES.get(name, "<u8")) for name in columns])
         for name, column in columns.items():
             records[name] = column[good]
-        names = {role: text.names.to_pylist() for role, text in texts.items()}
+        names = {str(role): text.names.to_pylist() for role, text in texts.items()}
         return Tasks(records, names, int(np.count_nonzero(~gpus_fit(gpus[good]))))
 
     def _times(self, rows: Rows) -> Columns:

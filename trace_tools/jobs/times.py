@@ -198,7 +198,7 @@ def _check_other_moments(plan: Plan, sample: dict[str, np.ndarray]) -> None:
             left_s = (sample["end"] - time_s)[known]
             if not np.any(left_s < 0) and np.any(left_s > 0):
                 raise plan.doubt(
-                    f"{plan.shape.label(column)} could be the start, and the time before it no work",
+                    f"{plan.shape.label(column)} could be the start, after a wait",
                     [plan.paste(start=column), plan.paste(start=NONE)],
                 )
         if is_start and "arrival" not in given and np.all(later_s <= 0) and later_s.any():

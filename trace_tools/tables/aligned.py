@@ -1,4 +1,4 @@
-"""Tables whose columns are lined up with spaces, rewritten with tabs. Every line keeps its place."""
+"""Tables whose columns are lined up with spaces, rewritten with tabs. Lines keep their places."""
 
 import re
 from collections import Counter

@@ -1,7 +1,7 @@
 """How one column's cells become numbers or names."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 
@@ -24,6 +24,7 @@ class NumberField:
     """A `plain` column is left to Arrow's own conversion for as long as that succeeds.
 
     Bare numbers are multiplied by `scale`. A cell with a suffix, or like 1:02:03, has its own unit.
+    A `whole` column comes as int32, which is faster, in each block that holds nothing else.
     """
 
     column: int
@@ -32,16 +33,23 @@ class NumberField:
     scale: Fraction = Fraction(1)
     suffixes: Mapping[str, float] = field(default_factory=dict)
     elapsed: bool = False
+    whole: bool = False
 
     @property
     def types(self) -> dict[int, pa.DataType]:
-        return {self.column: pa.float64() if self.plain else TEXT}
+        return {self.column: pa.int32() if self.whole else pa.float64() if self.plain else TEXT}
 
     def read(self, cells: Cells) -> np.ndarray:
         own = cells[self.column]
         if own.type != TEXT:
             return scaled(to_numpy(own), self.scale)
         return self.parse(own.dictionary)[to_numpy(own.indices)]
+
+    def as_whole(self, shape: Shape) -> "NumberField":
+        """Return the field as `whole`, if its sample allows."""
+        cells = {row[self.column] for row in shape.rows}
+        fits = self.scale == 1 and all(cell.isdecimal() and int(cell) < 2**31 for cell in cells)
+        return replace(self, whole=self.plain and fits)
 
     def parse(self, texts: pa.Array) -> np.ndarray:
         values = scaled(numerals.parse_numbers(texts, self.decimal), self.scale)

@@ -36,7 +36,7 @@ def parse_rate(text: str) -> Rate | None:
     energy = next((word for word in parts if word in ENERGY_KWH), None)
     kind = kind_of(text)
     mass = next((word for word in parts if word in MASS_G and kind != "price"), None)
-    cents = next((w for w in parts if CENTS.fullmatch(w) and (energy or kind and len(w) > 1)), None)
+    cents = next((w for w in parts if CENTS.fullmatch(w) and (energy or (kind and w[1:]))), None)
     money = cents or next((word.upper() for word in parts if CURRENCY.fullmatch(word)), None)
     if not energy and (
         re.search(r"/|(?i:(?<![a-z])per(?![a-z]))", text) or (kind and mass and mass != "g")

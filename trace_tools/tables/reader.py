@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Generic, TypeVar
@@ -149,6 +150,16 @@ def _read_block(
 
 def _parse(shape: Shape, data: bytes | pa.Buffer, types: Mapping[int, pa.DataType]) -> Cells:
     """Parse a row from every line, the empty ones too, so that rows keep their line numbers."""
+    if pa.int32() in types.values():
+        with suppress(pa.ArrowInvalid):
+            return _parse_as(shape, data, types, [""])
+        types = {c: pa.float64() if kind == pa.int32() else kind for c, kind in types.items()}
+    return _parse_as(shape, data, types, None)
+
+
+def _parse_as(
+    shape: Shape, data: bytes | pa.Buffer, types: Mapping[int, pa.DataType], nulls: list[str] | None
+) -> Cells:
     table = csv.read_csv(
         pa.BufferReader(data),
         csv.ReadOptions(
@@ -160,6 +171,7 @@ def _parse(shape: Shape, data: bytes | pa.Buffer, types: Mapping[int, pa.DataTyp
         csv.ConvertOptions(
             column_types={str(column): kind for column, kind in types.items()},
             include_columns=list(map(str, types)),
+            null_values=nulls,
         ),
         pa.system_memory_pool(),  # Arrow's own hands its pages back after every block
     )

@@ -16,6 +16,7 @@ SEPARATORS = ("\t", ";", "|", ",", " ")
 TOP_LINES = 200
 SPREAD_LINES = 300
 SHORT_LINE_BYTES = 500
+HEAD_BYTES = 300_000  # beyond these, sample lines are found without splitting all
 MAX_LINE_CHARS = 1_000_000
 
 
@@ -119,11 +120,7 @@ def sniff(name: str, block: bytes, header_words: re.Pattern[str]) -> Shape:
             f"{name} is not UTF-8 text: save a workbook or UTF-16 as CSV in UTF-8, and give an "
             "archive or Parquet as a file whose name ends in .gz, .tar, .zip or .parquet"
         )
-    lines = block.splitlines()
-    # A table with thousands of columns is judged on fewer lines.
-    fewer = min(20, 1 + len(block) // max(1, len(lines)) // SHORT_LINE_BYTES)
-    top, spread = TOP_LINES // fewer, SPREAD_LINES // fewer
-    sample = lines[:top] + lines[top:][:: -max(1, (len(lines) - top) // spread)][::-1]
+    sample, top = _sample_lines(block)
     texts = [line[:MAX_LINE_CHARS].decode("utf-8-sig", errors="replace") for line in sample]
     if not any(map(str.strip, texts)):
         raise TraceError(f"{name} is empty")
@@ -148,6 +145,23 @@ def sniff(name: str, block: bytes, header_words: re.Pattern[str]) -> Shape:
     if not data:
         raise TraceError(f"{name} has a header and no rows of data")
     return Shape(name, separator, width, header, top_lines, data)
+
+
+def _sample_lines(block: bytes) -> tuple[list[bytes], int]:
+    """Return the first lines with others from all over the block, and how many the first are."""
+    head_end = block.find(b"\n", HEAD_BYTES) + 1 or len(block)
+    lines = block[:head_end].splitlines()
+    # A table with thousands of columns is judged on fewer lines.
+    fewer = min(20, 1 + head_end // max(1, len(lines)) // SHORT_LINE_BYTES)
+    top, spread = TOP_LINES // fewer, SPREAD_LINES // fewer
+    if head_end == len(block) or len(lines) < top + spread:
+        lines += block[head_end:].splitlines()
+        return lines[:top] + lines[top:][:: -max(1, (len(lines) - top) // spread)][::-1], top
+    first = sum(map(len, lines[:top])) + 2 * top
+    places = range(len(block) - 1, first, -((len(block) - first) // spread))
+    starts = sorted({block.rfind(b"\n", 0, place) + 1 for place in places})
+    rest = [block[at : block.find(b"\n", at) + 1 or None].rstrip(b"\r\n") for at in starts]
+    return lines[:top] + rest, top
 
 
 def _split(lines: list[str]) -> tuple[str, int, list[list[str]]]:

@@ -1,6 +1,7 @@
 """Files, folders and archives as streams of tables. Nothing is unpacked to disk."""
 
 import gzip
+import io
 import re
 import sys
 import tarfile
@@ -122,7 +123,7 @@ def _tables(entry: Entry, stream: IO[bytes], wanted: Wanted) -> Iterator[Source]
 
 def _text(entry: Entry, stream: IO[bytes]) -> Iterator[bytes]:
     """Yield the table with one mark between its cells, however it was written."""
-    first = stream.read(BLOCK_BYTES)
+    first = _read_block(stream)
     if prometheus.START.match(first):
         yield from prometheus.as_csv(entry.name, first + stream.read())
     else:
@@ -175,12 +176,23 @@ def _undamaged(name: str) -> Iterator[None]:
         ) from error
 
 
+def _read_block(stream: IO[bytes]) -> bytes:
+    """From a plain file, read up to the end of a line, which spares copying the block."""
+    if type(stream) is not io.BufferedReader or not stream.seekable():
+        return stream.read(BLOCK_BYTES)
+    start = stream.tell()
+    stream.seek(start + BLOCK_BYTES)
+    more = len(stream.readline(BLOCK_BYTES))
+    stream.seek(start)
+    return stream.read(BLOCK_BYTES + more)
+
+
 def _whole_lines(first: bytes, stream: IO[bytes]) -> Iterator[bytes]:
     rest = b""
-    for data in chain([first], iter(partial(stream.read, BLOCK_BYTES), b"")):
+    for data in chain([first], iter(partial(_read_block, stream), b"")):
         # A last CR may be half of a CRLF.
         if end := data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1:
-            yield rest + memoryview(data)[:end]
+            yield rest + memoryview(data)[:end] if rest or end < len(data) else data
             rest = data[end:]
         else:
             rest = (rest + data)[:BLOCK_BYTES]  # no row is this long, so memory need not follow

@@ -47,7 +47,7 @@ class _Run:
 
     codes: np.ndarray
     bounds: np.ndarray
-    offsets: Mapping[str, int]  # where each field starts in the scratch file
+    fields: Mapping[str, tuple[int, np.dtype]]  # where each starts in the scratch file
 
 
 @dataclass(frozen=True)
@@ -129,15 +129,16 @@ class Binner:
         ranks, sizes = ranks[starts], np.diff(starts, append=len(ranks))
         counts = np.bincount(ranks, weights=sizes).astype(np.int64)
         present = np.flatnonzero(counts)
-        in_order, offsets = _piece_sorter(ranks, sizes), {}
+        in_order, fields = _piece_sorter(ranks, sizes), {}
         for name in self._fields:
             values = [
                 s.values[name] if name in s.values else _blank(name, len(s.machine))
                 for s in pending
             ]
-            offsets[name] = self._scratch.tell()
-            self._scratch.write(in_order(np.concatenate(values)).data)
-        self._runs.append(_Run(codes[present], np.cumsum(np.append(0, counts[present])), offsets))
+            joined = in_order(np.concatenate(values))
+            fields[name] = self._scratch.tell(), joined.dtype
+            self._scratch.write(joined.data)
+        self._runs.append(_Run(codes[present], np.cumsum(np.append(0, counts[present])), fields))
 
     def _batches(self) -> Iterator[_Batch]:
         """Read the machines back in the order of their ids, about BATCH_SAMPLES at a time."""
@@ -162,14 +163,17 @@ class Binner:
                 yield _Batch(ids[first:last], values, *map(np.concatenate, (machine, sizes)))
 
     def _read(self, name: str, pieces: list[tuple[_Run, int, int]]) -> np.ndarray:
-        chunks, size = [], FIELDS[name].itemsize
+        chunks = []
         for run, start, end in pieces:
-            if name in run.offsets:
-                self._scratch.seek(run.offsets[name] + start * size)
-                chunks.append(self._scratch.read((end - start) * size))
+            if name in run.fields:
+                offset, kind = run.fields[name]
+                self._scratch.seek(offset + start * kind.itemsize)
+                chunks.append(
+                    np.frombuffer(self._scratch.read((end - start) * kind.itemsize), kind)
+                )
             else:
-                chunks.append(_blank(name, end - start).tobytes())
-        return np.frombuffer(b"".join(chunks), FIELDS[name])
+                chunks.append(_blank(name, end - start))
+        return np.concatenate(chunks)
 
     def _bin_batch(self, batch: _Batch) -> tuple[list[Machine], Repeats]:
         """Number the bins of all the machines in one row, machine after machine, and average."""
@@ -193,6 +197,13 @@ class Binner:
             if start < end
         ]
         return machines, _repeats(batch) if len(keys) < len(bins) else Repeats()
+
+
+def stored_type(name: str, values: np.ndarray) -> np.dtype:
+    """Whole percents take a byte."""
+    return (
+        np.dtype(np.uint8) if name.endswith("_pct") and values.dtype.kind == "i" else FIELDS[name]
+    )
 
 
 def _blank(name: str, samples: int) -> np.ndarray:
@@ -222,7 +233,7 @@ def _means(
         rows = np.empty(len(counts), np.int32)
         rows[keys] = np.arange(len(keys), dtype=np.int32)
         rows = rows[distinct]
-        return distinct, [values.take(rows) for values in columns]
+        return distinct, [values.take(rows).astype(np.float32, copy=False) for values in columns]
     means = []
     for values in columns:
         mean = np.bincount(keys, weights=values)[distinct] / counts[distinct]
@@ -241,14 +252,14 @@ def _repeats(batch: _Batch) -> Repeats:
     first_s = int(time_s.min())
     span_s = int(time_s.max()) - first_s + 1
     kind = np.uint32 if span_s * len(batch.ids) < 2**32 else np.uint64  # which sorts slower
-    keys = np.repeat(batch.machine.astype(kind) * kind(span_s), batch.sizes)
+    keys = np.repeat((batch.machine.astype(np.int64) * span_s).astype(kind), batch.sizes)
     keys += time_s - np.uint32(first_s)
     rising = np.sort(keys)
     repeats = Repeats(int(np.count_nonzero(rising[1:] == rising[:-1])))
     if repeats.count and "tag" in batch.values:
         tags = batch.values["tag"][np.argsort(keys, kind="stable")]
         bits = np.where(rising[1:] == rising[:-1], tags[1:] ^ tags[:-1], 0)
-        machine = (rising // kind(span_s)).astype(np.intp)
+        machine = (rising // span_s).astype(np.intp)
         samples = np.bincount(machine)
         told = np.bincount(machine[1:], bits > 0, len(samples))
         for code in np.flatnonzero(told > TOLD_APART_SHARE * samples)[:1].tolist():

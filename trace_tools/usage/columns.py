@@ -1,18 +1,16 @@
 """Which columns of a usage table hold the machine, the CPU and the rest, and in which units."""
 
 import re
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from trace_tools.errors import TraceError
 from trace_tools.tables import roles, units, when
 from trace_tools.tables.options import FILE_NAME, HEADER, NONE
 from trace_tools.tables.plan import Plan, Table
 from trace_tools.tables.roles import HOST, Role
 from trace_tools.tables.shape import words
-from trace_tools.tables.times import DateField, middle
+from trace_tools.tables.times import CountField, DateField, middle
 from trace_tools.usage import wide
 from trace_tools.usage.options import ReadOptions
 
@@ -78,6 +76,9 @@ def plan_usage(table: Table, options: ReadOptions) -> tuple[Plan, tuple[int, ...
     plan.read_text("site")
     plan.read_text("cores")
     _read_memory(plan)
+    plan.numbers = {role: own.as_whole(shape) for role, own in plan.numbers.items()}
+    if isinstance(counts := plan.times.get("time"), CountField) and counts.unit == "s":
+        plan.times["time"] = replace(counts, number=counts.number.as_whole(shape))
     plan.said = {role: plan.said[role] for role in ("layout", *ROLES) if role in plan.said}
     return plan, ()
 
@@ -93,8 +94,10 @@ def _keep_totals(plan: Plan) -> int | None:
         name = words(shape.names[column])
         # Under these names, small numbers may as well be percent, or machines.
         if shape.kinds[column] == "n" and name[0] in ("cpu", "instance"):
-            beside = plan.named(MODE) if name[0] == "cpu" else plan.named(roles.MACHINE)[1:]
-            beside = beside or (name[0] == "cpu" and plan.at.keys() & {"cpu", "idle"})
+            if name[0] == "cpu":
+                beside = bool(plan.named(MODE) or plan.at.keys() & {"cpu", "idle"})
+            else:
+                beside = len(plan.named(roles.MACHINE)) > 1 or "machine" in plan.at
             if not beside or (single and "0" not in cells[:3]):
                 continue
         if len(single) < len(cells):
@@ -225,30 +228,30 @@ def _check_one_machine(plan: Plan) -> None:
 
 def _read_memory(plan: Plan) -> None:
     """Read memory where it is plainly a share, or an amount beside the total. It costs no row."""
-    given = plan.options.columns.get("memory")
-    if given == NONE:
-        return
-    if "memory" not in plan.at:
-        plain = [
-            column
-            for column in plan.named(ROLES["memory"])
-            if re.search("util", plan.shape.names[column].lower())
-            or units.SHARE.named(words(plan.shape.names[column]))
-        ]
-        plan.find("memory", plain if len(plain) == 1 else [])
-    if "memory" in plan.at and plan.shape.cells(plan.at["memory"][0]):
-        fraction = "fraction" in plan.units.values() and middle(plan.sample("memory")) <= 1
+    shape, given = plan.shape, plan.options.columns.get("memory")
+    shares = [
+        column
+        for column in plan.named(ROLES["memory"])
+        if shape.kinds[column] == "n"
+        and ("util" in shape.names[column].lower() or units.SHARE.named(words(shape.names[column])))
+    ]
+    plan.find("memory", shares if len(shares) == 1 else [])
+    if "memory" in plan.at and (given or shape.kinds[plan.at["memory"][0]] == "n"):
+        fraction = np.all(plan.bare_numbers("memory") <= 1)
         unit = plan.stated_unit("memory") or ("fraction" if fraction else "percent")
-        try:
-            return plan.read_number("memory", unit, optional=True)
-        except TraceError:
-            if given:
-                raise
+        plan.read_number("memory", unit, optional=True)
+        return
     plan.drop("memory")
-    amounts = {role: plan.named(ROLES[role]) for role in ("memory_used", "memory_total")}
-    names = [words(plan.shape.names[own[0]]) for own in amounts.values() if len(own) == 1]
-    if len(names) == 2 and all(map(units.MEMORY.named, names)):
-        plan.at |= {role: tuple(own) for role, own in amounts.items()}
-        with suppress(TraceError):
-            for role, name in zip(amounts, names, strict=True):
-                plan.read_number(role, units.MEMORY.named(name), optional=True)
+    amounts = {
+        role: [
+            (column, unit)
+            for column in plan.named(ROLES[role])
+            if shape.kinds[column] == "n"
+            and (unit := units.MEMORY.named(words(shape.names[column])))
+        ]
+        for role in ("memory_used", "memory_total")
+    }
+    if given != NONE and all(len(own) == 1 for own in amounts.values()):
+        for role, ((column, unit),) in amounts.items():
+            plan.at[role] = (column,)
+            plan.read_number(role, unit, optional=True)

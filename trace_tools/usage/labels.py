@@ -10,6 +10,7 @@ import shlex
 import numpy as np
 
 from trace_tools.errors import TraceError
+from trace_tools.tables.options import FILE_NAME
 from trace_tools.tables.plan import Plan
 from trace_tools.tables.rows import Rows
 from trace_tools.usage.options import ReadOptions
@@ -34,6 +35,8 @@ def label_columns(plan: Plan, options: ReadOptions) -> list[int]:
         numbered = all(re.fullmatch(r"-?\d+", cell) for cell in cells)
         return numbered and not MEASURE.search(shape.names[column])
 
+    if plan.options.columns.get("machine") == FILE_NAME:  # which says that all rows are one's
+        return []
     return [column for column in plan.free if column not in averaged and is_label(column)]
 
 
@@ -74,8 +77,8 @@ class Labels:
         elif telling:
             cures.insert(0, cures.pop(1))
         return plan.doubt(
-            f"machine {machine_id!r} has several rows at one time, which {plan.shape.label(column)} "
-            f"tells apart ({', '.join(values[:4])})",
+            f"machine {machine_id!r} has several rows at one time, which "
+            f"{plan.shape.label(column)} tells apart ({', '.join(values[:4])})",
             cures,
         )
 

@@ -13,7 +13,7 @@ from trace_tools.tables.plan import Plan
 from trace_tools.tables.rows import Rows
 from trace_tools.tables.times import TIME_LIMIT_S
 from trace_tools.usage import labels, wide
-from trace_tools.usage.binning import FIELDS, Samples
+from trace_tools.usage.binning import Samples, stored_type
 from trace_tools.usage.facts import distinct_pairs
 
 INVALID_MARKERS = (-1, 101)
@@ -57,7 +57,7 @@ class Reading:
             memory = (
                 rows["memory"]
                 if "memory" in rows
-                else 100 * rows["memory_used"] / rows["memory_total"]
+                else 100.0 * rows["memory_used"] / rows["memory_total"]
             )
             if not _all_within(memory, 100):
                 memory = np.where((memory >= 0) & (memory <= 100), memory, np.nan)
@@ -76,7 +76,9 @@ class Reading:
             copies, time_s = self._spread(values["time_s"], rows["end"][good])
             codes, values = codes.repeat(copies), {n: v.repeat(copies) for n, v in values.items()}
             values["time_s"] = time_s
-        typed = {name: own.astype(FIELDS[name], copy=False) for name, own in values.items()}
+        typed = {
+            name: own.astype(stored_type(name, own), copy=False) for name, own in values.items()
+        }
         return Samples(machine.names, codes, typed, facts)
 
     def _machines(self, rows: Rows) -> Text:

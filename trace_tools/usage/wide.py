@@ -8,9 +8,11 @@ from dataclasses import replace
 from trace_tools.errors import TraceError
 from trace_tools.tables.shape import Shape
 
+_MARKS = r"[-_*:<>()\[\] ]*"
 TOTALS = (
-    r"(?i)^[-_*:<>()\[\] ]*((grand|sub|cluster|fleet)[ _-]?)?(totals?|sum|summary|average|avg|mean|all|overall"
-    r"|aggregate|gesamt|summe)([ _-](hosts|machines|nodes|servers|vms))?[-_*:<>()\[\] ]*$"
+    rf"(?i)^{_MARKS}((grand|sub|cluster|fleet)[ _-]?)?"
+    r"(totals?|sum|summary|average|avg|mean|all|overall|aggregate|gesamt|summe)"
+    rf"([ _-](hosts|machines|nodes|servers|vms))?{_MARKS}$"
 )
 INDEX = re.compile(r"(?i)|index|unnamed: \d+|__index_level_\d+__")
 PLAINLY_A_MACHINE = re.compile(r"(?i)(m|machine|node|host|server|srv|vm|)[-_ ]?\d+")

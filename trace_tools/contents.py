@@ -1,6 +1,6 @@
 """What a table holds, for a user who has not said."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -10,11 +10,12 @@ from trace_tools.inputs import Inputs
 from trace_tools.inventory import InventoryOptions, plan_inventory
 from trace_tools.jobs.options import JobOptions
 from trace_tools.jobs.reading import plan_jobs
+from trace_tools.jobs.roles import ROLES as JOB_ROLES
 from trace_tools.signals import SignalOptions, plan_signal
 from trace_tools.tables.layout import Content
 from trace_tools.tables.options import TableOptions
 from trace_tools.tables.plan import NoSuchColumn, Table
-from trace_tools.tables.roles import MACHINE
+from trace_tools.tables.roles import MACHINE, TIME, Role
 from trace_tools.usage.columns import plan_usage
 from trace_tools.usage.options import ReadOptions
 
@@ -29,24 +30,33 @@ PLANNERS: dict[Content, tuple[type[TableOptions], Callable[[Table, Any], object]
 
 def content_of(path: Path, settings: Mapping[str, Any]) -> Content:
     """Return the first kind for which the first table has all the columns that it needs."""
-    first_error: TraceError | None = None
+    errors: dict[Content, TraceError] = {}
+    names: Sequence[str] = ()
+
+    def has(role: Role) -> bool:
+        return any(map(role.fits, names))
+
     for content, (kind, planner) in PLANNERS.items():
         try:
             options = kind.typed(settings)
             with closing(Inputs([path], content, options).tables()) as tables:
                 table = next(tables)
         except TraceError as error:
-            first_error = first_error or error
+            errors[content] = error
             continue
-        if content == "signal" and any(map(MACHINE.fits, table.shape.names)):
-            break
+        names = table.shape.names
+        if table.layout:
+            return content
+        unlike = {"inventory": TIME, "signal": MACHINE}.get(content)
+        if unlike and (has(unlike) or has(JOB_ROLES["arrival"])) and not options.columns:
+            continue
         try:
             planner(table, options)
         except NoSuchColumn as error:
-            first_error = error if content == "usage" else first_error or error
-            if not table.layout:
-                continue
+            errors[content] = error
+            continue
         except TraceError:
             pass  # a doubt about a table of this kind, which reading it will raise again
         return content
-    raise TraceError(f"{first_error}. If it is another kind of table, say which with --as")
+    likeliest = errors["jobs" if has(JOB_ROLES["arrival"]) else "usage"]
+    raise TraceError(f"{likeliest}. If it is another kind of table, say which with --as")

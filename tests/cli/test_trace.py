@@ -160,3 +160,25 @@ def test_a_dated_trace_with_cores_is_told_in_dates_and_cores():
     assert json.loads(trace(f"{select} 1h --json").stdout)["start_s"] == 1_686_229_200
     assert "no samples from 2023-06-08 15:00 UTC to" in trace(f"{select} 4h").stderr
     assert "like 2023-06-08" in trace("select s.parquet --start June").stderr
+
+
+def test_marked_tables_are_refused_where_they_would_mislead():
+    def run(line):
+        return CliRunner().invoke(main, line.split(), catch_exceptions=False)
+
+    Path("tasks.csv").write_text(
+        "".join(f"{t},{t + 90},1,{t},3,Failed,50,0.1\n" for t in range(99))
+    )
+    assert "overstates the work" in trace("jobs tasks.csv -o tasks.parquet").stdout
+    replay = "simulate regions -p local --set arrivals.table=tasks.parquet --set arrivals."
+    for how in ("record=true", "load=as-recorded"):
+        assert "can't be replayed as recorded" in run(replay + how).stderr
+
+    rows = (f"{t * 300_000},NODE_{n},0.4,0.5\n" for t in range(3 * 288) for n in range(4))
+    Path("nodes.csv").write_text("".join(rows))
+    assert "normalised" in trace("import nodes.csv -o nodes.parquet").stdout
+    trace("select nodes.parquet -o part.parquet")
+    trace("import part.parquet -o again.parquet")
+    assert (
+        "normalised" in run("capacity regions --trace again.parquet --set sites.machines=1").stderr
+    )

@@ -20,7 +20,7 @@ ROLES = {
     ),
     "start": moment(f"{_OF}(?:time)?(?:start(?:ed|ing)?|begin|scheduled|launch(?:ed)?){AT}"),
     "end": moment(
-        f"{_OF}(?:time)?(?:end(?:ed|ing)?|finish(?:ed|ing)?|stop(?:ped)?|complet(?:ed|ion)"
+        f"{_OF}(?:time)?(?:end(?:ed|ingtime)?|finish(?:ed|ing)?|stop(?:ped)?|complet(?:ed|ion)"
         f"|delet(?:ed|ion)){AT}"
     ),
     "deadline": moment(f"{_OF}(?:deadline|due){AT}"),

@@ -79,8 +79,8 @@ def to_utc(local_s: np.ndarray, zone: tzinfo, series: np.ndarray | None = None) 
 
 def check_no_skipped_hour(name: str, hours: np.ndarray) -> None:
     """Raise if the only hour missing around it is one that clocks skip. `hours` are distinct."""
-    around = hours[4:] - hours[:-4] == 5
-    lone = np.unique(hours[2:-2][around & (hours[3:-1] - hours[2:-2] == 2)] + 1) * 3_600.0
+    lone = (hours[3:] - hours[:-3] == 4) & (hours[2:-1] - hours[1:-2] == 2)
+    lone = (hours[1:-2][lone] + 1) * 3_600.0
     for zone in CHANGING if len(lone) else ():
         if len(skipped := lone[np.isnan(to_utc(lone, ZoneInfo(zone)))]):
             clock = EPOCH + timedelta(seconds=skipped[0])

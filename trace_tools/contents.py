@@ -11,10 +11,10 @@ from trace_tools.inventory import InventoryOptions, plan_inventory
 from trace_tools.jobs.options import JobOptions
 from trace_tools.jobs.reading import plan_jobs
 from trace_tools.jobs.roles import ROLES as JOB_ROLES
-from trace_tools.signals import SignalOptions, plan_signal
+from trace_tools.signal_file import SignalOptions, plan_signal
+from trace_tools.tables.columns import NoSuchColumn, Table
 from trace_tools.tables.layout import Content
 from trace_tools.tables.options import TableOptions
-from trace_tools.tables.plan import NoSuchColumn, Table
 from trace_tools.tables.roles import MACHINE, TIME, Role
 from trace_tools.usage.columns import plan_usage
 from trace_tools.usage.options import ReadOptions

@@ -13,9 +13,9 @@ from pathlib import Path
 from trace_tools import layouts
 from trace_tools.errors import TraceError
 from trace_tools.formats import format_of
+from trace_tools.tables.columns import Table
 from trace_tools.tables.layout import Content, Layout
 from trace_tools.tables.options import TableOptions, check_choice, either
-from trace_tools.tables.plan import Table
 from trace_tools.tables.roles import HEADER_WORDS
 from trace_tools.tables.shape import Shape, sniff
 from trace_tools.tables.sources import STDIN, Entry, list_files, open_all

@@ -12,9 +12,10 @@ import numpy as np
 from trace_tools.errors import TraceError
 from trace_tools.inputs import Inputs
 from trace_tools.tables import roles, units
+from trace_tools.tables.columns import Table
 from trace_tools.tables.numerals import MISSING
 from trace_tools.tables.options import NONE, SizeOptions, split_source
-from trace_tools.tables.plan import Plan, Report, Table
+from trace_tools.tables.plan import Plan, Report
 from trace_tools.tables.reader import MALFORMED, Skipped
 from trace_tools.tables.roles import COUNT, HOST, Role
 from trace_tools.tables.rows import Rows
@@ -159,7 +160,7 @@ def _machines(rows: Rows) -> dict[str, np.ndarray]:
         text = rows.texts[role]
         cells = ["" if n.lower() in MISSING and n != "NA" else n for n in text.names.to_pylist()]
         names[role] = np.array(cells, object)[text.codes]
-        if role != "gpu_model":
+        if role != "gpu_model" and role in rows.cells:  # a file may have any name
             rows.leave_out("a row of totals", text.matching(TOTALS))
     numbers = {role: rows[role] for role in (*FIELDS, "count") if role in rows}
     numbers |= {

@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trace_tools.tables.fields import Text
+from trace_tools.tables.dates import parse_elapsed
+from trace_tools.tables.fields import TEXT, Text
 from trace_tools.tables.numerals import parse_numbers, parse_suffixed
 from trace_tools.tables.rows import Rows
 from trace_tools.tables.units import MEMORY
@@ -53,6 +54,11 @@ def slurm(rows: Rows) -> None:
     """A job is a gang with an instance on each node, unless its cards don't divide among them."""
     if "step" in rows.texts:
         rows.leave_out("a step of a job", rows.texts["step"].matching(r"\."))
+    for role in ("duration", "estimate"):  # which Slurm may write as MM:SS
+        if role in rows and rows.cells[role].type == TEXT:
+            cells = Text.of(rows.cells[role])
+            padded = pc.replace_substring_regex(cells.names, r"^(\d\d:\d\d)$", r"0:\1")
+            rows.numbers[role] = _first(rows[role], parse_elapsed(padded)[cells.codes])
     only_runs(rows)
     cpu = rows["cpu"] if "cpu" in rows else _tres(rows, "cpu", SLURM_COUNTS)
     nodes = rows["nodes"] if "nodes" in rows else _tres(rows, "node", SLURM_COUNTS)

@@ -145,7 +145,7 @@ def _inventory(source: str, settings: dict[str, Any]) -> Answer:
 
 def _signal(source: str, settings: dict[str, Any]) -> Answer:
     from trace_tools.errors import TraceError
-    from trace_tools.signals import read_signal
+    from trace_tools.signal_file import read_signal
 
     signal = read_signal(source, **settings)
     span_s = int(signal.time_s[0]), int(signal.time_s[-1]) + signal.step_s

@@ -83,6 +83,6 @@ def _read(source: str) -> "signals.Signal":
 
 @lru_cache(maxsize=16)
 def _read_unless_changed(source: str, file: Path, changed_ns: int, size: int) -> "signals.Signal":
-    from trace_tools import signals  # and with it pyarrow
+    from trace_tools import signal_file  # and with it pyarrow
 
-    return signals.read_signal(source)
+    return signal_file.read_signal(source)

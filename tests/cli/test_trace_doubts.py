@@ -47,6 +47,13 @@ USAGE = {
         None,
         {"mean_cpu_pct": 40, "unused_columns": ["%user"]},
     ),
+    "processors under the name cpu": (
+        rows("time,host,cpu,idle", *(f"{t},a,{n},70" for t in (0, 300) for n in (2, 3, 4))),
+        "'cpu'",
+        {"mean_cpu_pct": 30},
+    ),
+    "packed clock": (rows("date,time,cpu", "20250513,0945,20"), None, {"start_s": 1_747_129_500}),
+    "a duration": (rows("start,duration,host,cpu_util", "0,900,a,60"), None, {"bins": 3}),
     "repeats": (rows("time,cpu", "0,20", "0,20", "9,50"), None, {"repeated": 1}),
     "hour beside date": (rows("date,hour,cpu", f"{DAY},0,20", f"{DAY},1,30"), None, {"bins": 2}),
     "hour ending": (
@@ -105,10 +112,11 @@ JOBS = {
         {"work_core_h": 12},
     ),
     "hours": (jobs("arrival,length,cpus", "{0}.25,0.5,4"), "length", {"work_core_h": 6}),
-    "an unknown unit": (
-        jobs("arrival,duration [sol],cpus", "{0},3600,1"),
-        "duration",
-        {"tasks": 3},
+    "spelt-out lengths": (jobs("submit,duration,cpus", "{0},1h30m,2"), None, {"work_core_h": 9}),
+    "steps": (
+        rows("job_id,submit,runtime,cpus", "1,0,3600,4", "1.batch,0,3600,4", "1.0,0,3600,4"),
+        None,
+        {"tasks": 1},
     ),
     "an unknown start": (
         jobs("submit,dispatch_time,end,cpus", "{0},7200,10800,4"),

@@ -11,7 +11,7 @@ from trace_tools.job_table import JobTable
 from trace_tools.jobs.importer import import_jobs
 from trace_tools.jobs.options import JobOptions
 from trace_tools.series import Series
-from trace_tools.signals import read_signal
+from trace_tools.signal_file import read_signal
 from trace_tools.tables import sources
 from trace_tools.usage.importer import import_usage
 

@@ -9,7 +9,7 @@ from trace_tools.jobs.importer import import_jobs
 from trace_tools.resample import resample
 from trace_tools.selection import DAY_S, choose
 from trace_tools.series import Series
-from trace_tools.signals import read_signal
+from trace_tools.signal_file import read_signal
 
 
 @pytest.mark.parametrize(

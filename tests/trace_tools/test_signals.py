@@ -3,7 +3,7 @@
 import pytest
 
 from trace_tools.errors import TraceError
-from trace_tools.signals import read_signal
+from trace_tools.signal_file import read_signal
 
 HOUR, DAY = 3_600, 86_400
 MAY_13 = 1_747_094_400

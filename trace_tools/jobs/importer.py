@@ -17,9 +17,10 @@ from trace_tools.jobs.merging import Merger
 from trace_tools.jobs.names import ModelCodes, SiteCodes
 from trace_tools.jobs.options import JobOptions
 from trace_tools.jobs.reading import Reading, plan_jobs
+from trace_tools.tables.columns import Table
 from trace_tools.tables.layout import Join
 from trace_tools.tables.options import NONE
-from trace_tools.tables.plan import Plan, Report, Table
+from trace_tools.tables.plan import Plan, Report
 from trace_tools.tables.reader import Skipped
 
 REPEATED = f"a repeat of another row's job (--columns id={NONE} keeps them)"

@@ -13,9 +13,10 @@ from trace_tools.jobs.joining import Lookup
 from trace_tools.jobs.merging import ID, arrival_order
 from trace_tools.jobs.options import JobOptions
 from trace_tools.jobs.roles import ROLES
+from trace_tools.tables.columns import Table
 from trace_tools.tables.fields import Text
 from trace_tools.tables.numerals import MISSING
-from trace_tools.tables.plan import Plan, Table
+from trace_tools.tables.plan import Plan
 from trace_tools.tables.rows import Rows
 from trace_tools.tables.times import TIME_LIMIT_S
 
@@ -62,6 +63,9 @@ class Reading:
         """Return a block's tasks, and reject its other rows."""
         if self.lookup:
             self.lookup.join(rows)
+        for role in ("memory", "gpus"):
+            if role in rows and np.any(unknown := rows[role] < 0):  # as logs write -1
+                rows[role] = np.where(unknown, np.nan, rows[role])
         cores, gpus = rows.get("cpu", 0), rows.get("gpus", 0) * rows.get("gpu_share", 1)
         if not (self.plan.layout and self.plan.layout.zero_cpu):
             rows.leave_out("no CPU request", (cores == 0) & ~(gpus > 0))
@@ -111,14 +115,14 @@ class Reading:
         whole = (instances >= 1) & (instances <= MAX_INSTANCES) & (instances == np.rint(instances))
         rows.reject("instances missing or not a whole number from 1", ~whole)
         if "gpus" in rows:
-            rows.reject("GPUs unreadable, negative or too many", ~_within(gpus, MAX_CORES))
+            rows.reject("GPUs unreadable or too many", ~_within(gpus, MAX_CORES))
             cards = np.where(gpus < 1, gpus, np.ceil(gpus))
             columns["gpus"] = np.where(rows.empty("gpus"), np.nan, cards)
         if "memory" in rows:
             per_core = requests.per(self.plan, "memory") in ("cpu", "core")
             columns["memory_gib"] = rows["memory"] * (cores if per_core else 1)
             fits = _within(columns["memory_gib"], MAX_MEMORY_GIB) | rows.empty("memory")
-            rows.reject("memory unreadable, negative or too large", ~fits)
+            rows.reject("memory unreadable or too large", ~fits)
         if "gang" in rows.texts:
             columns["gang"] = rows.texts["gang"].matching("(?i)^(true|t|yes|y|1|1[.]0)$")
         elif "gang" in rows:

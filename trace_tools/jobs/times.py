@@ -26,7 +26,11 @@ def find_times(plan: Plan) -> None:
     if given.get("end", NONE) != NONE:
         plan.at.pop("duration", None)
     else:
-        plan.find("duration")
+        named = plan.named(plan.roles["duration"])
+        # Beside another duration, the wall time is the one that was asked for.
+        plan.find(
+            "duration", [c for c in named if "wall" not in plan.shape.names[c].lower()] or named
+        )
     settled = "duration" in plan.at and ("duration" in given or plan.official_unit("duration"))
     if settled:
         plan.at.pop("end", None)
@@ -213,7 +217,11 @@ def _as_moments(plan: Plan, column: int) -> np.ndarray | None:
     shape, arrival = plan.shape, plan.times["arrival"]
     if not isinstance(arrival, CountField):
         fits = shape.kinds[column] == "d" and not times.holds_days_only(shape, column)
-        return replace(arrival, columns=(column,), numbered=False).sample(shape) if fits else None
+        return (
+            replace(arrival, columns=(column,), numbered=False, packed=0).sample(shape)
+            if fits
+            else None
+        )
     if shape.kinds[column] != "n":
         return None
     time_s = replace(arrival, number=number_field(shape, column, arrival.number.decimal)).sample(
@@ -233,7 +241,7 @@ def _check_plausible(plan: Plan, arrival_s: np.ndarray, duration_s: np.ndarray) 
     label = plan.label("duration" if "duration" in plan.at else "end")
     option = "--duration-unit" if "duration" in plan.at else "--time-unit"
     thousands = len(set(duration_s)) > 2 and not np.any(duration_s % 1_000) and usual_s > DAY_S
-    if thousands or usual_s > max(50 * span_s, 3 * DAY_S):
+    if thousands or usual_s > max(5 * span_s, 3 * DAY_S):
         raise plan.doubt(
             f"if {label} counts seconds, the usual job lasts {usual_s / DAY_S:,.1f} days, "
             f"in a table whose jobs arrive within {format_duration(round(span_s))}",

@@ -29,6 +29,10 @@ ELAPSED = (
     r"^(?:(?P<day>[0-9]{1,6})(?:-| days?,? ))?"
     r"(?P<hour>[0-9]{1,6}):(?P<minute>[0-5][0-9]):(?P<second>[0-5][0-9](?:\.[0-9]+)?)$"
 )
+SPELT_OUT = (  # as in 1h30m, or ISO 8601's PT1H30M
+    r"(?i)^p?(?:(?P<day>[0-9]{1,6})d ?)?t?(?:(?P<hour>[0-9]{1,6})h ?)?"
+    r"(?:(?P<minute>[0-9]{1,6})m ?)?(?:(?P<second>[0-9]{1,9}(?:\.[0-9]+)?)s)?$"
+)
 _DATE = re.compile(DATE)
 
 
@@ -87,11 +91,17 @@ def spelt_out(cells: pa.Array, compact: bool, half: int) -> pa.Array:
 
 
 def parse_elapsed(cells: pa.Array) -> np.ndarray:
-    """Return float64 seconds, with NaN for a cell that is no length of time like `2-01:02:03`."""
-    parts = pc.extract_regex(pc.utf8_trim_whitespace(cells), ELAPSED).flatten()
-    numbers = [pc.utf8_lpad(part, 1, "0").cast(pa.float64()) for part in parts]
-    day, hour, minute, second = (part.to_numpy(zero_copy_only=False) for part in numbers)
-    return day * 86_400 + hour * 3_600 + minute * 60 + second
+    """Return float64 seconds, with NaN for a cell that is not like `2-01:02:03` or `1h30m`."""
+    cells = pc.utf8_trim_whitespace(cells)
+    cells = pc.if_else(pc.match_substring_regex(cells, "[0-9]"), cells, None)
+
+    def seconds(pattern: str) -> np.ndarray:
+        parts = pc.extract_regex(cells, pattern).flatten()
+        numbers = [pc.utf8_lpad(part, 1, "0").cast(pa.float64()) for part in parts]
+        day, hour, minute, second = (part.to_numpy(zero_copy_only=False) for part in numbers)
+        return day * 86_400 + hour * 3_600 + minute * 60 + second
+
+    return np.fmax(seconds(ELAPSED), seconds(SPELT_OUT))
 
 
 def date_order(cells: Iterable[str]) -> str | None:

@@ -14,7 +14,21 @@ NUMERAL = re.compile(
     rf"[+\-−]?(?:[{MONEY}] ?-?)?[.,]?[0-9][0-9.,{SPACERS}]*(?:[eE][+-]?[0-9]+)?\s*[%{MONEY}]?"
 )
 SUFFIXED = r"^(?P<number>[0-9.,]*[0-9]) ?(?P<suffix>[A-Za-z]+)$"
-MISSING = ("", "na", "n/a", "#n/a", "n/e", "nan", "nat", "null", "none", "unknown", "\\n", "-")
+MISSING = (
+    "",
+    "na",
+    "n/a",
+    "#n/a",
+    "n/e",
+    "nan",
+    "nat",
+    "null",
+    "none",
+    "<none>",
+    "unknown",
+    "\\n",
+    "-",
+)
 
 _MAYBE_GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
 

@@ -34,7 +34,7 @@ def moment(names: str) -> Role:
 
 
 AT = "(?:date|time|stamp|ts|at|on|epoch|unix)*"
-CLOCK = "(?:t|ts|dt|(?:unix|epoch|date|time|stamp)+)"
+CLOCK = "(?:t|ts|dt|(?:unix|epoch|date|datum|time|stamp)+)"
 COUNT = "(?:n|nr|no|num|number|count|total)*"
 HOST = "(?:machine|node|host|server|vm|instance|entity|computer)"
 
@@ -48,8 +48,8 @@ CORES = Role(
     hint="cpu|core",
 )
 TIME = moment(f"(?:sample|event|record|local)?{CLOCK}|mtu")
-START = moment(f"(?:period|interval|hour|{CLOCK})?(?:start(?:ed|ing)?|begin(?:ning)?|from){AT}")
-END = moment(f"(?:period|interval|hour|{CLOCK})?(?:end(?:ed|ing)?|to|until){AT}|he")
+START = moment(f"(?:period|interval|hour|{CLOCK})?(?:start(?:ed|ing)?|begin(?:ning)?|from|von){AT}")
+END = moment(f"(?:period|interval|hour|{CLOCK})?(?:end(?:ed|ing)?|to|until|bis){AT}|he")
 # What a header is made of, to tell it from a title above it.
 HEADER_WORDS = re.compile(
     f"{CLOCK}|{HOST}(?:id|name)?|site|job(?:id)?|arrival|submit|start|end|duration|elapsed|"

@@ -177,7 +177,9 @@ def _split(lines: list[str]) -> tuple[str, int, list[list[str]]]:
         # With a comma and a tab between cells, a split at tabs leaves the commas behind.
         leftovers = sum(row[-2].endswith((",", ";")) for row in rows if len(row) > 1)
         if separator == "|":  # bars also join a list in one cell of a row with commas
-            leftovers += sum(row[0].count(",") > 2 for row in rows if len(row) > 1)
+            leftovers += sum(
+                row[0].count(",") > 2 or ',"' in row[0] for row in rows if len(row) > 1
+            )
         splits.append((agreeing - leftovers, separator, width, rows))
     most = max(split[0] for split in splits)
     # Commas and spaces also occur inside cells, so they must win clearly.

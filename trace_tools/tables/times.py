@@ -1,6 +1,7 @@
 """Columns of times in seconds: from dates, times of day, or numbers whose unit is worked out."""
 
 import math
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import tzinfo
@@ -69,6 +70,7 @@ class DateField:
     daily: bool = False
     half: int = 0
     numbered: bool = False  # whether the time of day is in numbers
+    packed: int = 0  # the digits of one that is written like 0945 or 094500
     early_s: float = 0
 
     @property
@@ -88,7 +90,12 @@ class DateField:
             texts, codes = joined.dictionary, joined.indices
         rows = to_numpy(codes)
         time_s = dates.parse_dates(texts, self.order)[rows] - self.early_s
-        if self.numbered:
+        if self.packed:
+            digits = NumberField(self.columns[1], ".", plain=False).read(cells) * 10 ** (
+                6 - self.packed
+            )
+            time_s += digits // 10_000 * 3_600 + digits // 100 % 100 * 60 + digits % 100
+        elif self.numbered:
             for column, size_s in zip(self.columns[1:], (3_600, 60), strict=False):
                 time_s += NumberField(column, ".", plain=False).read(cells) * size_s
         if self.zone and not self.daily:
@@ -158,7 +165,15 @@ def date_field(
         daily=holds_clock(shape, first),
         half=int(any(map(dates.is_period, shape.cells(last)))),
         numbered=last != first and shape.kinds[last] == "n",
+        packed=_packed_digits(shape.cells(last)) if len(columns) == 2 else 0,
     )
+
+
+def _packed_digits(cells: list[str]) -> int:
+    """Return 4 or 6 for times of day such as 945 or 094500, and 0 for anything else."""
+    digits = max(map(len, cells), default=0)
+    pattern = {4: r"([01]\d|2[0-3])[0-5]\d", 6: r"([01]\d|2[0-3])([0-5]\d){2}"}.get(digits)
+    return digits if pattern and all(re.fullmatch(pattern, c.zfill(digits)) for c in cells) else 0
 
 
 def _zone(shape: Shape, columns: tuple[int, ...], options: TableOptions) -> tzinfo | None:

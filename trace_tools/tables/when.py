@@ -34,9 +34,13 @@ def read_when(plan: Plan, example: str, daily: bool = False) -> TimeField:
     ending |= any(map(roles.END.fits, names)) and ("time" not in given or len(names) > 1)
     if ending or _hours_from_one(plan, own):
         own = plan.read_time("time", replace(own, early_s=_period_s(plan, own)))
-    elif "end" in plan.at or (roles.START.fits(names[0]) and plan.find("end")):
-        plan.read_time("end", daily=daily)
+    elif not daily and plan.find("end", [c for c in plan.named(roles.END) if _is_like(plan, c)]):
+        plan.read_time("end")
     return own
+
+
+def _is_like(plan: Plan, column: int) -> bool:
+    return plan.shape.kinds[column] == plan.shape.kinds[plan.at["time"][0]]
 
 
 def with_time_of_day(plan: Plan, column: int) -> tuple[int, ...]:
@@ -47,7 +51,8 @@ def with_time_of_day(plan: Plan, column: int) -> tuple[int, ...]:
     clocks = [c for c in plan.free if times.holds_clock(shape, c)]
     if clocks:
         return column, min(clocks, key=lambda c: (roles.END.fits(shape.names[c]), abs(c - column)))
-    hours = plan.named(HOUR)[:1]
+    numbers = [c for c in plan.named(Role("time")) if c != column and shape.kinds[c] == "n"]
+    hours = (plan.named(HOUR) or numbers)[:1]
     return column, *hours, *(plan.named(MINUTE)[:1] if hours else ())
 
 
@@ -63,10 +68,10 @@ def _candidates(plan: Plan, daily: bool) -> list[int]:
         [c for c in plan.free if shape.kinds[c] == "d"],
         [c for c in clocks if daily and not roles.END.fits(shape.names[c])],
         plan.named(roles.END),
-        plan.named(UNIT),
+        [] if plan.named(Role("day|month|year")) else plan.named(UNIT),
     ]
     columns = next(filter(None, kinds), [])
-    columns = [c for c in columns if shape.kinds[c] == "d"] or columns
+    columns = [c for c in columns if times.holds_dates(shape, c)] or columns
     in_utc = [c for c in columns if "utc" in words(shape.names[c])]
     if len(columns) > 1 and len(in_utc) == 1:
         local = (c for c in columns if c not in in_utc)
@@ -94,7 +99,7 @@ def _hours(plan: Plan, own: TimeField) -> np.ndarray | None:
 def _hours_from_one(plan: Plan, own: TimeField) -> bool:
     """Tell whether hours are numbered from 1 to 24, by their ends."""
     hours = _hours(plan, own)
-    if hours is None or np.isnan(hours).all():
+    if hours is None or np.isnan(hours).all() or getattr(own, "packed", 0):
         return False
     if isinstance(own, DateField) and np.nanmax(hours) > 25:
         cure = [f"{plan.paste(time=own.columns[0])} with the time of day in the same column"]
@@ -104,6 +109,6 @@ def _hours_from_one(plan: Plan, own: TimeField) -> bool:
 
 def _period_s(plan: Plan, own: TimeField) -> float:
     gap_s = times.usual_gap(plan.shape, plan.series or (), own.sample(plan.shape))
-    if isinstance(own, DateField) and own.numbered and len(own.columns) == 2:
+    if isinstance(own, DateField) and own.numbered and len(own.columns) == 2 and not own.packed:
         return 3_600
     return gap_s or 0

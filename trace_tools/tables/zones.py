@@ -89,3 +89,9 @@ def check_no_skipped_hour(name: str, hours: np.ndarray) -> None:
                 f"{zone} and zones like it, so its times look local: pass --time-zone {zone} or "
                 "your own zone, or --time-zone UTC"
             )
+
+
+def may_come_twice(hours: np.ndarray) -> bool:
+    """Tell whether clocks go back over any of these hours."""
+    offsets = (_offsets_s(hours * 3_600.0, ZoneInfo(zone)) for zone in CHANGING)
+    return len(hours) > 0 and any(np.any(before > after) for before, after in offsets)

@@ -2,12 +2,14 @@
 
 import re
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
 from trace_tools.tables import roles, units, when
+from trace_tools.tables.columns import Table
 from trace_tools.tables.options import FILE_NAME, HEADER, NONE
-from trace_tools.tables.plan import Plan, Table
+from trace_tools.tables.plan import Plan
 from trace_tools.tables.roles import HOST, Role
 from trace_tools.tables.shape import words
 from trace_tools.tables.times import CountField, DateField, middle
@@ -21,6 +23,7 @@ ROLES = {
     "machine": roles.MACHINE,
     "time": roles.TIME,
     "end": roles.END,
+    "duration": Role("duration|length", units.TIME),
     "cpu": Role(
         f"{_WHOLE}(?:used|busy|util|usage)?cpu{_WHOLE}{_USE}{_WHOLE}|processor(?:time|util\\w*)"
         "|usageactive|(?:cpu)?coresused|usedcores",
@@ -57,6 +60,10 @@ def plan_usage(table: Table, options: ReadOptions) -> tuple[Plan, tuple[int, ...
         time = when.read_when(plan, EXAMPLE)
         if isinstance(time, DateField) and time.half:
             plan.times["end"] = replace(time, half=2)
+        starts = roles.START.fits(shape.names[plan.at["time"][0]])
+        if starts and "end" not in plan.times and "end" not in given and plan.find("duration"):
+            counted = time.unit if isinstance(time, CountField) else "s"
+            plan.read_number("duration", plan.stated_unit("duration") or counted)
     if given.get("machine") == HEADER or (
         given.keys() <= {"time", "end"}
         and not plan.series
@@ -98,12 +105,27 @@ def _keep_totals(plan: Plan) -> int | None:
                 beside = bool(plan.named(MODE) or plan.at.keys() & {"cpu", "idle"})
             else:
                 beside = len(plan.named(roles.MACHINE)) > 1 or "machine" in plan.at
-            if not beside or (single and "0" not in cells[:3]):
+            from_zero = beside and (not single or "0" in cells[:3])
+            if not from_zero and not (name[0] == "cpu" and _counts_within_a_time(plan, column)):
                 continue
         if len(single) < len(cells):
             plan.filters[column] = ALL_PROCESSORS, "one processor, beside its machine's total"
         return column
     return None
+
+
+def _counts_within_a_time(plan: Plan, column: int) -> bool:
+    """Tell whether the column mostly goes up by one between rows of one time and machine."""
+    shape = plan.shape
+    named = (*plan.taken, *plan.named(roles.TIME), *plan.named(roles.MACHINE))
+    same = [c for c in range(shape.width) if c != column and (c in named or shape.kinds[c] != "n")]
+    rises = [
+        a[column].isdecimal()
+        and b[column] == str(int(a[column]) + 1)
+        and all(a[c] == b[c] for c in same)
+        for a, b in pairwise(shape.rows[:50])
+    ]
+    return bool(same) and sum(rises) > 1 and 2 * sum(rises) >= len(rises)
 
 
 def _one_to_one(plan: Plan, columns: list[int]) -> bool:
@@ -143,11 +165,13 @@ def _read_cpu(plan: Plan, processor: int | None) -> None:
         more = f". If each column is a machine, pass --columns machine={HEADER}"
         raise plan.lacking("cpu", EXAMPLE, more)
     role = "cpu" if "cpu" in plan.at else "idle"
-    unit = _share_unit(plan, role)
+    suffixed = any(re.fullmatch(r"\d+m", cell) for cell in shape.cells(plan.at[role][0]))
+    unit = "cores" if suffixed else _share_unit(plan, role)
     if unit in ("cores", "millicores") and (role == "idle" or "cores" not in plan.at):
         problem = f"{plan.label(role)} is in {unit}, and no column has the machine's cores"
         raise plan.doubt(problem, ["--columns cores=NAME"])
-    plan.roles = {**plan.roles, role: ROLES["cpu"]}
+    suffixes = {"m": float(units.USAGE.size("millicores"))} if unit == "cores" else {}
+    plan.roles = {**plan.roles, role: Role("", replace(units.USAGE, suffixes=suffixes))}
     plan.read_number(role, unit)
     if role == "idle":
         plan.said[role] += "; the CPU is the rest"

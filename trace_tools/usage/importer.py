@@ -15,7 +15,8 @@ from trace_tools.inputs import Inputs
 from trace_tools.machine import Machine
 from trace_tools.series_file import write_series
 from trace_tools.tables import zones
-from trace_tools.tables.plan import Report, Table
+from trace_tools.tables.columns import Table
+from trace_tools.tables.plan import Report
 from trace_tools.tables.times import DateField
 from trace_tools.usage.binning import Binner
 from trace_tools.usage.columns import plan_usage
@@ -122,3 +123,5 @@ class _Import:
             progress(self.report.machines / self.binner.machine_count)
             yield machine
         self.report.repeated = self.binner.repeats.count
+        if self.report.repeated and zones.may_come_twice(self.unzoned_hours):
+            self.report.note("If these are local times from when clocks go back, pass --time-zone.")

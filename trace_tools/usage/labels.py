@@ -13,6 +13,7 @@ from trace_tools.errors import TraceError
 from trace_tools.tables.options import FILE_NAME
 from trace_tools.tables.plan import Plan
 from trace_tools.tables.rows import Rows
+from trace_tools.tables.times import holds_days_only
 from trace_tools.usage.options import ReadOptions
 
 SLOTS, SLOT_BITS = 4, 16
@@ -25,14 +26,16 @@ MEASURE = re.compile(
 def label_columns(plan: Plan, options: ReadOptions) -> list[int]:
     """Return the unused columns that hold names, or whole numbers that are no measurements."""
     shape, averaged = plan.shape, set(map(plan.shape.find, options.average))
+    times = {tuple(row[c] for c in plan.at.get("time", ())) for row in shape.rows}
+    several_times = len(times) > 1
 
     def is_label(column: int) -> bool:
         cells = shape.cells(column)
-        if len(set(cells)) == len(shape.rows) > 2:  # it numbers the rows
+        if len(set(cells)) == len(shape.rows) and several_times:  # it numbers the rows
             return False
         if shape.kinds[column] != "n":
             return shape.kinds[column] == "t"
-        numbered = all(re.fullmatch(r"-?\d+", cell) for cell in cells)
+        numbered = all(re.fullmatch(r"-?\d+(\.0)?", cell) for cell in cells)
         return numbered and not MEASURE.search(shape.names[column])
 
     if plan.options.columns.get("machine") == FILE_NAME:  # which says that all rows are one's
@@ -76,6 +79,13 @@ class Labels:
             cures.insert(0, cures.pop())
         elif telling:
             cures.insert(0, cures.pop(1))
+        day = plan.at.get("time", ())
+        if (
+            len(day) == 1
+            and holds_days_only(plan.shape, day[0])
+            and plan.shape.kinds[column] == "n"
+        ):
+            cures.insert(0, f"{plan.paste(time=(*day, column))} if it is the hour")
         return plan.doubt(
             f"machine {machine_id!r} has several rows at one time, which "
             f"{plan.shape.label(column)} tells apart ({', '.join(values[:4])})",

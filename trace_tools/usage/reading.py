@@ -16,6 +16,7 @@ from trace_tools.usage import labels, wide
 from trace_tools.usage.binning import Samples, stored_type
 from trace_tools.usage.facts import distinct_pairs
 
+TOTALS = "a row of totals"
 INVALID_MARKERS = (-1, 101)
 MAX_SPREAD_BINS = 50_000_000  # of one block's periods
 
@@ -41,12 +42,16 @@ class Reading:
         """Return the samples in a block, and reject its other rows."""
         layout, machine = self.plan.layout, self._machines(rows)
         time_s = rows.lines * float(layout.step_s) if layout and layout.step_s else rows["time"]
-        for reason, pattern in (("no machine id", "^$"), ("a row of totals", wide.TOTALS)):
-            if to_numpy(pc.match_substring_regex(machine.names, pattern)).any():
-                rows.reject(reason, machine.matching(pattern))
+        if self.wide or "machine" in self.plan.at:  # a file may have any name
+            for reason, pattern in (("no machine id", "^$"), (TOTALS, wide.TOTALS)):
+                if to_numpy(pc.match_substring_regex(machine.names, pattern)).any():
+                    reject = rows.leave_out if reason == TOTALS else rows.reject
+                    reject(reason, machine.matching(pattern))
         if not _all_within(time_s, TIME_LIMIT_S - 1):
             rows.reject("time missing or unreadable", np.isnan(time_s))
             rows.reject("time negative or too large", ~((time_s >= 0) & (time_s < TIME_LIMIT_S)))
+        if "duration" in rows:
+            rows["end"] = time_s + rows["duration"]
         if "end" in rows:
             rows.reject(
                 "ends before it starts, or too late",

@@ -12,7 +12,7 @@ _MARKS = r"[-_*:<>()\[\] ]*"
 TOTALS = (
     rf"(?i)^{_MARKS}((grand|sub|cluster|fleet)[ _-]?)?"
     r"(totals?|sum|summary|average|avg|mean|all|overall|aggregate|gesamt|summe)"
-    rf"([ _-](hosts|machines|nodes|servers|vms))?{_MARKS}$"
+    rf"([ _-](hosts|machines|nodes|servers|vms)| \(.*\))?{_MARKS}$|^\*$"
 )
 INDEX = re.compile(r"(?i)|index|unnamed: \d+|__index_level_\d+__")
 PLAINLY_A_MACHINE = re.compile(r"(?i)(m|machine|node|host|server|srv|vm|)[-_ ]?\d+")

@@ -1,0 +1,138 @@
+"""Which column of a table plays which role.
+
+A role's column is the one that the user gave, else the known layout's, else the only one whose
+name says so. Where that leaves a doubt, the error has the options that settle it.
+"""
+
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from trace_tools.errors import TraceError
+from trace_tools.tables.layout import Layout
+from trace_tools.tables.options import NONE, TableOptions, either
+from trace_tools.tables.roles import Role
+from trace_tools.tables.shape import Shape, words
+
+MOST_SUGGESTED = 4
+
+
+class NoSuchColumn(TraceError):
+    """A table lacks a role that its kind needs, so it may be of another kind."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """`stem` is the file's bare name. `blocks` can be read until the next table is opened."""
+
+    shape: Shape
+    stem: str
+    layout: Layout | None
+    blocks: Iterator[bytes]
+
+
+class Columns:
+    """`at` has each role's columns, from 0."""
+
+    def __init__(self, table: Table, options: TableOptions, roles: Mapping[str, Role]) -> None:
+        self.table, self.options, self.roles = table, options, roles
+        self.shape, self.layout = table.shape, table.layout
+        self.at: dict[str, tuple[int, ...]] = {}
+        # column → the pattern of the cells to keep, and why the other rows go
+        self.filters = {
+            self.shape.find(name): (f"(?i)^{re.escape(value)}$", f"{name} is not {value!r}")
+            for name, value in options.where.items()
+        }
+        for role, name in options.columns.items():
+            if not name.startswith("@"):
+                self.at[role] = self._given(name)
+        given = self.taken
+        for role in roles if self.layout else ():
+            columns = self.layout.find(self.shape, role) if self.layout else ()
+            if columns and role not in options.columns and not given.intersection(columns):
+                self.at[role] = columns
+
+    def _given(self, name: str) -> tuple[int, ...]:
+        parts = [name] if name in self.shape.names else name.split("+")
+        return tuple(self.shape.find(part.strip()) for part in parts)
+
+    @property
+    def taken(self) -> set[int]:
+        return {column for columns in self.at.values() for column in columns}
+
+    @property
+    def free(self) -> list[int]:
+        """The columns that no role, filter or layout accounts for."""
+        own = self.layout.plain_fields if self.layout else []
+        taken = self.taken | self.filters.keys()
+        return [
+            column
+            for column, name in enumerate(self.shape.names)
+            if column not in taken and not (name and "".join(words(name)) in own)
+        ]
+
+    def words(self, role: str) -> tuple[str, ...]:
+        return words(self.shape.names[self.at[role][0]])
+
+    def label(self, role: str) -> str:
+        return " and ".join(map(self.shape.label, self.at[role]))
+
+    def paste(self, **columns: int | str | tuple[int, ...]) -> str:
+        """Return the option that gives these roles these columns."""
+
+        def spelt(own: int | str | tuple[int, ...]) -> str:
+            if isinstance(own, str):
+                return own
+            return "+".join(map(self.shape.spelt, own if isinstance(own, tuple) else [own]))
+
+        pairs = ",".join(f"{role}={spelt(own)}" for role, own in columns.items())
+        return f"--columns {shlex.quote(pairs)}"
+
+    def doubt(self, problem: str, cures: Iterable[str]) -> TraceError:
+        return TraceError(f"{self.shape.name}: {problem}: pass {either(cures)}")
+
+    def named(self, naming: Role) -> list[int]:
+        return [column for column in self.free if naming.fits(self.shape.names[column])]
+
+    def find(
+        self, role: str, candidates: Sequence[int] | None = None, needed: bool = False
+    ) -> bool:
+        """Give the role its column, unless it is settled. Tell whether it has one."""
+        if role in self.at or role in self.options.columns:
+            return role in self.at
+        columns = self.named(self.roles[role]) if candidates is None else candidates
+        if len(columns) > 1:
+            columns = list(filter(self.shape.cells, columns)) or columns[:1]
+        if len(columns) > 1:
+            listed = ", ".join(map(self.shape.label, columns[:20]))
+            cures = [self.paste(**{role: column}) for column in columns[:MOST_SUGGESTED]]
+            cures += [] if needed else [self.paste(**{role: NONE})]
+            raise self.doubt(f"there are several {role} columns, {listed}", cures)
+        if columns:
+            self.at[role] = (columns[0],)
+        return bool(columns)
+
+    def lacking(self, role: str, example: str, more: str = "") -> TraceError:
+        """Return the error for a table without a column for the role."""
+        shape = self.shape
+        if shape.header and not shape.header_fits:
+            return NoSuchColumn(
+                f"{shape.name}: the header has {len(shape.header)} names but the rows have "
+                f"{shape.width} fields, so the names can't be trusted: correct the header, or give "
+                f"the columns by number, as in --columns {example}"
+            )
+        if not shape.header:
+            return NoSuchColumn(
+                f"{shape.name} has no header, and its {shape.width} columns are no layout that "
+                f"dcsim knows (a row: {shape.separator.join(shape.rows[0])[:80]!r}): give the "
+                f"columns by number, as in --columns {example}, their names with --fields A,B,C, "
+                "or the layout with --format"
+            )
+        own = self.roles[role]
+        fitting = [c for c in self.free if shape.kinds[c] in ("nd" if own.moment else "n")]
+        hinted = [c for c in fitting if re.search(own.hint, shape.names[c].lower())]
+        cures = [self.paste(**{role: column}) for column in (hinted or fitting)[:MOST_SUGGESTED]]
+        listed = ", ".join(map(shape.label, range(min(shape.width, 20))))
+        cure = f"If one of them is it, pass it as in {either(cures)}" if cures else "Add one"
+        return NoSuchColumn(f"{shape.name} has no {role} column, only {listed}. {cure}{more}")

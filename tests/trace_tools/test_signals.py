@@ -38,6 +38,7 @@ def hourly(days, but=None):
         ("kgCO2e per kWh", "0.4", 400),
         ("carbon_g_per_kwh", "400", 400),
         ("carbon,unit", "0.4,kg/kWh", 400),
+        ("PRICE (EUR/MWH)", "(80)", -0.08),
         ("site_c", "0.4", 0.4),
     ],
 )

@@ -160,8 +160,10 @@ class _Import:
                 rows.used -= merged.repeats
                 rows.skipped.setdefault(REPEATED, Skipped(0)).rows += merged.repeats
             ids += [merged.ids] if self._with_named_ids else []
-            kept = {name: own for name, own in merged.columns.items() if names.get(name, True)}
-            part = JobTable(**(shared | kept))
+            kept: dict[str, Any] = {
+                name: own for name, own in merged.columns.items() if names.get(name, True)
+            }
+            part = JobTable(**kept, **shared)
             report.totals.add(part)
             progress(report.totals.tasks / rows.used)
             yield part

@@ -48,8 +48,8 @@ def read_requests(plan: Plan, options: JobOptions) -> None:
         and (ids := plan.named(roles.ROLES["id"]))
     ):
         plan.at["id"] = (*ids, *plan.named(roles.PART))
-    ids = plan.shape.cells(plan.at["id"][0]) if "id" in plan.at and not plan.layout else []
-    if any(cell.endswith((".batch", ".extern")) for cell in ids):  # from Slurm, under other names
+    cells = plan.shape.cells(plan.at["id"][0]) if "id" in plan.at and not plan.layout else []
+    if any(cell.endswith((".batch", ".extern")) for cell in cells):  # from Slurm, under other names
         plan.filters[plan.at["id"][0]] = "^[^.]*$", "a step of a job"
     if options.requests_only and "id" not in options.columns:
         plan.drop("id")  # without an arrival, a reused id can't be told from a repeat

@@ -12,6 +12,7 @@ SPACERS = " '\u00a0\u202f"
 MONEY = "$€£¥"
 NUMERAL = re.compile(
     rf"[+\-−]?(?:[{MONEY}] ?-?)?[.,]?[0-9][0-9.,{SPACERS}]*(?:[eE][+-]?[0-9]+)?\s*[%{MONEY}]?"
+    r"|\([0-9][0-9.,]*\)|[0-9][0-9.,]*-"
 )
 SUFFIXED = r"^(?P<number>[0-9.,]*[0-9]) ?(?P<suffix>[A-Za-z]+)$"
 MISSING = (
@@ -60,7 +61,9 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 def parse_numbers(cells: pa.Array, decimal: str) -> np.ndarray:
     """Return float64 values, with NaN for a cell that is no number."""
-    text = pc.replace_substring(pc.replace_substring_regex(cells, f"[{MONEY}]", ""), "−", "-")
+    text = pc.replace_substring_regex(pc.utf8_normalize(cells, "NFKC"), f"[{MONEY}]", "")
+    # A minus as typographers and accountants write it
+    text = pc.replace_substring_regex(text, r"^ *(?:−(.+)|\((.+)\)|(.*[0-9])-) *$", r"-\1\2\3")
     text = pc.utf8_rtrim(pc.utf8_trim_whitespace(text), f"%{SPACERS}")
     grouping = f"[{',' if decimal == '.' else '.'}{SPACERS}]"
     grouped = rf"^[+-]?[1-9][0-9]{{0,2}}(?:{grouping}[0-9]{{3}})+(?:[{decimal}][0-9]*)?$"

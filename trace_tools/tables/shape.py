@@ -109,7 +109,7 @@ class Shape:
 def words(name: str) -> tuple[str, ...]:
     """Split a column's name into lower-case words, as in `CpuUsage [%]`: cpu, usage, %."""
     name = unicodedata.normalize("NFKC", name).replace("μ", "µ")
-    name = re.sub("[KMGT]iB|[kMG]Wh?(?![a-z])|kB", lambda unit: f" {unit[0].lower()}", name)
+    name = re.sub("[KMGT]iB|[kMG]Wh?(?![a-zH])|kB", lambda unit: f" {unit[0].lower()}", name)
     return tuple(re.findall(r"[^\W_]+|%", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 

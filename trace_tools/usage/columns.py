@@ -268,14 +268,14 @@ def _read_memory(plan: Plan) -> None:
     plan.drop("memory")
     amounts = {
         role: [
-            (column, unit)
+            (column, named)
             for column in plan.named(ROLES[role])
             if shape.kinds[column] == "n"
-            and (unit := units.MEMORY.named(words(shape.names[column])))
+            and (named := units.MEMORY.named(words(shape.names[column])))
         ]
         for role in ("memory_used", "memory_total")
     }
     if given != NONE and all(len(own) == 1 for own in amounts.values()):
-        for role, ((column, unit),) in amounts.items():
+        for role, ((column, own_unit),) in amounts.items():
             plan.at[role] = (column,)
-            plan.read_number(role, unit, optional=True)
+            plan.read_number(role, own_unit, optional=True)

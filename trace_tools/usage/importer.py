@@ -12,7 +12,7 @@ from trace_tools.durations import format_duration
 from trace_tools.errors import TraceError
 from trace_tools.formats import SERIES, format_of
 from trace_tools.inputs import Inputs
-from trace_tools.machine import Machine
+from trace_tools.machine import Machine, site_key
 from trace_tools.series_file import write_series
 from trace_tools.tables import zones
 from trace_tools.tables.columns import Table
@@ -113,7 +113,13 @@ class _Import:
                 self.unzoned_hours = np.union1d(self.unzoned_hours, hours)
 
     def machines(self, progress: Callable[[float], None]) -> Iterator[Machine]:
+        spellings: dict[str, str] = {}
+        alike = False
         for machine in map(self.facts.attach, self.binner.machines()):
+            own = machine.machine_id
+            if (other := spellings.setdefault(site_key(own), own)) != own and not alike:
+                alike = True
+                self.report.note(f"Ids as alike as {other!r} and {own!r} are kept as two machines.")
             for machine_id, bits in self.binner.repeats.told_apart.items():
                 raise self.labels.doubt(machine_id, bits)
             if machine.cores is not None:

@@ -112,6 +112,7 @@ def plan_signal(table: Table, options: SignalOptions) -> Plan:
     if not any(shape.names) and shape.kinds.rstrip("-") == "nn":
         plan.find("time", [0])
     when.read_when(plan, "time=1,value=2", daily=True)
+    when.check_one_clock(plan)
     plan.drop("end")
     numbers = [
         c for c in plan.free if shape.kinds[c] == "n" and (shape.names[c] or not shape.header)

@@ -169,6 +169,11 @@ OTHERS = {
         "several time",
         {"mean": 0.2},
     ),
+    "a second clock": (
+        rows("updated,time,price", f"{DAY} 09:00,{DAY} 00:00,0.2", f"{DAY} 10:00,{DAY} 01:00,0.2"),
+        "could be the time",
+        {"start_s": 1_747_094_400},
+    ),
     "an unknown rate": (rows("time,price per therm", "00:00,80"), "therm", {"mean": 0.08}),
 }
 CASES = USAGE | JOBS | OTHERS

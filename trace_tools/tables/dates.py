@@ -5,10 +5,13 @@ One pattern reads every spelling, so a column may mix them, as spreadsheets do a
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from trace_tools.arrays import to_numpy
 
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _PART = rf"[0-9]{{1,4}}|(?:{'|'.join(MONTHS)})[a-z]*"
@@ -128,6 +131,13 @@ def date_order(cells: Iterable[str]) -> str | None:
 
 def parse_dates(cells: pa.Array, order: str) -> np.ndarray:
     """Return float64 seconds, with NaN for a cell that is no date."""
+    for zone in (None, "UTC"):  # Arrow is far faster, where every cell is ISO 8601
+        with suppress(pa.ArrowInvalid):
+            pc.ascii_upper(cells[:10]).cast(
+                pa.timestamp("ns", zone)
+            )  # as a whole cast fails slowly
+            moments = pc.ascii_upper(cells).cast(pa.timestamp("ns", zone)).cast(pa.int64())
+            return (to_numpy(moments) // 10**9).astype(np.float64)
     parts = pc.extract_regex(pc.utf8_lower(pc.utf8_trim_whitespace(cells)), DATE)
 
     def text(name: str) -> pa.Array:

@@ -39,6 +39,21 @@ def read_when(plan: Plan, example: str, daily: bool = False) -> TimeField:
     return own
 
 
+def check_one_clock(plan: Plan) -> None:
+    """Raise if a column of other moments, under a name of its own, runs along with the time."""
+    shape, time = plan.shape, plan.at["time"]
+    for column in () if plan.layout or "time" in plan.options.columns else plan.free:
+        known = any(own.fits(shape.names[column]) for own in (roles.TIME, roles.START, roles.END))
+        runs = (
+            shape.kinds[column] == "d" and 2 * len(set(shape.cells(column))) > len(shape.rows) > 1
+        )
+        if runs and not known and not _same_moments(plan, [time[0], column]):
+            raise plan.doubt(
+                f"either {plan.label('time')} or {shape.label(column)} could be the time",
+                [plan.paste(time=time), plan.paste(time=column)],
+            )
+
+
 def _is_like(plan: Plan, column: int) -> bool:
     return plan.shape.kinds[column] == plan.shape.kinds[plan.at["time"][0]]
 
@@ -75,7 +90,7 @@ def _candidates(plan: Plan, daily: bool) -> list[int]:
     in_utc = [c for c in columns if "utc" in words(shape.names[c])]
     if len(columns) > 1 and len(in_utc) == 1:
         local = (c for c in columns if c not in in_utc)
-        if all(roles.TIME.fits(shape.names[c]) for c in local):
+        if all(roles.TIME.fits(shape.names[c]) or roles.START.fits(shape.names[c]) for c in local):
             return in_utc
     return columns[:1] if columns[1:] and _same_moments(plan, columns) else columns
 

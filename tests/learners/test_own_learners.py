@@ -2,12 +2,14 @@
 
 import ast
 import logging
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import dcsim
+from dcsim.learners.table import LEARNERS
 from dcsim.runtime.checkpoints import Checkpoints
 from tests.test_docs import BLOCK, ROOT
 from tests.worlds import BRIEF_LEARNING, scenario
@@ -38,13 +40,16 @@ class Part:
         self.generators = context.rng(), torch.Generator().manual_seed(1), random.Random(1)
         self.level, self.total = torch.zeros((), requires_grad=True), np.zeros(())
         self.optimiser = torch.optim.Adam([self.level], 0.1)
+        self.target = torch.nn.Linear(1, 1).requires_grad_(False)
+        self.followers, self.same_table = list(self.target.parameters()), self.table
 
     def learn(self, round_, given, weights):
         for_numpy, for_torch, for_python = self.generators
         own = for_numpy.random() + torch.rand((), generator=for_torch).item() + for_python.random()
         self.recent.append(own + random.random() + np.random.rand() + torch.rand(()).item())
         self.table[np.int64(round_.index), "key"] += sum(self.recent)
-        self.total[...] += sum(self.table.values())
+        self.followers[1] += own
+        self.total[...] += sum(self.same_table.values()) + self.target.bias.item()
         if self.name == "all":
             given[0]["notes/total"] += given[1]["notes/total"]
             self.total += given[0]["notes/total"]
@@ -58,6 +63,7 @@ class Part:
 
 class Policy:
     def act(self, obs):
+        assert (obs.draw < 1).all()
         return (np.random.randint(2, size=len(obs)) + random.randrange(2)) % 2
 
 
@@ -206,3 +212,22 @@ def test_training_leaves_the_callers_generators_alone(brief):
     np.random.seed(3)
     dcsim.train(brief, HOARDER, "run")
     assert np.random.rand() == np.random.RandomState(3).rand()
+
+
+def test_a_changed_module_beside_the_learner_stops_its_run_from_playing(brief):
+    Path("sizes.py").write_text("STEPS = 2")
+    edit(FEDAVG, "import torch\n", "import torch\nimport sizes\n")
+    dcsim.train(brief, FEDAVG, "run")
+    Path("sizes.py").write_text("STEPS = 3")
+    with pytest.raises(dcsim.UserError, match="a module beside it"):
+        dcsim.simulate(brief, "run")
+
+
+def test_a_listed_learner_trains_as_it_does_from_its_file(brief, monkeypatch):
+    from_file = dcsim.train(brief, f"{FEDAVG}:steps=2", "file")
+    monkeypatch.syspath_prepend(".")
+    monkeypatch.setitem(LEARNERS, "fedavg", import_module("fedavg").FedAvg)
+    assert dcsim.train(brief, "fedavg:steps=2", "listed")["digest"] == from_file["digest"]
+    assert dcsim.simulate(brief, "listed")["digest"] == from_file["test"]["digest"]
+    with pytest.raises(dcsim.UserError, match=r"no setting 'step'\. It takes steps"):
+        dcsim.train(brief, "fedavg:step=2", "other")

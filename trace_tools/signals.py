@@ -81,6 +81,7 @@ class Signal:
             time_s, rows = moments_s[shown].astype(np.int64), rows[shown]
         return replace(self, time_s=time_s, values=self.values[rows], lines=self.lines[rows])
 
+    @np.errstate(over="ignore")
     def _check_values(self, kind: Kind | None, end_s: int) -> None:
         if kind and self.kind not in (None, kind):
             raise TraceError(f"{self.name} holds {self.kind}, not {kind}: give another file")

@@ -124,6 +124,7 @@ class TextField:
         return text
 
 
+@np.errstate(over="ignore")
 def scaled(values: np.ndarray, scale: Fraction) -> np.ndarray:
     """Multiply without the error of a float such as 0.01."""
     values = values if scale.numerator == 1 else values * scale.numerator

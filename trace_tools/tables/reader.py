@@ -123,7 +123,7 @@ def _read_block(
     try:
         cells = _parse(shape, block, types)
         count = len(next(iter(cells.values())))
-        if b'"' in block and count != lines.count:
+        if b'"' in block and (count != lines.count or lines.last.count(b'"') % 2):
             raise pa.ArrowInvalid("a quote runs over the end of its line")
         parsed, bad_lines = np.arange(count), {}
     except pa.ArrowInvalid:
@@ -204,6 +204,10 @@ class _Lines:
         block = self._block
         returns = block.count(b"\r") - block.count(b"\r\n") if b"\r" in block else 0
         return block.count(b"\n") + returns + (not block.endswith((b"\n", b"\r")))
+
+    @property
+    def last(self) -> bytes:
+        return self._block[self._block.rfind(b"\n", 0, -1) + 1 :]
 
     @cached_property
     def text(self) -> pa.Array:

@@ -167,8 +167,8 @@ def _sample_lines(block: bytes) -> tuple[list[bytes], int]:
 def _split(lines: list[str]) -> tuple[str, int, list[list[str]]]:
     """Return the separator that gives the most lines one width, that width, and the cells."""
     splits = []
-    used = [mark for mark in SEPARATORS if any(mark in line for line in lines)]
-    for separator in used or SEPARATORS[:1]:
+    used = [mark for mark in SEPARATORS[1:] if any(mark in line for line in lines)]
+    for separator in (SEPARATORS[0], *used):  # the first also stands for a single column
         rows = [
             split_line(line, separator) if separator in line else [line.strip()] for line in lines
         ]

@@ -77,6 +77,7 @@ class DateField:
     def types(self) -> dict[int, pa.DataType]:
         return dict.fromkeys(self.columns, TEXT)
 
+    @np.errstate(over="ignore")
     def read(self, cells: Cells, series: np.ndarray | None = None) -> np.ndarray:
         """`series` numbers each row's own, so that an hour that comes twice is told apart."""
         own, *others = (cells[column] for column in self.columns)

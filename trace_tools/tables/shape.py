@@ -132,7 +132,7 @@ def sniff(name: str, block: bytes, header_words: re.Pattern[str]) -> Shape:
     # A title can be padded to the table's width and hold a number, but it fills fewer cells.
     filled = sorted(sum(map(bool, rows[number])) for number in full)[len(full) // 2]
     first = next(number for number in full if sum(map(bool, rows[number])) >= min(filled, 3))
-    at = _header_line(rows[: min(first + 10, top)], first, header_words)
+    at = _header_line(rows[: min(first + 10, top)], first, width, header_words)
 
     if _heads_numbered_columns(rows[first : first + 2], header_words):
         at = first
@@ -205,7 +205,9 @@ def _is_data(row: list[str]) -> bool:
     return any(_kind(cell) != "t" or is_clock(cell) for cell in row)
 
 
-def _header_line(rows: list[list[str]], first: int, header_words: re.Pattern[str]) -> int | None:
+def _header_line(
+    rows: list[list[str]], first: int, width: int, header_words: re.Pattern[str]
+) -> int | None:
     """Find the header: above the first line of data, or soon after it if it has known names."""
 
     def known(row: list[str]) -> int:
@@ -215,7 +217,7 @@ def _header_line(rows: list[list[str]], first: int, header_words: re.Pattern[str
         return known(rows[number]), sum(map(bool, rows[number]))
 
     named = [n for n, row in enumerate(rows) if not _is_data(row) and merit(n)[1] > 0]
-    half_width = len(rows[first]) / 2
+    half_width = width / 2
     above = [n for n in named if n < first and len(rows[n]) > half_width]
     above = [n for n in above if merit(n)[0] > 1 or merit(n)[1] >= half_width]
     return max(above or [n for n in named if merit(n)[0] > 1], key=merit, default=None)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Generic, TypeVar
@@ -13,7 +14,7 @@ from pyarrow import csv
 
 from trace_tools.arrays import text_to_arrow, to_arrow, to_numpy, whole
 from trace_tools.errors import TraceError
-from trace_tools.tables.fields import TEXT
+from trace_tools.tables.fields import TEXT, Cells
 from trace_tools.tables.shape import Shape
 from trace_tools.threads import map_ahead
 
@@ -21,19 +22,19 @@ MALFORMED = "wrong number of fields or an open quote"
 SAMPLE_CHARS = 200
 
 T = TypeVar("T")
-Cells = dict[int, pa.Array]
-# Takes a block's columns. Gives what it made of the good rows, and reason → mask of bad rows.
-Convert = Callable[[Cells], tuple[T, Mapping[str, np.ndarray]]]
+# Takes a block's columns, and each row's line in the block, from 0. Gives what it made of the good
+# rows, and reason → mask of bad rows.
+Convert = Callable[[Cells, np.ndarray], tuple[T, Mapping[str, np.ndarray]]]
 
 
 @dataclass
 class Skipped:
-    """The rows skipped for one reason, and the first of them."""
+    """The rows skipped for one reason, and the first of them. Line 0 is an unknown line."""
 
     rows: int
-    table: str
-    line: int
-    text: str
+    table: str = ""
+    line: int = 0
+    text: str = ""
 
 
 @dataclass
@@ -67,7 +68,7 @@ class Tally:
             raise TraceError(
                 f"{name}: {count:,} of {self.read:,} rows can't be used, most for this reason: "
                 f"{reason}, as in line {worst.line:,}: {worst.text!r}. Check the file, or pass "
-                "--columns, --time-unit or --cpu-unit"
+                "--columns or the unit"
             )
 
 
@@ -85,15 +86,18 @@ def read_table(
     convert: Convert[T],
     tally: Tally,
     rows_a_line: int = 1,
+    in_order: bool = False,
 ) -> Iterator[T]:
     """Yield `convert`'s result for each block, in order, and count the rows in `tally`.
 
     Columns come in the given types, but all as TEXT in a block where one doesn't convert.
     With several `rows_a_line`, `convert`'s masks go through all lines once for each.
+    Blocks are converted side by side, unless `convert` needs them `in_order`.
     """
     lines = shape.top_lines
     read_block = partial(_read_block, shape, types, convert, rows_a_line)
-    for part in map_ahead(read_block, _after_top(blocks, shape.top_lines)):
+    data = _after_top(blocks, shape.top_lines)
+    for part in map(read_block, data) if in_order else map_ahead(read_block, data):
         tally.add(part.tally, lines)
         lines += part.lines
         yield part.result
@@ -119,7 +123,7 @@ def _read_block(
     try:
         cells = _parse(shape, block, types)
         count = len(next(iter(cells.values())))
-        if b'"' in block and count != lines.count:
+        if b'"' in block and (count != lines.count or lines.last.count(b'"') % 2):
             raise pa.ArrowInvalid("a quote runs over the end of its line")
         parsed, bad_lines = np.arange(count), {}
     except pa.ArrowInvalid:
@@ -128,7 +132,9 @@ def _read_block(
         count, parsed = len(well_formed), np.flatnonzero(well_formed)
         bad_lines = {MALFORMED: np.flatnonzero(~well_formed).repeat(rows_a_line)}
 
-    result, faults = convert(cells)
+    result, faults = convert(cells, parsed)
+    if not faults and not bad_lines:
+        return _Part(result, Tally(used=count * rows_a_line), count)
     unclaimed = np.ones(len(parsed) * rows_a_line, dtype=bool)
     for reason, mask in faults.items():
         bad_lines[reason] = parsed.take(np.flatnonzero(mask & unclaimed) % max(1, len(parsed)))
@@ -144,6 +150,16 @@ def _read_block(
 
 def _parse(shape: Shape, data: bytes | pa.Buffer, types: Mapping[int, pa.DataType]) -> Cells:
     """Parse a row from every line, the empty ones too, so that rows keep their line numbers."""
+    if pa.int32() in types.values():
+        with suppress(pa.ArrowInvalid):
+            return _parse_as(shape, data, types, [""])
+        types = {c: pa.float64() if kind == pa.int32() else kind for c, kind in types.items()}
+    return _parse_as(shape, data, types, None)
+
+
+def _parse_as(
+    shape: Shape, data: bytes | pa.Buffer, types: Mapping[int, pa.DataType], nulls: list[str] | None
+) -> Cells:
     table = csv.read_csv(
         pa.BufferReader(data),
         csv.ReadOptions(
@@ -155,6 +171,7 @@ def _parse(shape: Shape, data: bytes | pa.Buffer, types: Mapping[int, pa.DataTyp
         csv.ConvertOptions(
             column_types={str(column): kind for column, kind in types.items()},
             include_columns=list(map(str, types)),
+            null_values=nulls,
         ),
         pa.system_memory_pool(),  # Arrow's own hands its pages back after every block
     )
@@ -187,6 +204,10 @@ class _Lines:
         block = self._block
         returns = block.count(b"\r") - block.count(b"\r\n") if b"\r" in block else 0
         return block.count(b"\n") + returns + (not block.endswith((b"\n", b"\r")))
+
+    @property
+    def last(self) -> bytes:
+        return self._block[self._block.rfind(b"\n", 0, -1) + 1 :]
 
     @cached_property
     def text(self) -> pa.Array:

@@ -12,9 +12,10 @@ import numpy as np
 from trace_tools.errors import TraceError
 from trace_tools.inputs import Inputs
 from trace_tools.tables import roles, units
+from trace_tools.tables.columns import Table
 from trace_tools.tables.numerals import MISSING
 from trace_tools.tables.options import NONE, SizeOptions, split_source
-from trace_tools.tables.plan import Plan, Report, Table
+from trace_tools.tables.plan import Plan, Report
 from trace_tools.tables.reader import MALFORMED, Skipped
 from trace_tools.tables.roles import COUNT, HOST, Role
 from trace_tools.tables.rows import Rows
@@ -102,8 +103,8 @@ def read_inventory(source: str | PathLike[str], **settings: Any) -> Inventory:
     if len({frozenset(part) for part in parts}) > 1:
         raise TraceError(f"the tables in {inputs.name} have different columns: make them alike")
     columns = {role: np.concatenate([part[role] for part in parts]) for role in parts[0]}
-    columns = _expanded(_once_each(columns, report, inputs.name), inputs.name)
-    return Inventory(**{FIELDS[role]: own for role, own in columns.items()}, report=report)
+    each = _expanded(_once_each(columns, report, inputs.name), inputs.name)
+    return Inventory(**{FIELDS[role]: own for role, own in each.items()}, report=report)
 
 
 def plan_inventory(table: Table, options: InventoryOptions) -> Plan:
@@ -136,10 +137,10 @@ def _check_sizes(plan: Plan) -> None:
     if not plan.stated_unit("cores") and middle(plan.bare_numbers("cores")) >= 1_000:
         problem = f"{plan.label('cores')} could be in cores or millicores"
         raise plan.doubt(problem, ["--cpu-unit millicores", "--cpu-unit cores"])
-    if "memory" in plan.at and not (plan.stated_unit("memory") or plan.official_unit("memory")):
-        if len(plan.bare_numbers("memory")):
-            cures = [*plan.unit_cures(units.MEMORY), plan.paste(memory=NONE)]
-            raise plan.doubt(f"{plan.label('memory')} names no unit", cures)
+    bare = "memory" in plan.at and len(plan.bare_numbers("memory"))
+    if bare and not (plan.stated_unit("memory") or plan.official_unit("memory")):
+        cures = [*plan.unit_cures(units.MEMORY), plan.paste(memory=NONE)]
+        raise plan.doubt(f"{plan.label('memory')} names no unit", cures)
     factors = [
         c
         for c in plan.named(Role(f"{COUNT}(?:cpu)?sockets?{COUNT}"))
@@ -149,9 +150,7 @@ def _check_sizes(plan: Plan) -> None:
     if factors and not whole and "cores" not in plan.options.columns:
         raise plan.doubt(
             f"{plan.label('cores')} could be for each of {shape.label(factors[0])}",
-            [
-                f"{plan.paste(cores=plan.at['cores'])} if it is for the whole machine, or add a column that is"
-            ],
+            [f"{plan.paste(cores=plan.at['cores'])} if it is for the whole machine"],
         )
 
 
@@ -161,7 +160,7 @@ def _machines(rows: Rows) -> dict[str, np.ndarray]:
         text = rows.texts[role]
         cells = ["" if n.lower() in MISSING and n != "NA" else n for n in text.names.to_pylist()]
         names[role] = np.array(cells, object)[text.codes]
-        if role != "gpu_model":
+        if role != "gpu_model" and role in rows.cells:  # a file may have any name
             rows.leave_out("a row of totals", text.matching(TOTALS))
     numbers = {role: rows[role] for role in (*FIELDS, "count") if role in rows}
     numbers |= {

@@ -83,7 +83,7 @@ def offload_states(jobs: Array, sites: Array, advantages: Array) -> Array:
 
 
 def best_advantage(job: Any, sites: Array, cpu: Array, parameters: Array, networks: Array) -> int:
-    """`parameters` has ε and whether training jobs stay at home. The last network is the combiner's."""
+    """The parameters are ε and whether training jobs stay home. The last network combines."""
     if parameters[1] and job.draw < 1:
         sites = sites[:1]
     if job.draw < parameters[0]:

@@ -12,10 +12,13 @@ from importlib import resources
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir
 
 OPTIONS = {"_nrt": False, "error_model": "numpy"}
 INTERNAL = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+int64: Callable[[Any], int] = np.int64  # in compiled code, `int` would leave a narrower one so
 
 
 @cache

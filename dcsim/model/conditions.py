@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dcsim.model.compiled import inlined
+from dcsim.model.compiled import inlined, int64
 from dcsim.model.records import NEVER, NONE, World
 from dcsim.scenario.fleet import CORE_STEP
 
@@ -58,7 +58,7 @@ def link_cut_at(world: World, episode: int, site: int, peer: int, sent: int, arr
 @inlined
 def landing_tick(world: World, episode: int, origin: int, site: int, sent: int) -> int:
     """Return when a queued job gets there. One that an outage catches is sent again after it."""
-    delay = np.int64(world.links[origin, site].delay)
+    delay = int64(world.links[origin, site].delay)
     while link_cut_at(world, episode, origin, site, sent, sent + delay) != NEVER:
         for index in range(len(world.outages)):
             outage = world.outages[index]

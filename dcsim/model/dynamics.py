@@ -6,15 +6,13 @@ jobs; queues are served; and the sites report. Everything else only drives this.
 Where `cluster` is None, numba leaves out the branches that need one.
 """
 
-import numpy as np
-
 from dcsim.model import held, small_sites
 from dcsim.model.accounting import busy_cores, credit, meter
 from dcsim.model.cluster import events, queue
 from dcsim.model.cluster.records import Cluster, site_arrays
 from dcsim.model.cluster.sums import meter_cluster
 from dcsim.model.cluster.views import add_status, complete_view
-from dcsim.model.compiled import inlined
+from dcsim.model.compiled import inlined, int64
 from dcsim.model.conditions import fail_over
 from dcsim.model.observation import new_report, summarise, write_view
 from dcsim.model.records import BUDGET, NEVER, NONE, OFFLOADS, POSTED, REJECTED, VIEWS, World
@@ -23,7 +21,7 @@ from dcsim.model.records import BUDGET, NEVER, NONE, OFFLOADS, POSTED, REJECTED,
 @inlined
 def observe(world: World, cluster: Cluster | None, row: int, site: int) -> int:
     """Write down how `site` sees the job in `row` and the sites now. Return the row of views."""
-    rules, episode = world.rules, np.int64(world.jobs[row].episode)
+    rules, episode = world.rules, int64(world.jobs[row].episode)
     slot = row if rules.keeps_views else episode
     if cluster is not None and rules.queues and rules.keeps_views:  # a job may be asked about often
         slot, world.counts[VIEWS] = world.counts[VIEWS], world.counts[VIEWS] + 1
@@ -149,7 +147,7 @@ def expect(world: World, cluster: Cluster | None, row: int) -> None:
     """Have one of this world's sites take in a job that is on its way from another."""
     job = world.jobs[row]
     if cluster is not None and world.rules.queues:
-        arrays = site_arrays(world, cluster, np.int64(job.episode), np.int64(job.destination))
+        arrays = site_arrays(world, cluster, int64(job.episode), int64(job.destination))
         events.await_landing(world, arrays, row)
     else:
         held.await_landing(world, row)
@@ -159,7 +157,7 @@ def expect(world: World, cluster: Cluster | None, row: int) -> None:
 def apply(world: World, cluster: Cluster | None, row: int, action: int) -> None:
     """Carry out the decision on the job that `advance` returned."""
     rules, job, count = world.rules, world.jobs[row], len(world.sites)
-    episode, origin = np.int64(job.episode), np.int64(job.origin)
+    episode, origin = int64(job.episode), int64(job.origin)
     job.machine, job.served, job.reward = NONE, 0, 0
     if cluster is not None and rules.queues:
         arrays, clock = site_arrays(world, cluster, episode, origin), world.clocks[episode]
@@ -184,4 +182,4 @@ def apply(world: World, cluster: Cluster | None, row: int, action: int) -> None:
     elif job.destination != origin and rules.holds:
         expect(world, cluster, row)
     else:
-        held.settle(world, cluster, row, np.int64(job.tick))
+        held.settle(world, cluster, row, int64(job.tick))

@@ -60,11 +60,11 @@ def feature_ranges(scenario: Scenario) -> np.ndarray:
     ]
     site: list[Any] = [(most, 0, most * 1.01) for most in (cores, total, total)]
     site += [(1, 0, 2), (lag, 0, most_lag), (cost, -cost * bool(most_charge), cost), (1, 0, 1)]
-    ranges = job + site * config.site_count
+    columns = job + site * config.site_count
     if config.has_resources:
-        sizes = [each[0] for each in ranges] + _cluster_sizes(scenario, tariffs)
-        ranges = [(size or 1, -np.inf, np.inf) for size in sizes]
-    return np.array(ranges, np.float32).T.copy()
+        sizes = [each[0] for each in columns] + _cluster_sizes(scenario, tariffs)
+        columns = [(size or 1, -np.inf, np.inf) for size in sizes]
+    return np.array(columns, np.float32).T.copy()
 
 
 def _cluster_sizes(scenario: Scenario, tariffs: np.ndarray) -> list[float]:

@@ -9,7 +9,7 @@ from dcsim.model.accounting import credit
 from dcsim.model.cluster import load
 from dcsim.model.cluster.placement import place, vacate
 from dcsim.model.cluster.records import Cluster, site_arrays
-from dcsim.model.compiled import inlined
+from dcsim.model.compiled import inlined, int64
 from dcsim.model.conditions import charged_by, link_cut_at, next_outage, tariff_sums
 from dcsim.model.records import (
     LOCAL,
@@ -34,7 +34,7 @@ def instant_reward(rewards: np.ndarray, cores: float, room: float, remote: bool)
 def _end_of(world: World, job: Any) -> int:
     """Return when a placed job ends, or an outage loses it."""
     start = job.tick + world.links[job.origin, job.destination].delay
-    outage = next_outage(world, np.int64(job.episode), np.int64(job.destination), start)
+    outage = next_outage(world, int64(job.episode), int64(job.destination), start)
     return min(start + job.duration, outage)
 
 
@@ -47,10 +47,10 @@ def open_site(world: World, cluster: Cluster | None, episode: int, site: int, ti
     if cluster is not None:
         load.notice(world, site_arrays(world, cluster, episode, site), tick)
     ending = world.ending[episode, tick & (slots - 1)]
-    row, ending[site] = np.int64(ending[site]), NONE
+    row, ending[site] = int64(ending[site]), NONE
     while row != NONE:
         job = world.jobs[row]
-        behind = np.int64(job.behind)
+        behind = int64(job.behind)
         if job.duration > slots and _end_of(world, job) > tick:
             job.behind, ending[site] = ending[site], row
         elif cluster is not None:
@@ -69,7 +69,7 @@ def open_site(world: World, cluster: Cluster | None, episode: int, site: int, ti
 def _hold(world: World, cluster: Cluster | None, row: int, tick: int) -> float:
     """Have a placed job end in its time. Return the charge for its energy."""
     rules, job = world.rules, world.jobs[row]
-    episode, site, end = np.int64(job.episode), np.int64(job.destination), tick + job.duration
+    episode, site, end = int64(job.episode), int64(job.destination), tick + job.duration
     if (outage := next_outage(world, episode, site, tick)) < end:
         end, job.served, job.outcome = outage, 0, OUTAGE  # which is known now, though to no policy
     ending, cores = world.ending[episode, end & (world.ending.shape[1] - 1)], np.float64(job.cores)
@@ -93,7 +93,7 @@ def _hold(world: World, cluster: Cluster | None, row: int, tick: int) -> float:
 def settle(world: World, cluster: Cluster | None, row: int, tick: int) -> None:
     """Place a job at its destination, or lose it there, and credit its origin."""
     rules, job = world.rules, world.jobs[row]
-    episode, site = np.int64(job.episode), np.int64(job.destination)
+    episode, site = int64(job.episode), int64(job.destination)
     state, remote = world.states[episode, site], site != job.origin
     cut_off = state.down or link_cut_at(world, episode, job.origin, site, job.tick, tick) != NEVER
     job.served, charge = 0, 0.0
@@ -139,6 +139,6 @@ def await_landing(world: World, row: int) -> None:
 def next_landing(world: World, episode: int, site: int, tick: int) -> int:
     """Take the next job that lands in this tick out of its line, and return its row or NONE."""
     queue = world.landing[episode, tick & (world.landing.shape[1] - 1), site]
-    if (row := np.int64(queue.first)) != NONE:
+    if (row := int64(queue.first)) != NONE:
         queue.first = world.jobs[row].behind
     return row

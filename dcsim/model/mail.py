@@ -6,7 +6,7 @@ import numpy as np
 
 from dcsim.errors import RunError
 from dcsim.model.boundary import is_array, machine_counts
-from dcsim.model.compiled import by_record, compiled, inlined
+from dcsim.model.compiled import by_record, compiled, inlined, int64
 from dcsim.model.records import NEVER, NO_ROOM_ON_LANDING, NONE, OFFLOADED, OUTAGE, World
 from dcsim.scenario.fleet import CORE_STEP
 from dcsim.scenario.needs import CARD
@@ -64,13 +64,13 @@ def _sound_needs(job: Any, queues: bool) -> tuple[bool, int]:
     unstarted = job.machine == NONE and not job.evictions and job.charge == 0
     sound = gpus and sizes and unstarted and job.pieces >= 1 and job.estimate >= 1
     sound &= job.each_cores % CORE_STEP == 0 and (job.tick <= job.sent or not queues)
-    return sound, job.sent if queues else np.int64(job.tick)
+    return sound, job.sent if queues else int64(job.tick)
 
 
 @by_record("pieces", _sound_needs)
 def _sound_size(job: Any, queues: bool) -> tuple[bool, int]:
     """Say whether a job's size is one that the model has, and return when it was sent."""
-    return job.cores > 0 and job.cores % CORE_STEP == 0, np.int64(job.tick)
+    return job.cores > 0 and job.cores % CORE_STEP == 0, int64(job.tick)
 
 
 @inlined

@@ -1,4 +1,4 @@
-"""What can drive a batch: a policy in Python or compiled, with or without a scheduler of its own."""
+"""What can drive a batch: a policy in Python or compiled, and any scheduler of its own."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

@@ -75,12 +75,12 @@ class Candidates:
 
 
 class Key(Protocol):
-    def __call__(self, site: int, jobs: Waiting) -> np.ndarray:
+    def __call__(self, site: int, jobs: Waiting, /) -> np.ndarray:
         """Return a number for each job. The lowest goes first."""
 
 
 class Score(Protocol):
-    def __call__(self, site: int, job: Waiting, machines: Candidates) -> np.ndarray:
+    def __call__(self, site: int, job: Waiting, machines: Candidates, /) -> np.ndarray:
         """Return a number for each machine. The highest gets the job."""
 
 

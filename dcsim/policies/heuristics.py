@@ -144,7 +144,7 @@ def _starts_in_time(job: Any, site: Any) -> bool:
 
 
 def best_hour(job: Any, sites: Array, cpu: Array, parameters: Array, networks: Array) -> int:
-    """Take the site and the start at which the job costs least or, with a parameter, emits least."""
+    """Take the site and start at which the job costs least or, with a parameter, emits least."""
     best, least, hold = NONE, np.float32(np.inf), 0
     for choice in range(len(sites)):
         now = sites[choice].run_co2 if parameters[0] else sites[choice].run_cost

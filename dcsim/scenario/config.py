@@ -84,7 +84,7 @@ class Config(ConfigTable):
     def has_resources(self) -> bool:
         """Whether a job is more than its cores and its duration."""
         arrivals = self.arrivals
-        rich = arrivals.stay or getattr(arrivals, "classes", ())
+        rich = arrivals.stay or bool(getattr(arrivals, "classes", None))
         return bool(self.queues or self.sites.inventory or rich)
 
     @property

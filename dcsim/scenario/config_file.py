@@ -230,7 +230,7 @@ def validate(root: type[Root], tree: Tree, source: str) -> Root:
 def explained(error: ValidationError, source: str, *within: str) -> UserError:
     """`within` leads from the top of a config to the table that was validated."""
     details = (each | {"loc": (*within, *each["loc"])} for each in error.errors()[:1000])
-    texts = dict.fromkeys(map(_explain, details))  # type: ignore[arg-type]
+    texts = dict.fromkeys(map(_explain, details))
     problems = [textwrap.shorten(text, MOST_LETTERS, placeholder=" …") for text in texts]
     if len(problems) > MOST_PROBLEMS:
         problems = [*problems[:MOST_PROBLEMS], "and more"]
@@ -280,7 +280,8 @@ def _explain(problem: ErrorDetails) -> str:
 
 def _unknown_key(names: list[str], kind: str | None) -> str:
     path, table, key = ".".join(names), "".join(names[:-1]), names[-1]
-    if rows := {"inventory": MachineRow, "classes": JobClass}.get("".join(names[1:-1])):
+    lists: dict[str, type[BaseModel]] = {"inventory": MachineRow, "classes": JobClass}
+    if rows := lists.get("".join(names[1:-1])):
         known = ", ".join(field.alias or name for name, field in rows.model_fields.items())
         return f"{path} is not a key. A row has {known}"
     if path == "base":

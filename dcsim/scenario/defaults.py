@@ -120,7 +120,7 @@ def _stock_sites(
                 f"sites.inventory does not say which machines are at {', '.join(names[:5])}: give "
                 "it a site column, or import the other files with --columns site=@none"
             )
-    count = sites.get("count") if isinstance(sites.get("count"), int) else len(names) or 1
+    count: int = sites["count"] if isinstance(sites.get("count"), int) else len(names) or 1
     names = listed(sites.get("names") or (names[:count] if count <= len(names) else []))
     own = in_order(stock, list(map(str, names)), max(1, min(len(names) or count, MAX_SITES)))
     defaults: Tree = {"count": len(own), "machines": [len(site.kinds) for site in own]}

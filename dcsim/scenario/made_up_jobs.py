@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
@@ -75,6 +76,7 @@ class Requests:
     the cluster's GPUs, or its cores if it has none (Weng et al. 2023, section 6.1)."""
 
     ticks_left = 0.0
+    needs: Any
 
     def __init__(self, config: Config, tasks: Tasks, fleet: Sequence[Machines]) -> None:
         hardware, self.alterations = Hardware.of(config, fleet), dict[str, float]()

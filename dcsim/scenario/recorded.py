@@ -118,7 +118,7 @@ class RecordedArrivals:
         edges = np.cumsum(list(map(sum, sizes)))
         drawn = np.searchsorted(edges[:-1], rng.random(len(table)) * edges[-1], "right")
         priority = draw_priorities(settings, rng, len(table))
-        (self.rows,) = rows = np.nonzero(within & (named != NOWHERE))
+        self.rows = rows = np.flatnonzero(within & (named != NOWHERE))
         if not len(self.rows):
             raise UserError(f"{settings.table} has no job at these sites within the span")
         self.arrival_s, self.site = arrival_s[rows], np.where(named == UNNAMED, drawn, named)[rows]

@@ -57,7 +57,7 @@ def tick_columns(
     jobs: np.ndarray,
     step: int,
 ) -> dict[str, np.ndarray]:
-    """Return a row for each episode, site and `step` ticks. A job counts where and when it arrived."""
+    """Return a row for each episode, site and `step` ticks. A job counts where it arrived."""
     episode, site, tick = np.indices(log.shape, np.int32).reshape(3, -1)
     places = jobs["episode"], jobs["origin"], jobs["tick"] // step
     row, tick = np.ravel_multi_index(places, log.shape, "clip"), tick * step
@@ -118,7 +118,7 @@ def _runs(config: Config, arrival_s: np.ndarray, jobs: np.ndarray) -> dict[str, 
     end_s = np.ma.masked_where(
         jobs["served"] == 0, start_s + jobs["duration"] * np.int64(config.tick_s)
     )
-    columns = {"start_s": start_s, "end_s": end_s}
+    columns: dict[str, np.ndarray] = {"start_s": start_s, "end_s": end_s}
     if config.has_resources:
         pieces = jobs["pieces"].copy()
         columns |= {"cores": jobs["each_cores"] * pieces.astype(np.float32), "pieces": pieces}

@@ -17,9 +17,10 @@ from trace_tools.jobs.merging import Merger
 from trace_tools.jobs.names import ModelCodes, SiteCodes
 from trace_tools.jobs.options import JobOptions
 from trace_tools.jobs.reading import Reading, plan_jobs
+from trace_tools.tables.columns import Table
 from trace_tools.tables.layout import Join
 from trace_tools.tables.options import NONE
-from trace_tools.tables.plan import Plan, Report, Table
+from trace_tools.tables.plan import Plan, Report
 from trace_tools.tables.reader import Skipped
 
 REPEATED = f"a repeat of another row's job (--columns id={NONE} keeps them)"
@@ -149,7 +150,7 @@ class _Import:
         for merged in self._merger.parts():
             if merged.unlike and (plan := self._with_named_ids):
                 raise plan.doubt(
-                    f"rows with one id in {plan.label('id')} and one arrival differ in length or size",
+                    f"unlike rows have one arrival and one id, in {plan.label('id')}",
                     [
                         f"{plan.paste(id=plan.at['id'])} if they are one job, to keep the longest",
                         f"{plan.paste(id=NONE)} if each is a job, as in an array",
@@ -159,7 +160,9 @@ class _Import:
                 rows.used -= merged.repeats
                 rows.skipped.setdefault(REPEATED, Skipped(0)).rows += merged.repeats
             ids += [merged.ids] if self._with_named_ids else []
-            kept = {name: own for name, own in merged.columns.items() if names.get(name, True)}
+            kept: dict[str, Any] = {
+                name: own for name, own in merged.columns.items() if names.get(name, True)
+            }
             part = JobTable(**kept, **shared)
             report.totals.add(part)
             progress(report.totals.tasks / rows.used)

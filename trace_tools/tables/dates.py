@@ -5,10 +5,13 @@ One pattern reads every spelling, so a column may mix them, as spreadsheets do a
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from trace_tools.arrays import to_numpy
 
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _PART = rf"[0-9]{{1,4}}|(?:{'|'.join(MONTHS)})[a-z]*"
@@ -28,6 +31,10 @@ WITH_OFFSET = r"[0-9]:[0-9]{2}[0-9:.,apm ]*\(?(?:z|utc|gmt|[+-][0-9]{2})"
 ELAPSED = (
     r"^(?:(?P<day>[0-9]{1,6})(?:-| days?,? ))?"
     r"(?P<hour>[0-9]{1,6}):(?P<minute>[0-5][0-9]):(?P<second>[0-5][0-9](?:\.[0-9]+)?)$"
+)
+SPELT_OUT = (  # as in 1h30m, or ISO 8601's PT1H30M
+    r"(?i)^p?(?:(?P<day>[0-9]{1,6})d ?)?t?(?:(?P<hour>[0-9]{1,6})h ?)?"
+    r"(?:(?P<minute>[0-9]{1,6})m ?)?(?:(?P<second>[0-9]{1,9}(?:\.[0-9]+)?)s)?$"
 )
 _DATE = re.compile(DATE)
 
@@ -87,11 +94,17 @@ def spelt_out(cells: pa.Array, compact: bool, half: int) -> pa.Array:
 
 
 def parse_elapsed(cells: pa.Array) -> np.ndarray:
-    """Return float64 seconds, with NaN for a cell that is no length of time like `2-01:02:03`."""
-    parts = pc.extract_regex(pc.utf8_trim_whitespace(cells), ELAPSED).flatten()
-    numbers = [pc.utf8_lpad(part, 1, "0").cast(pa.float64()) for part in parts]
-    day, hour, minute, second = (part.to_numpy(zero_copy_only=False) for part in numbers)
-    return day * 86_400 + hour * 3_600 + minute * 60 + second
+    """Return float64 seconds, with NaN for a cell that is not like `2-01:02:03` or `1h30m`."""
+    cells = pc.utf8_trim_whitespace(cells)
+    cells = pc.if_else(pc.match_substring_regex(cells, "[0-9]"), cells, None)
+
+    def seconds(pattern: str) -> np.ndarray:
+        parts = pc.extract_regex(cells, pattern).flatten()
+        numbers = [pc.utf8_lpad(part, 1, "0").cast(pa.float64()) for part in parts]
+        day, hour, minute, second = (part.to_numpy(zero_copy_only=False) for part in numbers)
+        return day * 86_400 + hour * 3_600 + minute * 60 + second
+
+    return np.fmax(seconds(ELAPSED), seconds(SPELT_OUT))
 
 
 def date_order(cells: Iterable[str]) -> str | None:
@@ -118,6 +131,13 @@ def date_order(cells: Iterable[str]) -> str | None:
 
 def parse_dates(cells: pa.Array, order: str) -> np.ndarray:
     """Return float64 seconds, with NaN for a cell that is no date."""
+    for zone in (None, "UTC"):  # Arrow is far faster, where every cell is ISO 8601
+        with suppress(pa.ArrowInvalid):
+            pc.ascii_upper(cells[:10]).cast(
+                pa.timestamp("ns", zone)
+            )  # as a whole cast fails slowly
+            moments = pc.ascii_upper(cells).cast(pa.timestamp("ns", zone)).cast(pa.int64())
+            return (to_numpy(moments) // 10**9).astype(np.float64)
     parts = pc.extract_regex(pc.utf8_lower(pc.utf8_trim_whitespace(cells)), DATE)
 
     def text(name: str) -> pa.Array:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Generic, TypeVar
@@ -122,7 +123,7 @@ def _read_block(
     try:
         cells = _parse(shape, block, types)
         count = len(next(iter(cells.values())))
-        if b'"' in block and count != lines.count:
+        if b'"' in block and (count != lines.count or lines.last.count(b'"') % 2):
             raise pa.ArrowInvalid("a quote runs over the end of its line")
         parsed, bad_lines = np.arange(count), {}
     except pa.ArrowInvalid:
@@ -149,6 +150,16 @@ def _read_block(
 
 def _parse(shape: Shape, data: bytes | pa.Buffer, types: Mapping[int, pa.DataType]) -> Cells:
     """Parse a row from every line, the empty ones too, so that rows keep their line numbers."""
+    if pa.int32() in types.values():
+        with suppress(pa.ArrowInvalid):
+            return _parse_as(shape, data, types, [""])
+        types = {c: pa.float64() if kind == pa.int32() else kind for c, kind in types.items()}
+    return _parse_as(shape, data, types, None)
+
+
+def _parse_as(
+    shape: Shape, data: bytes | pa.Buffer, types: Mapping[int, pa.DataType], nulls: list[str] | None
+) -> Cells:
     table = csv.read_csv(
         pa.BufferReader(data),
         csv.ReadOptions(
@@ -160,6 +171,7 @@ def _parse(shape: Shape, data: bytes | pa.Buffer, types: Mapping[int, pa.DataTyp
         csv.ConvertOptions(
             column_types={str(column): kind for column, kind in types.items()},
             include_columns=list(map(str, types)),
+            null_values=nulls,
         ),
         pa.system_memory_pool(),  # Arrow's own hands its pages back after every block
     )
@@ -192,6 +204,10 @@ class _Lines:
         block = self._block
         returns = block.count(b"\r") - block.count(b"\r\n") if b"\r" in block else 0
         return block.count(b"\n") + returns + (not block.endswith((b"\n", b"\r")))
+
+    @property
+    def last(self) -> bytes:
+        return self._block[self._block.rfind(b"\n", 0, -1) + 1 :]
 
     @cached_property
     def text(self) -> pa.Array:

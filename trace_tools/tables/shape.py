@@ -16,6 +16,7 @@ SEPARATORS = ("\t", ";", "|", ",", " ")
 TOP_LINES = 200
 SPREAD_LINES = 300
 SHORT_LINE_BYTES = 500
+HEAD_BYTES = 300_000  # beyond these, sample lines are found without splitting all
 MAX_LINE_CHARS = 1_000_000
 
 
@@ -108,7 +109,7 @@ class Shape:
 def words(name: str) -> tuple[str, ...]:
     """Split a column's name into lower-case words, as in `CpuUsage [%]`: cpu, usage, %."""
     name = unicodedata.normalize("NFKC", name).replace("μ", "µ")
-    name = re.sub("[KMGT]iB|[kMG]Wh?(?![a-z])|kB", lambda unit: f" {unit[0].lower()}", name)
+    name = re.sub("[KMGT]iB|[kMG]Wh?(?![a-zH])|kB", lambda unit: f" {unit[0].lower()}", name)
     return tuple(re.findall(r"[^\W_]+|%", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
@@ -119,11 +120,7 @@ def sniff(name: str, block: bytes, header_words: re.Pattern[str]) -> Shape:
             f"{name} is not UTF-8 text: save a workbook or UTF-16 as CSV in UTF-8, and give an "
             "archive or Parquet as a file whose name ends in .gz, .tar, .zip or .parquet"
         )
-    lines = block.splitlines()
-    # A table with thousands of columns is judged on fewer lines.
-    fewer = min(20, 1 + len(block) // max(1, len(lines)) // SHORT_LINE_BYTES)
-    top, spread = TOP_LINES // fewer, SPREAD_LINES // fewer
-    sample = lines[:top] + lines[top:][:: -max(1, (len(lines) - top) // spread)][::-1]
+    sample, top = _sample_lines(block)
     texts = [line[:MAX_LINE_CHARS].decode("utf-8-sig", errors="replace") for line in sample]
     if not any(map(str.strip, texts)):
         raise TraceError(f"{name} is empty")
@@ -135,7 +132,7 @@ def sniff(name: str, block: bytes, header_words: re.Pattern[str]) -> Shape:
     # A title can be padded to the table's width and hold a number, but it fills fewer cells.
     filled = sorted(sum(map(bool, rows[number])) for number in full)[len(full) // 2]
     first = next(number for number in full if sum(map(bool, rows[number])) >= min(filled, 3))
-    at = _header_line(rows[: min(first + 10, top)], first, header_words)
+    at = _header_line(rows[: min(first + 10, top)], first, width, header_words)
 
     if _heads_numbered_columns(rows[first : first + 2], header_words):
         at = first
@@ -150,11 +147,28 @@ def sniff(name: str, block: bytes, header_words: re.Pattern[str]) -> Shape:
     return Shape(name, separator, width, header, top_lines, data)
 
 
+def _sample_lines(block: bytes) -> tuple[list[bytes], int]:
+    """Return the first lines with others from all over the block, and how many the first are."""
+    head_end = block.find(b"\n", HEAD_BYTES) + 1 or len(block)
+    lines = block[:head_end].splitlines()
+    # A table with thousands of columns is judged on fewer lines.
+    fewer = min(20, 1 + head_end // max(1, len(lines)) // SHORT_LINE_BYTES)
+    top, spread = TOP_LINES // fewer, SPREAD_LINES // fewer
+    if head_end == len(block) or len(lines) < top + spread:
+        lines += block[head_end:].splitlines()
+        return lines[:top] + lines[top:][:: -max(1, (len(lines) - top) // spread)][::-1], top
+    first = sum(map(len, lines[:top])) + 2 * top
+    places = range(len(block) - 1, first, -((len(block) - first) // spread))
+    starts = sorted({block.rfind(b"\n", 0, place) + 1 for place in places})
+    rest = [block[at : block.find(b"\n", at) + 1 or None].rstrip(b"\r\n") for at in starts]
+    return lines[:top] + rest, top
+
+
 def _split(lines: list[str]) -> tuple[str, int, list[list[str]]]:
     """Return the separator that gives the most lines one width, that width, and the cells."""
     splits = []
-    used = [mark for mark in SEPARATORS if any(mark in line for line in lines)]
-    for separator in used or SEPARATORS[:1]:
+    used = [mark for mark in SEPARATORS[1:] if any(mark in line for line in lines)]
+    for separator in (SEPARATORS[0], *used):  # the first also stands for a single column
         rows = [
             split_line(line, separator) if separator in line else [line.strip()] for line in lines
         ]
@@ -163,7 +177,9 @@ def _split(lines: list[str]) -> tuple[str, int, list[list[str]]]:
         # With a comma and a tab between cells, a split at tabs leaves the commas behind.
         leftovers = sum(row[-2].endswith((",", ";")) for row in rows if len(row) > 1)
         if separator == "|":  # bars also join a list in one cell of a row with commas
-            leftovers += sum(row[0].count(",") > 2 for row in rows if len(row) > 1)
+            leftovers += sum(
+                row[0].count(",") > 2 or ',"' in row[0] for row in rows if len(row) > 1
+            )
         splits.append((agreeing - leftovers, separator, width, rows))
     most = max(split[0] for split in splits)
     # Commas and spaces also occur inside cells, so they must win clearly.
@@ -189,7 +205,9 @@ def _is_data(row: list[str]) -> bool:
     return any(_kind(cell) != "t" or is_clock(cell) for cell in row)
 
 
-def _header_line(rows: list[list[str]], first: int, header_words: re.Pattern[str]) -> int | None:
+def _header_line(
+    rows: list[list[str]], first: int, width: int, header_words: re.Pattern[str]
+) -> int | None:
     """Find the header: above the first line of data, or soon after it if it has known names."""
 
     def known(row: list[str]) -> int:
@@ -199,7 +217,7 @@ def _header_line(rows: list[list[str]], first: int, header_words: re.Pattern[str
         return known(rows[number]), sum(map(bool, rows[number]))
 
     named = [n for n, row in enumerate(rows) if not _is_data(row) and merit(n)[1] > 0]
-    half_width = len(rows[first]) / 2
+    half_width = width / 2
     above = [n for n in named if n < first and len(rows[n]) > half_width]
     above = [n for n in above if merit(n)[0] > 1 or merit(n)[1] >= half_width]
     return max(above or [n for n in named if merit(n)[0] > 1], key=merit, default=None)

@@ -1,18 +1,18 @@
 """Which columns of a usage table hold the machine, the CPU and the rest, and in which units."""
 
 import re
-from contextlib import suppress
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
-from trace_tools.errors import TraceError
 from trace_tools.tables import roles, units, when
+from trace_tools.tables.columns import Table
 from trace_tools.tables.options import FILE_NAME, HEADER, NONE
-from trace_tools.tables.plan import Plan, Table
+from trace_tools.tables.plan import Plan
 from trace_tools.tables.roles import HOST, Role
 from trace_tools.tables.shape import words
-from trace_tools.tables.times import DateField, middle
+from trace_tools.tables.times import CountField, DateField, middle
 from trace_tools.usage import wide
 from trace_tools.usage.options import ReadOptions
 
@@ -23,6 +23,7 @@ ROLES = {
     "machine": roles.MACHINE,
     "time": roles.TIME,
     "end": roles.END,
+    "duration": Role("duration|length", units.TIME),
     "cpu": Role(
         f"{_WHOLE}(?:used|busy|util|usage)?cpu{_WHOLE}{_USE}{_WHOLE}|processor(?:time|util\\w*)"
         "|usageactive|(?:cpu)?coresused|usedcores",
@@ -59,6 +60,10 @@ def plan_usage(table: Table, options: ReadOptions) -> tuple[Plan, tuple[int, ...
         time = when.read_when(plan, EXAMPLE)
         if isinstance(time, DateField) and time.half:
             plan.times["end"] = replace(time, half=2)
+        starts = roles.START.fits(shape.names[plan.at["time"][0]])
+        if starts and "end" not in plan.times and "end" not in given and plan.find("duration"):
+            counted = time.unit if isinstance(time, CountField) else "s"
+            plan.read_number("duration", plan.stated_unit("duration") or counted)
     if given.get("machine") == HEADER or (
         given.keys() <= {"time", "end"}
         and not plan.series
@@ -78,6 +83,9 @@ def plan_usage(table: Table, options: ReadOptions) -> tuple[Plan, tuple[int, ...
     plan.read_text("site")
     plan.read_text("cores")
     _read_memory(plan)
+    plan.numbers = {role: own.as_whole(shape) for role, own in plan.numbers.items()}
+    if isinstance(counts := plan.times.get("time"), CountField) and counts.unit == "s":
+        plan.times["time"] = replace(counts, number=counts.number.as_whole(shape))
     plan.said = {role: plan.said[role] for role in ("layout", *ROLES) if role in plan.said}
     return plan, ()
 
@@ -93,14 +101,31 @@ def _keep_totals(plan: Plan) -> int | None:
         name = words(shape.names[column])
         # Under these names, small numbers may as well be percent, or machines.
         if shape.kinds[column] == "n" and name[0] in ("cpu", "instance"):
-            beside = plan.named(MODE) if name[0] == "cpu" else plan.named(roles.MACHINE)[1:]
-            beside = beside or (name[0] == "cpu" and plan.at.keys() & {"cpu", "idle"})
-            if not beside or (single and "0" not in cells[:3]):
+            if name[0] == "cpu":
+                beside = bool(plan.named(MODE) or plan.at.keys() & {"cpu", "idle"})
+            else:
+                beside = len(plan.named(roles.MACHINE)) > 1 or "machine" in plan.at
+            from_zero = beside and (not single or "0" in cells[:3])
+            if not from_zero and not (name[0] == "cpu" and _counts_within_a_time(plan, column)):
                 continue
         if len(single) < len(cells):
             plan.filters[column] = ALL_PROCESSORS, "one processor, beside its machine's total"
         return column
     return None
+
+
+def _counts_within_a_time(plan: Plan, column: int) -> bool:
+    """Tell whether the column mostly goes up by one between rows of one time and machine."""
+    shape = plan.shape
+    named = (*plan.taken, *plan.named(roles.TIME), *plan.named(roles.MACHINE))
+    same = [c for c in range(shape.width) if c != column and (c in named or shape.kinds[c] != "n")]
+    rises = [
+        a[column].isdecimal()
+        and b[column] == str(int(a[column]) + 1)
+        and all(a[c] == b[c] for c in same)
+        for a, b in pairwise(shape.rows[:50])
+    ]
+    return bool(same) and sum(rises) > 1 and 2 * sum(rises) >= len(rises)
 
 
 def _one_to_one(plan: Plan, columns: list[int]) -> bool:
@@ -140,11 +165,13 @@ def _read_cpu(plan: Plan, processor: int | None) -> None:
         more = f". If each column is a machine, pass --columns machine={HEADER}"
         raise plan.lacking("cpu", EXAMPLE, more)
     role = "cpu" if "cpu" in plan.at else "idle"
-    unit = _share_unit(plan, role)
+    suffixed = any(re.fullmatch(r"\d+m", cell) for cell in shape.cells(plan.at[role][0]))
+    unit = "cores" if suffixed else _share_unit(plan, role)
     if unit in ("cores", "millicores") and (role == "idle" or "cores" not in plan.at):
         problem = f"{plan.label(role)} is in {unit}, and no column has the machine's cores"
         raise plan.doubt(problem, ["--columns cores=NAME"])
-    plan.roles = {**plan.roles, role: ROLES["cpu"]}
+    suffixes = {"m": float(units.USAGE.size("millicores"))} if unit == "cores" else {}
+    plan.roles = {**plan.roles, role: Role("", replace(units.USAGE, suffixes=suffixes))}
     plan.read_number(role, unit)
     if role == "idle":
         plan.said[role] += "; the CPU is the rest"
@@ -225,30 +252,30 @@ def _check_one_machine(plan: Plan) -> None:
 
 def _read_memory(plan: Plan) -> None:
     """Read memory where it is plainly a share, or an amount beside the total. It costs no row."""
-    given = plan.options.columns.get("memory")
-    if given == NONE:
-        return None
-    if "memory" not in plan.at:
-        plain = [
-            column
-            for column in plan.named(ROLES["memory"])
-            if re.search("util", plan.shape.names[column].lower())
-            or units.SHARE.named(words(plan.shape.names[column]))
-        ]
-        plan.find("memory", plain if len(plain) == 1 else [])
-    if "memory" in plan.at and plan.shape.cells(plan.at["memory"][0]):
-        fraction = "fraction" in plan.units.values() and middle(plan.sample("memory")) <= 1
+    shape, given = plan.shape, plan.options.columns.get("memory")
+    shares = [
+        column
+        for column in plan.named(ROLES["memory"])
+        if shape.kinds[column] == "n"
+        and ("util" in shape.names[column].lower() or units.SHARE.named(words(shape.names[column])))
+    ]
+    plan.find("memory", shares if len(shares) == 1 else [])
+    if "memory" in plan.at and (given or shape.kinds[plan.at["memory"][0]] == "n"):
+        fraction = np.all(plan.bare_numbers("memory") <= 1)
         unit = plan.stated_unit("memory") or ("fraction" if fraction else "percent")
-        try:
-            return plan.read_number("memory", unit, optional=True)
-        except TraceError:
-            if given:
-                raise
+        plan.read_number("memory", unit, optional=True)
+        return
     plan.drop("memory")
-    amounts = {role: plan.named(ROLES[role]) for role in ("memory_used", "memory_total")}
-    names = [words(plan.shape.names[own[0]]) for own in amounts.values() if len(own) == 1]
-    if len(names) == 2 and all(map(units.MEMORY.named, names)):
-        plan.at |= {role: tuple(own) for role, own in amounts.items()}
-        with suppress(TraceError):
-            for role, name in zip(amounts, names, strict=True):
-                plan.read_number(role, units.MEMORY.named(name), optional=True)
+    amounts = {
+        role: [
+            (column, named)
+            for column in plan.named(ROLES[role])
+            if shape.kinds[column] == "n"
+            and (named := units.MEMORY.named(words(shape.names[column])))
+        ]
+        for role in ("memory_used", "memory_total")
+    }
+    if given != NONE and all(len(own) == 1 for own in amounts.values()):
+        for role, ((column, own_unit),) in amounts.items():
+            plan.at[role] = (column,)
+            plan.read_number(role, own_unit, optional=True)

@@ -12,10 +12,11 @@ from trace_tools.durations import format_duration
 from trace_tools.errors import TraceError
 from trace_tools.formats import SERIES, format_of
 from trace_tools.inputs import Inputs
-from trace_tools.machine import Machine
+from trace_tools.machine import Machine, site_key
 from trace_tools.series_file import write_series
 from trace_tools.tables import zones
-from trace_tools.tables.plan import Report, Table
+from trace_tools.tables.columns import Table
+from trace_tools.tables.plan import Report
 from trace_tools.tables.times import DateField
 from trace_tools.usage.binning import Binner
 from trace_tools.usage.columns import plan_usage
@@ -112,7 +113,13 @@ class _Import:
                 self.unzoned_hours = np.union1d(self.unzoned_hours, hours)
 
     def machines(self, progress: Callable[[float], None]) -> Iterator[Machine]:
+        spellings: dict[str, str] = {}
+        alike = False
         for machine in map(self.facts.attach, self.binner.machines()):
+            own = machine.machine_id
+            if (other := spellings.setdefault(site_key(own), own)) != own and not alike:
+                alike = True
+                self.report.note(f"Ids as alike as {other!r} and {own!r} are kept as two machines.")
             for machine_id, bits in self.binner.repeats.told_apart.items():
                 raise self.labels.doubt(machine_id, bits)
             if machine.cores is not None:
@@ -122,3 +129,5 @@ class _Import:
             progress(self.report.machines / self.binner.machine_count)
             yield machine
         self.report.repeated = self.binner.repeats.count
+        if self.report.repeated and zones.may_come_twice(self.unzoned_hours):
+            self.report.note("If these are local times from when clocks go back, pass --time-zone.")

@@ -13,9 +13,10 @@ from trace_tools.tables.plan import Plan
 from trace_tools.tables.rows import Rows
 from trace_tools.tables.times import TIME_LIMIT_S
 from trace_tools.usage import labels, wide
-from trace_tools.usage.binning import FIELDS, Samples
+from trace_tools.usage.binning import Samples, stored_type
 from trace_tools.usage.facts import distinct_pairs
 
+TOTALS = "a row of totals"
 INVALID_MARKERS = (-1, 101)
 MAX_SPREAD_BINS = 50_000_000  # of one block's periods
 
@@ -41,12 +42,16 @@ class Reading:
         """Return the samples in a block, and reject its other rows."""
         layout, machine = self.plan.layout, self._machines(rows)
         time_s = rows.lines * float(layout.step_s) if layout and layout.step_s else rows["time"]
-        for reason, pattern in (("no machine id", "^$"), ("a row of totals", wide.TOTALS)):
-            if to_numpy(pc.match_substring_regex(machine.names, pattern)).any():
-                rows.reject(reason, machine.matching(pattern))
+        if self.wide or "machine" in self.plan.at:  # a file may have any name
+            for reason, pattern in (("no machine id", "^$"), (TOTALS, wide.TOTALS)):
+                if to_numpy(pc.match_substring_regex(machine.names, pattern)).any():
+                    reject = rows.leave_out if reason == TOTALS else rows.reject
+                    reject(reason, machine.matching(pattern))
         if not _all_within(time_s, TIME_LIMIT_S - 1):
             rows.reject("time missing or unreadable", np.isnan(time_s))
             rows.reject("time negative or too large", ~((time_s >= 0) & (time_s < TIME_LIMIT_S)))
+        if "duration" in rows:
+            rows["end"] = time_s + rows["duration"]
         if "end" in rows:
             rows.reject(
                 "ends before it starts, or too late",
@@ -57,7 +62,7 @@ class Reading:
             memory = (
                 rows["memory"]
                 if "memory" in rows
-                else 100 * rows["memory_used"] / rows["memory_total"]
+                else 100.0 * rows["memory_used"] / rows["memory_total"]
             )
             if not _all_within(memory, 100):
                 memory = np.where((memory >= 0) & (memory <= 100), memory, np.nan)
@@ -76,7 +81,9 @@ class Reading:
             copies, time_s = self._spread(values["time_s"], rows["end"][good])
             codes, values = codes.repeat(copies), {n: v.repeat(copies) for n, v in values.items()}
             values["time_s"] = time_s
-        typed = {name: own.astype(FIELDS[name], copy=False) for name, own in values.items()}
+        typed = {
+            name: own.astype(stored_type(name, own), copy=False) for name, own in values.items()
+        }
         return Samples(machine.names, codes, typed, facts)
 
     def _machines(self, rows: Rows) -> Text:

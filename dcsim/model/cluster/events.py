@@ -16,7 +16,7 @@ from dcsim.model.cluster.queue import join, node_of, row_of
 from dcsim.model.cluster.records import EASY, ESTIMATES, HOLDS, TIMERS, SiteArrays
 from dcsim.model.cluster.sums import is_late, meter_cluster, waited_s
 from dcsim.model.cluster.tree import NIL
-from dcsim.model.compiled import inlined
+from dcsim.model.compiled import inlined, int64
 from dcsim.model.conditions import landing_tick, next_change, next_outage, tariff_sums
 from dcsim.model.records import LOCAL, NEVER, NO_ROOM, NONE, OFFLOADED, World
 
@@ -127,7 +127,7 @@ def plan_next(world: World, site: SiteArrays, tick: int) -> None:
     timer = _due(site, TIMERS)[0]
     due = min(timer, _due(site, HOLDS)[0], state.report_due)
     if state.next_job < state.end_job:
-        due = min(due, np.int64(site.jobs[state.next_job].tick))
+        due = min(due, int64(site.jobs[state.next_job].tick))
     if tick < rules.ticks or due != NEVER or state.waiting:
         due = min(due, next_change(world, site.episode, tick, not state.stranded))
     state.due = min(due, rules.ticks) if tick < rules.ticks else due
@@ -179,7 +179,7 @@ def route(world: World, site: SiteArrays, row: int, action: int, tick: int) -> b
 def await_landing(world: World, site: SiteArrays, row: int) -> None:
     """Have a job's destination expect it. Jobs land in the order of their origins and arrivals."""
     job = site.jobs[row]
-    lands = landing_tick(world, site.episode, np.int64(job.origin), site.number, job.sent)
-    tie = (np.int64(job.origin) << 32) + job.index
+    lands = landing_tick(world, site.episode, int64(job.origin), site.number, job.sent)
+    tie = (int64(job.origin) << 32) + job.index
     tree.insert(site.nodes, site.heads + TIMERS, node_of(site, row), lands, tie, False)
     site.state.due = min(site.state.due, lands)

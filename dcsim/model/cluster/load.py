@@ -4,7 +4,7 @@ import numpy as np
 
 from dcsim.model.cluster.machines import sort_machines
 from dcsim.model.cluster.records import SiteArrays
-from dcsim.model.compiled import inlined
+from dcsim.model.compiled import inlined, int64
 from dcsim.model.conditions import moment_of, spare_cores
 from dcsim.model.records import NONE, World
 
@@ -54,12 +54,12 @@ def measure(world: World, site: SiteArrays) -> None:
 def victim(site: SiteArrays, number: int) -> int:
     """Return the job that a machine evicts next, if any: the lowest priority, then the newest."""
     machine, down, worst = site.machines[number], site.state.down, NONE
-    at = np.int64(machine.piece) if down or machine.cores + machine.headroom < 0 else NONE
+    at = int64(machine.piece) if down or machine.cores + machine.headroom < 0 else NONE
     while at != NONE:
-        row = np.int64(site.pieces[at].row)
+        row = int64(site.pieces[at].row)
         job, other = site.jobs[row], site.jobs[max(worst, 0)]
         sooner = (job.priority, -job.start, -job.turn) < (other.priority, -other.start, -other.turn)
         if (down or job.each_cores) and (worst == NONE or sooner):
             worst = row
-        at = np.int64(site.pieces[at].after)
+        at = int64(site.pieces[at].after)
     return worst

@@ -7,7 +7,7 @@ import numpy as np
 from dcsim.model.cluster import tree
 from dcsim.model.cluster.records import SiteArrays
 from dcsim.model.cluster.tree import NIL
-from dcsim.model.compiled import called, inlined
+from dcsim.model.compiled import called, inlined, int64
 from dcsim.model.records import BEST_FIT, NONE, WORST_FIT
 from dcsim.scenario.fleet import CORE_STEP
 from dcsim.scenario.needs import CARD
@@ -30,7 +30,7 @@ def is_share(job: Any) -> bool:
 @inlined
 def fitting(machine: Any, cards: np.ndarray, job: Any) -> int:
     """Return how many of a job's pieces fit on a machine."""
-    cores, count = max(machine.cores, 0.0), np.int64(job.pieces)
+    cores, count = max(machine.cores, 0.0), int64(job.pieces)
     if cores < job.each_cores or machine.memory < job.each_memory:
         return 0
     if job.each_gpus and not (machine.model & job.models and gpu_room(machine) >= job.each_gpus):
@@ -100,7 +100,7 @@ def reindex(site: SiteArrays, number: int) -> None:
         tree.resum(nodes, HEAD, at)
     else:
         tree.remove(nodes, HEAD, at, True)
-        tree.insert(nodes, HEAD, at, key, np.int64(machine.rank), True)
+        tree.insert(nodes, HEAD, at, key, int64(machine.rank), True)
     state.room = nodes[nodes[HEAD].left].most_cores
     machine.changed = state.changes = state.changes + 1
     if len(site.scores) and state.newest != number:  # move it to the front of the list

@@ -16,7 +16,7 @@ from dcsim.model.cluster.machines import (
 from dcsim.model.cluster.records import SiteArrays
 from dcsim.model.cluster.scores import best_scored, cost
 from dcsim.model.cluster.tree import scrambled
-from dcsim.model.compiled import call_rule, called, inlined
+from dcsim.model.compiled import call_rule, called, inlined, int64
 from dcsim.model.records import DOT_PRODUCT, FGD, NONE, OWN_SCORE, RANDOM_FIT, VALUE_FIT
 from dcsim.scenario.needs import CARD
 
@@ -26,8 +26,8 @@ GUESSES = 24  # of `random-fit`, before it lists the machines that fit
 @inlined
 def _drawn(job: Any, use: int, count: int) -> int:
     """Return a number below `count` that only the job and the use fix."""
-    bits = scrambled((np.int64(job.draw * 2**24) << 32) + job.index) + np.uint64(use)
-    return np.int64(scrambled(np.int64(bits)) >> np.uint64(1)) % count
+    bits = scrambled((int64(job.draw * 2**24) << 32) + job.index) + np.uint64(use)
+    return int64(scrambled(int64(bits)) >> np.uint64(1)) % count
 
 
 @inlined
@@ -89,10 +89,10 @@ def shadow_of(site: SiteArrays, number: int) -> Any:
 
 @inlined
 def _move(site: SiteArrays, job: Any, piece: Any, sign: int) -> None:
-    state, number = site.state, np.int64(piece.machine)
+    state, number = site.state, int64(piece.machine)
     machine = site.machines[number]
     add_free(state, machine, -1)
-    take(machine, site.cards, job, sign * piece.count, np.int64(piece.card))
+    take(machine, site.cards, job, sign * piece.count, int64(piece.card))
     add_free(state, machine, 1)
     state.held += sign * piece.count * np.float64(job.each_cores)
     if not state.unsorted:
@@ -114,7 +114,7 @@ def vacate(site: SiteArrays, row: int) -> None:
             site.machines[piece.machine].piece = piece.after
         if at < site.first_piece:
             piece.after, state.unused_piece = state.unused_piece, at
-        at = np.int64(piece.sibling)
+        at = int64(piece.sibling)
 
 
 @inlined
@@ -136,9 +136,9 @@ def place(site: SiteArrays, row: int) -> int:
     job, own = site.jobs[row], site.first_piece + row
     if job.pieces > 1 and not has_room(site, job):
         return NONE
-    left, at, kw = np.int64(job.pieces), own, 0.0
+    left, at, kw = int64(job.pieces), own, 0.0
     while True:
-        use = (left + (np.int64(job.evictions) << 24)) << 8
+        use = (left + (int64(job.evictions) << 24)) << 8
         if (number := _choose_machine(site, row, use)) == NONE:
             return NONE
         machine, piece = site.machines[number], site.pieces[at]
@@ -155,7 +155,7 @@ def place(site: SiteArrays, row: int) -> int:
         left, kw = left - piece.count, kw + piece.count * each_kw
         if not left:
             job.kw = kw
-            return np.int64(site.pieces[own].machine)
+            return int64(site.pieces[own].machine)
         piece.sibling = at = _new_piece(site)
         if at == NONE:  # only a peer's job that is unlike all of this scenario's needs so many
             vacate(site, row)

@@ -22,7 +22,7 @@ from dcsim.model.cluster.records import (
     SiteArrays,
 )
 from dcsim.model.cluster.tree import NIL
-from dcsim.model.compiled import call_rule, called, inlined
+from dcsim.model.compiled import call_rule, called, inlined, int64
 from dcsim.model.records import NEVER, NONE
 from dcsim.scenario.fleet import CORE_STEP
 
@@ -41,12 +41,12 @@ def row_of(site: SiteArrays, node: int) -> int:
 @inlined
 def _order_key(order: int, job: Any) -> int:
     if order == SJF:
-        return np.int64(job.estimate)
+        return int64(job.estimate)
     if order == SAF:
         return int(min(job.estimate * np.float64(job.cores) / CORE_STEP, NEVER))
     if order == EDF:
         return job.latest + job.estimate
-    return -np.int64(np.float32(job.priority).view(np.int32)) if order == PRIORITY else 0
+    return -int64(np.float32(job.priority).view(np.int32)) if order == PRIORITY else 0
 
 
 @inlined
@@ -103,11 +103,11 @@ def _move_shadow(site: SiteArrays, head: Any, row: int, sign: int) -> None:
     state, job, at = site.state, site.jobs[row], site.first_piece + row
     while at != NONE:
         piece = site.pieces[at]
-        machine = shadow_of(site, np.int64(piece.machine))
+        machine = shadow_of(site, int64(piece.machine))
         state.reserved_pieces -= fitting(machine, site.shadow_cards, head)
-        take(machine, site.shadow_cards, job, sign * piece.count, np.int64(piece.card))
+        take(machine, site.shadow_cards, job, sign * piece.count, int64(piece.card))
         state.reserved_pieces += fitting(machine, site.shadow_cards, head)
-        at = np.int64(piece.sibling)
+        at = int64(piece.sibling)
     state.spare_cores -= sign * np.float64(job.each_cores) * job.pieces
 
 

@@ -165,7 +165,7 @@ class Cluster(NamedTuple):
 
     machines: np.ndarray  # [E, M] MACHINE
     cards: np.ndarray  # [E, C] what is in use of each card that is shared, and otherwise 0
-    index: np.ndarray  # [E, M + 2H] NODE: for each site, a tree of its machines
+    sorted: np.ndarray  # [E, M + 2H] NODE: for each site, a tree of its machines
     nodes: np.ndarray  # NODE: the end of a branch, the heads of E × H × TREES, and two a job
     pieces: np.ndarray  # PIECE: those that gangs share, and then one a job
     kinds: np.ndarray  # [E, H, KINDS] KIND
@@ -217,7 +217,7 @@ def site_arrays(world: World, cluster: Cluster, episode: int, number: int) -> Si
         cluster.machines[episode][first:end],
         cluster.cards[episode],
         cluster.nodes,
-        cluster.index[episode][first + 2 * place : end + 2 * place + 2],
+        cluster.sorted[episode][first + 2 * place : end + 2 * place + 2],
         world.jobs,
         cluster.pieces,
         cluster.kinds[episode, place],

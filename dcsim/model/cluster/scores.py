@@ -12,7 +12,7 @@ import numpy as np
 from dcsim.model.cluster.machines import fitting, is_share, take
 from dcsim.model.cluster.records import KINDS, SiteArrays, Worth
 from dcsim.model.cluster.tree import scrambled
-from dcsim.model.compiled import called, inlined
+from dcsim.model.compiled import called, inlined, int64
 from dcsim.model.records import DOT_PRODUCT, FGD, NEVER, NONE
 from dcsim.scenario.fleet import CORE_STEP
 from dcsim.scenario.needs import CARD
@@ -122,7 +122,7 @@ def _entry(site: SiteArrays, job: Any, number: int) -> int:
     if not fitting(machine, site.cards, job):
         return NEVER
     own = cost(site.rules, site.worth, machine, site.cards, job)[0]
-    return (own << 2 * BITS) | (np.int64(machine.rank) << BITS) | number
+    return (own << 2 * BITS) | (int64(machine.rank) << BITS) | number
 
 
 @inlined
@@ -137,7 +137,7 @@ def _least(entries: np.ndarray) -> int:
 def _kind_of(kinds: np.ndarray, job: Any) -> int:
     """Return the place of a job's kind. Where too many kinds meet, the one unused longest goes."""
     sizes = int(job.each_cores / CORE_STEP) + (int(job.each_memory * 1024) << 20)
-    first = np.int64(scrambled(sizes + (np.int64(job.each_gpus) << 44) + job.models) >> 1) % KINDS
+    first = int64(scrambled(sizes + (int64(job.each_gpus) << 44) + job.models) >> 1) % KINDS
     oldest = first
     for probe in range(PROBES):
         kind = kinds[place := (first + probe) % KINDS]
@@ -171,6 +171,6 @@ def best_scored(site: SiteArrays, job: Any) -> int:
                 blocks[block] = new
             elif old == blocks[block] != new:
                 blocks[block] = _least(entries[block * BLOCK :][:BLOCK])
-            number = np.int64(site.machines[number].older)
+            number = int64(site.machines[number].older)
     kind.scored, best = state.changes, _least(blocks)
     return NONE if best == NEVER else best & ((1 << BITS) - 1)

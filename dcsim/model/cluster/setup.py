@@ -88,7 +88,7 @@ class ClusterPlan:
         return Cluster(
             machines=np.zeros((episodes, machines), records.MACHINE),
             cards=np.zeros((episodes, cards), np.int16),
-            index=np.zeros((episodes, machines + FIRST_NODE * hosted), records.NODE),
+            sorted=np.zeros((episodes, machines + FIRST_NODE * hosted), records.NODE),
             nodes=np.zeros(1 + TREE_COUNT * episodes * hosted + 2 * jobs, records.NODE),
             pieces=np.zeros(episodes * sum(self.gang_pieces) + jobs, records.PIECE),
             kinds=np.zeros((episodes, hosted, KINDS), records.KIND),
@@ -116,7 +116,7 @@ class ClusterPlan:
             cluster.machines["rank"][place] = np.concatenate(ranks)
         ends = np.cumsum([0, *self.counts[:-1]]) + FIRST_NODE * np.arange(hosted)
         for name in AMOUNTS:
-            cluster.index[name][place, ends] = cluster.nodes[name][0] = -np.inf
+            cluster.sorted[name][place, ends] = cluster.nodes[name][0] = -np.inf
         cluster.nodes["left"][1 + TREE_COUNT * hosted * place :][: TREE_COUNT * hosted] = 0
         states["moment"] = states["unused_piece"] = NONE
         states["due"] = states["since"] = world.rules["first_tick"]

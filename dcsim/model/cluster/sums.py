@@ -5,7 +5,7 @@ import numpy as np
 from dcsim.model import accounting
 from dcsim.model.accounting import block_of, busy_cores, meter, mix
 from dcsim.model.cluster.records import extended
-from dcsim.model.compiled import compiled, inlined
+from dcsim.model.compiled import compiled, inlined, int64
 from dcsim.model.records import OFFLOADED, World
 from dcsim.scenario.needs import CARD
 
@@ -99,7 +99,7 @@ def count_cluster(world: World, first: int, tallies: np.ndarray) -> None:
                 tally.gpu_work += job.each_gpus / CARD * job.pieces * hours
                 if not rules.queues or job.outcome > OFFLOADED:
                     continue
-                blocks[0].digest = mix(mix(blocks[0].digest, job.start), np.int64(job.evictions))
+                blocks[0].digest = mix(mix(blocks[0].digest, job.start), int64(job.evictions))
                 if job.tick >= 0:
                     wait_s, run_s = waited_s(world, row), job.duration * rules.tick_s
                     tally.ended += 1

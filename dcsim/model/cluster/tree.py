@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dcsim.model.compiled import called, inlined
+from dcsim.model.compiled import called, inlined, int64
 
 NIL = 0  # the node at the end of every branch, whose amounts are below all others
 
@@ -46,7 +46,7 @@ def _sum(nodes: np.ndarray, node: Any) -> bool:
 def resum(nodes: np.ndarray, head: int, at: int) -> None:
     """Pass a change of a node's amounts on to those above it."""
     while at != head and _sum(nodes, _at(nodes, at)):
-        at = np.int64(_at(nodes, at).parent)
+        at = int64(_at(nodes, at).parent)
 
 
 @inlined
@@ -61,7 +61,7 @@ def _replace(nodes: np.ndarray, old: int, new: int) -> None:
 @inlined
 def _rotate_up(nodes: np.ndarray, at: int, summed: bool) -> None:
     node = _at(nodes, at)
-    above = np.int64(node.parent)
+    above = int64(node.parent)
     parent = _at(nodes, above)
     if parent.left == at:
         moved = parent.left = node.right
@@ -82,11 +82,11 @@ def insert(nodes: np.ndarray, head: int, at: int, key: int, tie: int, summed: bo
     node.key, node.tie, node.left, node.right = key, tie, NIL, NIL
     if not node.level:
         node.level = scrambled(at) | np.uint64(1)
-    above, below, leftward = head, np.int64(_at(nodes, head).left), True
+    above, below, leftward = head, int64(_at(nodes, head).left), True
     while below != NIL:
         other = _at(nodes, below)
         leftward = (key < other.key) | ((key == other.key) & (tie < other.tie))
-        above, below = below, np.int64(other.left if leftward else other.right)
+        above, below = below, int64(other.left if leftward else other.right)
     node.parent = above
     if leftward:
         _at(nodes, above).left = at
@@ -104,10 +104,10 @@ def remove(nodes: np.ndarray, head: int, at: int, summed: bool) -> None:
     node = _at(nodes, at)
     while node.left != NIL and node.right != NIL:
         higher = _at(nodes, node.left).level > _at(nodes, node.right).level
-        _rotate_up(nodes, np.int64(node.left if higher else node.right), summed)
-    _replace(nodes, at, np.int64(node.left | node.right))
+        _rotate_up(nodes, int64(node.left if higher else node.right), summed)
+    _replace(nodes, at, int64(node.left | node.right))
     if summed:
-        resum(nodes, head, np.int64(node.parent))
+        resum(nodes, head, int64(node.parent))
 
 
 @called
@@ -137,7 +137,7 @@ def first(nodes: np.ndarray, head: int) -> int:
     """Return the first node, or NIL."""
     at = head
     while _at(nodes, at).left != NIL:
-        at = np.int64(_at(nodes, at).left)
+        at = int64(_at(nodes, at).left)
     return NIL if at == head else at
 
 
@@ -145,14 +145,14 @@ def first(nodes: np.ndarray, head: int) -> int:
 def _above(nodes: np.ndarray, head: int, at: int) -> int:
     """Return the node that follows all those under this one, or NIL."""
     while at != head and _at(nodes, _at(nodes, at).parent).right == at:
-        at = np.int64(_at(nodes, at).parent)
-    above = np.int64(_at(nodes, at).parent)
+        at = int64(_at(nodes, at).parent)
+    above = int64(_at(nodes, at).parent)
     return NIL if at == head or above == head else above
 
 
 @inlined
 def after(nodes: np.ndarray, head: int, at: int) -> int:
-    right = np.int64(_at(nodes, at).right)
+    right = int64(_at(nodes, at).right)
     if right == NIL:
         return _above(nodes, head, at)
     return first(nodes, right) or right
@@ -169,16 +169,16 @@ def search(
     nodes: np.ndarray, head: int, at: int, cores: float, memory: float, gpus: float, models: int
 ) -> int:
     """Return the next node after `at` that has these amounts, or NIL. Start from the head."""
-    below = np.int64(_at(nodes, at).left if at == head else _at(nodes, at).right)
+    below = int64(_at(nodes, at).left if at == head else _at(nodes, at).right)
     while True:
         if _reaches(_at(nodes, below), cores, memory, gpus, models):
             at = below
             while _reaches(_at(nodes, _at(nodes, at).left), cores, memory, gpus, models):
-                at = np.int64(_at(nodes, at).left)
+                at = int64(_at(nodes, at).left)
         else:
             at = _above(nodes, head, at)
         node = _at(nodes, at)
         enough = (node.cores >= cores) & (node.memory >= memory) & (node.gpus >= gpus)
         if at == NIL or (enough and node.models & models):
             return at
-        below = np.int64(node.right)
+        below = int64(node.right)

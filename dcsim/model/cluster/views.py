@@ -7,7 +7,7 @@ import numpy as np
 from dcsim.model.cluster.events import last_ask
 from dcsim.model.cluster.machines import HEAD, has_room, within
 from dcsim.model.cluster.records import SiteArrays
-from dcsim.model.compiled import inlined
+from dcsim.model.compiled import inlined, int64
 from dcsim.model.conditions import tariff_at, tariff_sums
 from dcsim.model.observation import heard_from
 from dcsim.model.records import World
@@ -70,8 +70,8 @@ def _forecast(world: World, episode: int, site: int, now: int, tick: int) -> tup
 @inlined
 def _look_ahead(world: World, job: Any, peer: int, now: int, view: Any) -> None:
     """Write what the job's energy would cost and emit there: if sent now, and at best later."""
-    rules, episode, kwh = world.rules, np.int64(job.episode), view.kw * world.rules.tick_h
-    delay, step = np.int64(view.delay), rules.tariff_step
+    rules, episode, kwh = world.rules, int64(job.episode), view.kw * world.rules.tick_h
+    delay, step = int64(view.delay), rules.tariff_step
     horizon = last_ask(world, job) - now if len(world.tariffs) > 2 else 0
     horizon = horizon if rules.knows_tariffs else min(horizon, rules.day)
     stride = step * (1 + horizon // (step * MOST_STARTS))

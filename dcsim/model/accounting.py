@@ -8,6 +8,7 @@ import numpy as np
 from dcsim.model.compiled import call_rule, compiled, inlined
 from dcsim.model.conditions import moment_of, tariff_at, tariff_sums
 from dcsim.model.records import LOCAL, NONE, OFFLOADED, OUTCOMES, REJECTED, World, record
+from dcsim.model.subroutines import by_reference
 
 PRIORITIES = ("low", "high")
 
@@ -37,13 +38,19 @@ def mix(digest: np.uint64, value: int) -> np.uint64:
 
 
 @inlined
+def counts(rules: Any, job: Any) -> bool:
+    """Say whether a job arrived within the episode."""
+    return 0 <= job.tick < rules.uncounted
+
+
+@inlined
 def counted_share(rules: Any, job: Any) -> float:
     """After a warm-up, a job counts for the part of its life that lies in the episode.
 
     A queued job counts whole if it arrives in the episode, whenever it runs.
     """
     if rules.queues:
-        return float(job.tick >= 0)
+        return 1.0 if counts(rules, job) else 0.0
     if not rules.first_tick:
         return 1.0
     return max(0, min(job.tick + job.duration, rules.ticks) - max(job.tick, 0)) / job.duration
@@ -131,9 +138,9 @@ def _read_meters(world: World, episode: int, site: int, tallies: np.ndarray) -> 
 
 
 @compiled
-def count(world: World, first: int, tallies: np.ndarray, flows: np.ndarray) -> None:
+def count(arrays: World, first: int, tallies: np.ndarray, flows: np.ndarray) -> None:
     """Fill `tallies` [episodes from `first`, sites run, blocks or 1] and `flows` [sites run, K]."""
-    rules = world.rules
+    world, rules = by_reference(arrays), arrays.rules
     for episode in range(first, first + len(tallies)):
         for site in range(rules.first_site, rules.end_site):
             state = world.states[episode, site]
@@ -143,7 +150,7 @@ def count(world: World, first: int, tallies: np.ndarray, flows: np.ndarray) -> N
             for row in range(state.first_job, state.end_job):
                 job = world.jobs[row]
                 tally = blocks[block_of(rules, job.tick, len(blocks))]
-                share, arrived = counted_share(rules, job), job.tick >= 0
+                share, arrived = counted_share(rules, job), counts(rules, job)
                 work = job.cores * job.duration * rules.tick_h * share
                 tally.reward += job.reward * share
                 tally.work_arrived += work

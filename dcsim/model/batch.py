@@ -224,7 +224,6 @@ class Batch:
                 self.world,
                 self.cluster,
                 episode,
-                len(rows),
                 until,
                 rows,
                 actions,

@@ -7,7 +7,7 @@ simulation itself.
 import hashlib
 import re
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import cache
 from importlib import resources
 from typing import Any
 
@@ -15,10 +15,11 @@ import numba
 import numpy as np
 from llvmlite import ir
 
-OPTIONS = {"_nrt": False, "error_model": "numpy"}
-INTERNAL = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+from dcsim.model.subroutines import subroutine
 
-int64: Callable[[Any], int] = np.int64  # in compiled code, `int` would leave a narrower one so
+OPTIONS = {"_nrt": False, "error_model": "numpy"}
+
+int64: Any = np.int64  # in compiled code, `int` would leave a narrower one so
 
 
 @cache
@@ -49,24 +50,26 @@ def compiled(function: Callable[..., Any]) -> Any:
 
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a function into the compiled functions that call it."""
-    return numba.njit(forceinline=True, **INTERNAL)(function)
+    return subroutine(function, inline=True)
 
 
 def called(function: Callable[..., Any]) -> Any:
     """Compile a function once for all its compiled callers, where it is long or has many."""
-    return numba.njit(**INTERNAL)(function)
+    return subroutine(function, inline=False)
+
+
+def pasted(function: Callable[..., Any]) -> Any:
+    """Copy a function's text into its callers. No other kind can return a record uncopied."""
+    return numba.njit(inline="always", **OPTIONS)(function)
 
 
 def by_record(field: str, richer: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
     """Compile `richer` in a function's place where its first argument is a record with `field`."""
 
     def register(plain: Callable[..., Any]) -> Callable[..., Any]:
-        @wraps(plain)
-        def choose(record: Any, *others: Any) -> Callable[..., Any]:
-            return richer if field in record.fields else plain
-
-        numba.extending.overload(plain, {"forceinline": True, **OPTIONS}, strict=False)(choose)
-        return plain
+        return subroutine(
+            plain, True, lambda record, *_: richer if field in record.fields else plain
+        )
 
     return register
 

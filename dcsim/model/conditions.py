@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dcsim.model.compiled import inlined, int64
+from dcsim.model.compiled import called, inlined, int64
 from dcsim.model.records import NEVER, NONE, World
 from dcsim.scenario.fleet import CORE_STEP
 
@@ -104,7 +104,7 @@ def tariff_at(world: World, episode: int, site: int, tick: int) -> Any:
     return world.tariffs[moment // rules.tariff_step % rows if rows > 1 else 0, site]
 
 
-@inlined
+@called
 def tariff_sums(world: World, episode: int, site: int, tick: int) -> tuple[float, float]:
     """Add up the price and the carbon of a kWh over the ticks before this one."""
     step, rows, whole = world.rules.tariff_step, len(world.tariffs) - 1, world.tariffs[-1, site]

@@ -4,16 +4,17 @@ import numpy as np
 
 from dcsim.model import held, small_sites
 from dcsim.model.cluster.records import Cluster
-from dcsim.model.compiled import call_rule, compiled
+from dcsim.model.compiled import call_rule, compiled, inlined
 from dcsim.model.dynamics import advance, apply, expect, observe
 from dcsim.model.features import write_features
 from dcsim.model.mail import is_sound_offload, is_sound_report
 from dcsim.model.observation import new_report
 from dcsim.model.records import BUDGET, JOBS, NEVER, NONE, World
+from dcsim.model.subroutines import by_reference
 
 
-@compiled
-def play(
+@inlined
+def _play(
     world: World,
     cluster: Cluster | None,
     first: int,
@@ -53,15 +54,31 @@ def play(
 
 
 @compiled
-def deliver(
+def play(
     world: World,
     cluster: Cluster | None,
+    first: int,
+    until: int,
+    rows: np.ndarray,
+    actions: np.ndarray,
+    rule: int,
+    parameters: np.ndarray,
+    networks: np.ndarray,
+) -> int:
+    arrays = by_reference(world), by_reference(cluster)
+    return _play(*arrays, first, len(rows), until, rows, actions, rule, parameters, networks)
+
+
+@compiled
+def deliver(
+    arrays: World,
+    cluster_arrays: Cluster | None,
     offloads: np.ndarray,
     reports: np.ndarray,
     most: np.ndarray,
 ) -> bool:
     """Take in other worlds' mail. Return False at the first item that can't belong here."""
-    rules = world.rules
+    world, cluster, rules = by_reference(arrays), by_reference(cluster_arrays), arrays.rules
     for index in range(len(reports)):
         report = reports[index]
         if not is_sound_report(world, report):
@@ -77,7 +94,7 @@ def deliver(
         world.counts[JOBS] += 1
         if rules.holds:
             expect(world, cluster, row)
-        elif cluster is None:  # nothing is held, so the past can be revisited
+        elif cluster_arrays is None:  # nothing is held, so the past can be revisited
             small_sites.measure(world, np.int64(job.episode), rules.first_site, np.int64(job.tick))
             held.settle(world, cluster, row, np.int64(job.tick))
     return True
@@ -123,7 +140,8 @@ def step_flat(
     for episode in range(first, end):
         rewards[episode] = rows[episode] != NONE
     world.counts[BUDGET], until = NEVER, world.rules.end_tick
-    play(world, cluster, first, end, until, rows, actions, np.int64(0), scale, features)
+    arrays = by_reference(world), by_reference(cluster)
+    _play(*arrays, first, end, until, rows, actions, 0, scale, features)
     for episode in range(first, end):
         if rows[episode] != NONE:
             job, sites = world.job_views[episode], world.site_views[episode]

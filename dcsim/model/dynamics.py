@@ -49,16 +49,20 @@ def _open_tick(world: World, cluster: Cluster | None, episode: int, tick: int) -
             if world.states[episode, site].due == tick:
                 arrays = site_arrays(world, cluster, episode, site)
                 events.open_site(world, arrays, tick)
-                while (row := events.next_landing(arrays, tick)) != NONE:
+                row = events.next_landing(arrays, tick)
+                while row != NONE:
                     if rules.keeps_views:
                         observe(world, cluster, row, site)
                     queue.join(arrays, row)
+                    row = events.next_landing(arrays, tick)
             continue
         held.open_site(world, cluster, episode, site, tick)
-        while (row := held.next_landing(world, episode, site, tick)) != NONE:
+        row = held.next_landing(world, episode, site, tick)
+        while row != NONE:
             if rules.keeps_views:
                 observe(world, cluster, row, site)
             held.settle(world, cluster, row, tick)
+            row = held.next_landing(world, episode, site, tick)
 
 
 @inlined
@@ -97,7 +101,8 @@ def _close_tick(world: World, cluster: Cluster | None, episode: int, tick: int) 
     for site in range(rules.first_site, rules.end_site):
         state, reports = world.states[episode, site], rules.holds and not late
         if cluster is not None and rules.queues:
-            if reports := state.due == tick:
+            reports = False
+            if state.due == tick:
                 arrays = site_arrays(world, cluster, episode, site)
                 queue.serve(arrays, tick)
                 reports = len(world.sites) > 1
@@ -133,7 +138,8 @@ def advance(world: World, cluster: Cluster | None, episode: int, until: int) -> 
             if cluster is not None and rules.queues:
                 if state.due == clock.tick:
                     arrays = site_arrays(world, cluster, episode, clock.site)
-                    if (row := events.next_decision(arrays, clock.tick)) != NONE:
+                    row = events.next_decision(arrays, clock.tick)
+                    if row != NONE:
                         return row
             elif state.next_job < state.end_job and world.jobs[state.next_job].tick == clock.tick:
                 return state.next_job

@@ -112,7 +112,8 @@ def write_features(job: Any, sites: np.ndarray, cpu_pct: np.ndarray, out: np.nda
         part[0], part[1], part[2], part[3] = site.room, site.free, site.held, site.load
         part[4], part[5] = site.age + site.delay, site.cost + site.charge
         part[6] = job.site == choice
-    if len(out) > (written := JOB_FEATURES + SITE_FEATURES * len(sites)):
+    written = JOB_FEATURES + SITE_FEATURES * len(sites)
+    if len(out) > written:
         _write_more(job, sites, out[written:])
 
 

@@ -70,7 +70,8 @@ def _hold(world: World, cluster: Cluster | None, row: int, tick: int) -> float:
     """Have a placed job end in its time. Return the charge for its energy."""
     rules, job = world.rules, world.jobs[row]
     episode, site, end = int64(job.episode), int64(job.destination), tick + job.duration
-    if (outage := next_outage(world, episode, site, tick)) < end:
+    outage = next_outage(world, episode, site, tick)
+    if outage < end:
         end, job.served, job.outcome = outage, 0, OUTAGE  # which is known now, though to no policy
     ending, cores = world.ending[episode, end & (world.ending.shape[1] - 1)], np.float64(job.cores)
     job.behind, ending[site], charge = ending[site], row, 0.0
@@ -139,6 +140,7 @@ def await_landing(world: World, row: int) -> None:
 def next_landing(world: World, episode: int, site: int, tick: int) -> int:
     """Take the next job that lands in this tick out of its line, and return its row or NONE."""
     queue = world.landing[episode, tick & (world.landing.shape[1] - 1), site]
-    if (row := int64(queue.first)) != NONE:
+    row = int64(queue.first)
+    if row != NONE:
         queue.first = world.jobs[row].behind
     return row

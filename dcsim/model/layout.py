@@ -46,7 +46,7 @@ def link_table(config: Config) -> np.ndarray:
 
 def window_ticks(config: Config) -> int:
     """Return how long sites can run without hearing from each other."""
-    delays = link_table(config)["delay"]
+    delays = link_table(config)["delay"].astype(np.int64)
     return int(delays[delays > 0].min(initial=NEVER >> 1 if config.queues else config.ticks))
 
 
@@ -123,9 +123,9 @@ def outage_table(scenario: Scenario, purpose: Purpose) -> np.ndarray:
 def rule_record(scenario: Scenario, sites: range, purpose: Purpose) -> Any:
     config, rules = scenario.config, np.zeros(1, RULES)[0]
     rules["end_tick"] = run_ticks(scenario, purpose).stop
-    rules["first_tick"], rules["ticks"], rules["block"], rules["log_step"] = scenario.timing(
-        purpose
-    )
+    timing = scenario.timing(purpose)
+    rules["first_tick"], rules["ticks"], rules["block"], rules["log_step"] = timing[:4]
+    rules["uncounted"] = timing.ticks if timing.after else NEVER
     rules["first_logged"] = 0 if config.queues else rules["first_tick"]
     rules["load_step"] = scenario.load_step_s(span_s := scenario.span_s(purpose)) // config.tick_s
     first_s, _, step_s = tariff_times(scenario, span_s)

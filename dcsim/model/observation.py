@@ -161,8 +161,8 @@ def new_report(world: World, episode: int, site: int, tick: int) -> int:
 
 
 @inlined
-def heard_from(world: World, episode: int, site: int, peer: int) -> tuple[Any, int, bool]:
-    """Return a peer's last report to have come, its tick, and whether none is overdue."""
+def heard_from(world: World, episode: int, site: int, peer: int) -> tuple[int, int, bool]:
+    """Return the place and tick of a peer's last report, and whether no later is overdue."""
     rules, last = world.rules, world.reports.shape[1] - 1
     delay = np.int64(world.links[peer, site].delay)
     number = world.clocks[episode].tick - delay
@@ -176,7 +176,7 @@ def heard_from(world: World, episode: int, site: int, peer: int) -> tuple[Any, i
     cut = link_cut_at(world, episode, site, peer, sent, sent + delay)
     if cut != NEVER:
         sent = (cut - delay - 1) // rules.report_every * rules.report_every
-    return world.reports[episode, number & last, peer], sent, cut == NEVER
+    return number & last, sent, cut == NEVER
 
 
 @inlined
@@ -208,7 +208,8 @@ def write_view(world: World, row: int, site: int, slot: int) -> None:
             summarise(world, episode, peer, view)
             view.age = 0
         else:
-            report, sent, heard = heard_from(world, episode, site, peer)
+            place, sent, heard = heard_from(world, episode, site, peer)
+            report = world.reports[episode, place, peer]
             view.room, view.free, view.held = report.room, report.free, report.held
             view.backlog, view.load = report.backlog, report.load
             if not heard:  # a peer whose report is overdue counts as full

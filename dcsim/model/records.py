@@ -29,6 +29,7 @@ def record(**fields: Any) -> np.dtype:
 RULES = record(
     first_tick="i8",  # below 0 where an episode warms up
     ticks="i8",  # that count, from tick 0
+    uncounted="i8",  # the first tick whose jobs don't
     block="i8",  # the ticks that one row of meters covers; the last takes the rest
     end_tick="i8",  # by which the last offload has landed
     first_logged="i8",

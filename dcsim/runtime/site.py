@@ -36,10 +36,10 @@ def scores(batch: Batch, record: bool, keeps_log: bool) -> Scores:
     blocks = batch.tally_blocks() if record else None
     if not keeps_log:
         return Scores(*batch.tally(), blocks)
-    jobs, log = batch.own_jobs, batch.log
-    return Scores(
-        *batch.tally(), blocks, log, jobs[jobs["tick"] >= 0] if batch.first_tick else jobs
-    )
+    ticks = batch.own_jobs["tick"]
+    counted = (ticks >= 0) & (ticks < batch.world.rules["uncounted"])
+    jobs = batch.own_jobs if counted.all() else batch.own_jobs.compress(counted)
+    return Scores(*batch.tally(), blocks, batch.log, jobs)
 
 
 def is_users_learner(policy: AnyPolicy) -> bool:

@@ -5,11 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from dcsim.scenario import cluster_notes
 from dcsim.scenario.config_tables import TableJobs
 from dcsim.scenario.fields import DAY_S, cycle
 from dcsim.scenario.scenario import Scenario, span_text
 from dcsim.scenario.signals import signal_notes
 from dcsim.scenario.streams import Purpose
+from dcsim.text import MOST_NAMED, counted, some
 from trace_tools.durations import format_duration, format_moment
 from trace_tools.lifetimes import ALWAYS, extent_s, lifetimes
 from trace_tools.resample import long_holes
@@ -18,21 +20,22 @@ if TYPE_CHECKING:
     from trace_tools.job_table import JobTable
 
 
-MOST_NAMED = 5
-
-
 def assumptions(scenario: Scenario, episodes: int | None = None) -> list[str]:
     """Return a short paragraph each on the machines, the time, the jobs and any outages."""
-    machines = [*_machines(scenario), *_unused_machines(scenario)]
+    config = scenario.config
+    listed = scenario.stock or (config.has_resources and config.background.source == "none")
+    machines = [*(cluster_notes.inventory_notes if listed else _machines)(scenario)]
+    machines += _unused_machines(scenario) if config.background.source == "trace" else ()
     services = [*_services(scenario), *_holes(scenario)]
     time = [*_time(scenario), *_unused_time(scenario)]
     return _paragraphs(
         machines,
         services,
         time,
-        _jobs(scenario),
+        [*_jobs(scenario), *cluster_notes.job_notes(scenario)],
+        cluster_notes.queue_notes(scenario) if config.queues else (),
         _problem(scenario),
-        _energy(scenario),
+        [*_energy(scenario), *cluster_notes.energy_notes(scenario)],
         _outages(scenario),
         _rounding(scenario),
         _episodes(scenario, episodes),
@@ -64,15 +67,6 @@ def _paragraphs(*topics: Iterable[str]) -> list[str]:
     return list(filter(None, map(" ".join, topics)))
 
 
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - MOST_NAMED
-    return ", ".join(names[:MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
-
-
-def _counted(count: float, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
 def _each(values: Iterable[float]) -> str:
     texts = [f"{value:g}" for value in values]
     return texts[0] if len(set(texts)) == 1 else ", ".join(texts)
@@ -82,13 +76,13 @@ def _machines(scenario: Scenario) -> Iterator[str]:
     config, ids = scenario.config, [m for site in scenario.machine_ids for m in site]
     source = scenario.trace or "the built-in synthetic trace (pass --trace for a real one)"
     source = "each site's own trace" if scenario.hosted else source
-    sites, machines = _counted(config.site_count, "site"), _counted(len(ids), "machine")
+    sites, machines = counted(config.site_count, "site"), counted(len(ids), "machine")
     yield f"{sites} with {machines} from {source}."
     if config.sites.names:
         sizes = zip(config.site_names, config.recorded_counts, strict=True)
         yield f"In order: {', '.join(f'{name} ({size:,})' for name, size in sizes)}."
     if scenario.left_out:
-        yield f"Left out for a long hole: {_some(scenario.left_out)}."
+        yield f"Left out for a long hole: {some(scenario.left_out)}."
     if len(set(ids)) < len(ids) and not scenario.hosted:
         yield f"{len(set(ids))} machines of the trace stand in for these {len(ids):,}."
     if scenario.recorded_cores and config.sites.cores:
@@ -114,7 +108,7 @@ def _unused_machines(scenario: Scenario) -> Iterator[str]:
     if scenario.trace and not scenario.hosted:
         series = scenario.open_series()
         if unused := len(series.machine_ids) - len(_ids(scenario)):
-            yield f"Left out, with their load: {_counted(unused, 'other machine')} of the trace."
+            yield f"Left out, with their load: {counted(unused, 'other machine')} of the trace."
         if series.sites and not scenario.own_fleet:
             yield "Its site column is not used, because the config lays out sites of its own."
 
@@ -142,16 +136,16 @@ def _holes(scenario: Scenario) -> Iterator[str]:
         joined += [m for m, life in lifetimes(series, hosts).items() if life[0] != ALWAYS[0]]
     if (gone := sum(scenario.retired_ids, ())) or joined:
         yield "The fleet is that of the trace's last day, under the load that was recorded."
-        yield from [f"Retired earlier: {_some(gone)}."] if gone else ()
-        yield from [f"Joined later: {_some(joined)}."] if joined else ()
+        yield from [f"Retired earlier: {some(gone)}."] if gone else ()
+        yield from [f"Joined later: {some(joined)}."] if joined else ()
     if holes:
         yield (
             f"Gaps of over 30 minutes, {sum(holes.values()) / 3600:,.1f} machine-hours on "
-            f"{_counted(len(holes), 'machine')} ({_some(list(holes))}), are filled from the site's "
+            f"{counted(len(holes), 'machine')} ({some(list(holes))}), are filled from the site's "
             "other machines or, where all are silent, from its other days."
         )
-    if config.tick_s > series.step_s:
-        tick = format_duration(config.tick_s)
+    if (step_s := scenario.load_step_s(scenario.whole_s)) > series.step_s:
+        tick = format_duration(step_s)
         yield f"The load is averaged over ticks of {tick}, which lowers its peaks."
     if any(config.shift_ticks):
         yield "sites.shift moves each site's load in time, and not its jobs or prices."
@@ -159,7 +153,14 @@ def _holes(scenario: Scenario) -> Iterator[str]:
 
 def _time(scenario: Scenario) -> Iterator[str]:
     training, testing = span_text(scenario.train_s), span_text(scenario.test_s)
-    if scenario.counts_whole:
+    config = scenario.config
+    if (
+        config.has_resources
+        and config.background.source == "none"
+        and not (scenario.record or scenario.signals)
+    ):
+        pass  # nothing depends on the day
+    elif scenario.counts_whole:
         yield f"Nothing is fitted, so the whole span counts: {testing}."
     elif scenario.train_s == scenario.test_s:
         yield f"Span: {testing}. Only the arrivals are held out."
@@ -167,7 +168,10 @@ def _time(scenario: Scenario) -> Iterator[str]:
         yield f"Training on {training}, testing on {testing}."
         if scenario.record:
             yield "The test days start with the jobs that the earlier days left running."
-    if scenario.warmup_s and not scenario.record:
+    if scenario.warmup_s and not scenario.record and config.queues:
+        after = f" and {_about(scenario.cooldown_s)} after" if scenario.cooldown_s else ""
+        yield f"Jobs that don't count arrive for {_about(scenario.warmup_s)} before{after} each episode."
+    elif scenario.warmup_s and not scenario.record:
         yield (
             f"Each episode warms up for {_about(scenario.warmup_s)}, and a job counts for the "
             "part of its life that lies in the episode."
@@ -194,11 +198,11 @@ def _jobs(scenario: Scenario) -> Iterator[str]:
         yield f"The jobs come from {config.problem.arrivals}, and [arrivals] is not used."
         yield "Their durations are rounded up to ticks, and their cores to 1/256."
     elif not isinstance(settings, TableJobs):
-        if scenario.own_fleet and config.holds:
+        if scenario.own_fleet and config.holds and not getattr(settings, "classes", None):
             yield "The jobs are made up by [arrivals]: give your own as arrivals.table."
     elif scenario.record:
         yield from _record(scenario, settings)
-    else:
+    elif not settings.stay:
         yield from _drawn(scenario, settings)
     if set(config.job_scales) != {1}:
         yield f"The number of jobs is scaled by {_each(config.job_scales)}."
@@ -219,14 +223,15 @@ def _problem(scenario: Scenario) -> Iterator[str]:
 
 def _record(scenario: Scenario, settings: TableJobs) -> Iterator[str]:
     altered, tick = scenario.arrivals.alterations, format_duration(scenario.config.tick_s)
-    yield f"The table's {_counted(altered['tasks'], 'task')} are replayed once, as recorded."
+    yield f"The table's {counted(altered['tasks'], 'task')} are replayed once, as recorded."
     if settings.start_s is not None:
         yield f"Its first day is moved to {format_moment(settings.start_s)}."
     if added := round(altered["rounded_up_share"], 3):
         yield f"Rounding them up to ticks of {tick} adds {added:.1%} to their work."
     if share := altered["split_share"]:
         why = "are above arrivals.largest_cores" if settings.largest_cores else "fit no machine"
-        yield f"Jobs that {why} are split: {share:.1%} of the work."
+        into = " into gangs" if scenario.config.has_resources else ""
+        yield f"Jobs that {why} are split{into}: {share:.1%} of the work."
     if count := altered["too_large"]:
         yield (
             f"{count:,} ask for all of their site's largest machine or more, and so don't fit "
@@ -292,7 +297,7 @@ def _energy(scenario: Scenario) -> Iterator[str]:
         if len(rates := getattr(config.energy, key)) > 1:
             given = zip(config.site_names, cycle(rates, config.site_count), strict=True)
             each = [f"{name} {Path(r).name if isinstance(r, str) else r}" for name, r in given]
-            yield f"{key.title()}: {_some(each)}."
+            yield f"{key.title()}: {some(each)}."
     yield from signal_notes(config, scenario.whole_s)
 
 

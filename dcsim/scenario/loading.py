@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from dcsim.errors import UserError
 from dcsim.scenario.choosing import Taken, bounded, current, hosts_by_site, take
 from dcsim.scenario.config import Config
@@ -131,7 +133,9 @@ def assemble(
     )
     for site, machines in enumerate(scenario.fleet if config.energy else ()):
         machines.watts(config, site)
-    scenario = scenario.model_copy(update={"warmup_s": _warmup_s(scenario)})
+    scenario = scenario.model_copy(
+        update={"warmup_s": _warmup_s(scenario), "cooldown_s": _cooldown_s(scenario)}
+    )
     if config.queues and scenario.signals:
         reach_s = _reach_s(scenario)
         signals = read_signals(config, span_s, reach_s)
@@ -158,7 +162,11 @@ def _reach_s(scenario: Scenario) -> Span:
     """Return the days from the one before the first job to well after the last should end."""
     config, arrivals, (start_s, end_s) = scenario.config, scenario.arrivals, scenario.whole_s
     spare = 0 if arrivals.needs is None else int(arrivals.needs["latest"].max())
-    after_s = config.arrivals.slack_s + config.tick_s * (arrivals.extremes.duration + spare)
+    after_s = (
+        scenario.cooldown_s
+        + config.arrivals.slack_s
+        + config.tick_s * (arrivals.extremes.duration + spare)
+    )
     before_s = max(scenario.history_s, scenario.warmup_s)
     days = 1 - -before_s // DAY_S, min(QUEUE_DAYS - -after_s // DAY_S, 366)
     return start_s - days[0] * DAY_S, max(end_s, start_s + config.episode_s) + days[1] * DAY_S
@@ -237,6 +245,19 @@ def _warmup_s(scenario: Scenario) -> int:
     )
     before_s = scenario.history_s + scenario.train_s[1] - scenario.train_s[0]
     return min(warmup_s, before_s) if scenario.record else warmup_s
+
+
+def _cooldown_s(scenario: Scenario) -> int:
+    """Return the slack that all but a few jobs stay within, up to two episodes."""
+    config, needs = scenario.config, scenario.arrivals.needs
+    if not config.queues:
+        return 0
+    slack = (
+        config.arrivals.slack_s // config.tick_s
+        if needs is None
+        else np.quantile(needs["latest"], 0.99)
+    )
+    return int(min(max(slack, 0), 2 * config.ticks)) * config.tick_s
 
 
 def _check_effect(scenario: Scenario) -> None:

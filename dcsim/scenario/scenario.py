@@ -43,6 +43,7 @@ class Timing(NamedTuple):
     ticks: int
     block: int  # the ticks of a block; the last takes what is left over
     log_step: int = 1  # the ticks of a row of the log, likewise
+    after: int = 0  # ticks in which jobs that don't count still arrive
 
     @property
     def log_rows(self) -> int:
@@ -50,7 +51,7 @@ class Timing(NamedTuple):
 
     @property
     def played(self) -> range:
-        return range(self.first, self.ticks)
+        return range(self.first, self.ticks + self.after)
 
     @property
     def blocks(self) -> int:
@@ -82,6 +83,7 @@ class Scenario(BaseModel):
     warmup_s: int = 0
     problem_digests: dict[str, str] = Field({}, exclude_if=lambda digests: not digests)  # by key
     stock: Stock = sparse(())  # by site, where the config has an inventory
+    cooldown_s: int = sparse(0)  # after an episode, so that a job that is put off meets others
     reach_s: Span | None = sparse(None)  # around the span: what queued jobs need of the tariffs
 
     @property
@@ -196,7 +198,8 @@ class Scenario(BaseModel):
         config = self.config
         if not self.is_replay(purpose):
             first = -self.warmup_s // config.tick_s
-            return Timing(first, config.ticks, config.ticks, self._log_step(config.ticks))
+            after = self.cooldown_s // config.tick_s
+            return Timing(first, config.ticks, config.ticks, self._log_step(config.ticks), after)
         earlier_s, length_s = self.test_s[0] - self.train_s[0], self.test_s[1] - self.test_s[0]
         days = length_s // DAY_S
         block_s = -(-days // MOST_BLOCKS) * DAY_S if days > 1 else length_s // 8

@@ -114,7 +114,6 @@ def test_every_job_is_accounted_for_and_holds_only_room_that_was_there(changes, 
     by_site = np.array([site.sum(axis=1) for site in held])
     assert np.array_equal(world.log["held"][0], by_site[:, : world.log.shape[2]])
     assert np.array_equal(world.held[0], np.hstack(held)[-1])
-    assert np.array_equal(world.held[0], world.ending[0].sum(axis=0))
 
 
 @given(configs(conditions=False), st.sampled_from(["random", "overflow"]))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dcsim.model.accounting import block_of, credit
+from dcsim.model.accounting import block_of, counts, credit
 from dcsim.model.cluster import tree
 from dcsim.model.cluster.load import notice, shift_load, victim
 from dcsim.model.cluster.machines import sort_machines
@@ -16,12 +16,12 @@ from dcsim.model.cluster.queue import join, node_of, row_of
 from dcsim.model.cluster.records import EASY, ESTIMATES, HOLDS, TIMERS, SiteArrays
 from dcsim.model.cluster.sums import is_late, meter_cluster, waited_s
 from dcsim.model.cluster.tree import NIL
-from dcsim.model.compiled import inlined, int64
+from dcsim.model.compiled import called, inlined, int64
 from dcsim.model.conditions import landing_tick, next_change, next_outage, tariff_sums
 from dcsim.model.records import LOCAL, NEVER, NO_ROOM, NONE, OFFLOADED, World
 
 
-@inlined
+@called
 def _stop(world: World, site: SiteArrays, row: int, tick: int) -> None:
     """Take a running job off its machines, and count the energy that it has drawn."""
     rules, state, job, at = site.rules, site.state, site.jobs[row], node_of(site, row)
@@ -41,7 +41,7 @@ def _stop(world: World, site: SiteArrays, row: int, tick: int) -> None:
         kwh = job.kw * rules.tick_h
         cost, co2_kg = kwh * (after[0] - before[0]), kwh * (after[1] - before[1])
         job.charge += rules.price_weight * cost + rules.carbon_weight * co2_kg
-        if job.tick >= 0:
+        if counts(rules, job):
             sums.kwh += kwh * (tick - job.start)
             sums.energy_cost += cost
             sums.co2_kg += co2_kg
@@ -51,7 +51,7 @@ def _stop(world: World, site: SiteArrays, row: int, tick: int) -> None:
         join(site, row)
     else:
         state.last_end = tick
-        sums.stranded += state.stranded and job.tick >= 0
+        sums.stranded += state.stranded and counts(rules, job)
         _finish(world, row)
 
 
@@ -73,7 +73,7 @@ def _due(site: SiteArrays, which: int) -> tuple[int, int]:
     return (NEVER, NONE) if at == NIL else (site.nodes[at].key, row_of(site, at))
 
 
-@inlined
+@called
 def open_site(world: World, site: SiteArrays, tick: int) -> None:
     """Let the jobs that end leave, move the background, and evict what it leaves no room for."""
     rules, state = site.rules, site.state
@@ -112,7 +112,8 @@ def next_decision(site: SiteArrays, tick: int) -> int:
     state, (due, row) = site.state, _due(site, HOLDS)
     if due == tick:
         return row
-    while state.next_job < state.end_job and (job := site.jobs[state.next_job]).tick == tick:
+    while state.next_job < state.end_job and site.jobs[state.next_job].tick == tick:
+        job = site.jobs[state.next_job]
         if job.able:
             return state.next_job
         job.destination, job.outcome, job.served, job.reward = NONE, NO_ROOM, 0, 0
@@ -120,7 +121,7 @@ def next_decision(site: SiteArrays, tick: int) -> int:
     return NONE
 
 
-@inlined
+@called
 def plan_next(world: World, site: SiteArrays, tick: int) -> None:
     """Work out when the site is next due."""
     rules, state = site.rules, site.state
@@ -151,7 +152,7 @@ def _nearest_able(world: World, job: Any) -> int:
     return best
 
 
-@inlined
+@called
 def route(world: World, site: SiteArrays, row: int, action: int, tick: int) -> bool:
     """Give a job its destination, or hold it and return False.
 
@@ -164,18 +165,33 @@ def route(world: World, site: SiteArrays, row: int, action: int, tick: int) -> b
     else:
         tree.remove(site.nodes, site.heads + HOLDS, at, False)
     if action >= count and tick < job.latest:
-        retry, last = site.rules.retry, last_ask(world, job)
-        ticks = action - count or retry - (world.clocks[site.episode].start + tick) % retry
+        ticks, last = action - count or site.rules.retry, last_ask(world, job)
         until = min(tick + ticks, last if last > tick else job.latest)
         tree.insert(site.nodes, site.heads + HOLDS, at, until, row, False)
         return False
     job.sent, job.destination = tick, (job.origin + (action if action < count else 0)) % count
     if not job.able >> np.uint64(job.destination) & np.uint64(1):
         job.destination = _nearest_able(world, job)
+    if job.destination != job.origin:
+        unseen = site.unseen[job.destination]
+        if unseen.jobs:
+            site.jobs[unseen.last].behind = row
+        else:
+            unseen.first = row
+        unseen.last = row
+        count_unseen(unseen, job, 1)
     return True
 
 
 @inlined
+def count_unseen(unseen: Any, job: Any, sign: int) -> None:
+    pieces, unseen.jobs = sign * np.float64(job.pieces), unseen.jobs + sign
+    unseen.cores += pieces * job.each_cores
+    unseen.memory += pieces * job.each_memory
+    unseen.gpus += pieces * job.each_gpus
+
+
+@called
 def await_landing(world: World, site: SiteArrays, row: int) -> None:
     """Have a job's destination expect it. Jobs land in the order of their origins and arrivals."""
     job = site.jobs[row]

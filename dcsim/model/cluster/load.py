@@ -4,7 +4,7 @@ import numpy as np
 
 from dcsim.model.cluster.machines import sort_machines
 from dcsim.model.cluster.records import SiteArrays
-from dcsim.model.compiled import inlined, int64
+from dcsim.model.compiled import called, inlined, int64
 from dcsim.model.conditions import moment_of, spare_cores
 from dcsim.model.records import NONE, World
 
@@ -21,7 +21,7 @@ def notice(world: World, site: SiteArrays, tick: int) -> None:
     state.moment, state.taken, state.moved = moment, clock.taken, clock.moved
 
 
-@inlined
+@called
 def shift_load(world: World, site: SiteArrays) -> bool:
     """Give each machine the background that was noticed. Say whether any now has too much."""
     state, first = site.state, world.sites[site.number].first_machine

@@ -90,7 +90,7 @@ def _describe(rules: Any, machine: Any, node: Any) -> int:
     return size if rules.placement == BEST_FIT else largest - size
 
 
-@inlined
+@called
 def reindex(site: SiteArrays, number: int) -> None:
     """Take note that a machine has changed."""
     state, machines, nodes, at = site.state, site.machines, site.sorted, FIRST_NODE + number
@@ -145,23 +145,28 @@ def sort_machines(site: SiteArrays) -> None:
     state.measured = state.changes = state.changes + 1
 
 
-@inlined
+@called
 def next_fitting(site: SiteArrays, job: Any, number: int) -> int:
     """Return the next machine in the index on which a piece fits. NONE comes first and last."""
     at = HEAD if number == NONE else FIRST_NODE + number
     needs = job.each_cores, job.each_memory, np.float32(job.each_gpus)
     models = job.models if job.each_gpus else np.uint32(NO_GPU)
-    while (at := tree.search(site.sorted, HEAD, at, *needs, models)) != NIL:
+    while True:
+        at = tree.search(site.sorted, HEAD, at, *needs, models)
+        if at == NIL:
+            return NONE
         if fitting(site.machines[at - FIRST_NODE], site.cards, job):
             return at - FIRST_NODE
-    return NONE
 
 
 @inlined
 def pieces_with_room(site: SiteArrays, job: Any) -> int:
     """Count a job's pieces that would fit now, but stop once that is all of them."""
     count, number = 0, NONE
-    while count < job.pieces and (number := next_fitting(site, job, number)) != NONE:
+    while count < job.pieces:
+        number = next_fitting(site, job, number)
+        if number == NONE:
+            break
         count += fitting(site.machines[number], site.cards, job)
     return count
 

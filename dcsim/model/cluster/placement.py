@@ -30,12 +30,13 @@ def _drawn(job: Any, use: int, count: int) -> int:
     return int64(scrambled(int64(bits)) >> np.uint64(1)) % count
 
 
-@inlined
+@called
 def list_fitting(site: SiteArrays, job: Any) -> int:
     """Put the machines on which a piece fits in `listed`, and return their number."""
-    count, number = 0, NONE
-    while (number := next_fitting(site, job, number)) != NONE:
+    count, number = 0, next_fitting(site, job, NONE)
+    while number != NONE:
         site.listed[count], count = number, count + 1
+        number = next_fitting(site, job, number)
     return count
 
 
@@ -51,14 +52,15 @@ def _choose_machine(site: SiteArrays, row: int, use: int) -> int:
                 return number
     elif placement != OWN_SCORE:
         return next_fitting(site, job, NONE)
-    if not (count := list_fitting(site, job)):
+    count = list_fitting(site, job)
+    if not count:
         return NONE
     if placement == RANDOM_FIT:
         return site.listed[_drawn(job, use + 1, count)]
     return site.listed[call_rule(site.rules.own_score, (site.episode, site.number, row, count))]
 
 
-@inlined
+@called
 def _choose_card(site: SiteArrays, machine: Any, job: Any, use: int) -> int:
     """Return the card for a share: the fullest that it fits on, unless the rule has its own way."""
     placement, cards = site.rules.placement, site.cards
@@ -76,15 +78,14 @@ def _choose_card(site: SiteArrays, machine: Any, job: Any, use: int) -> int:
 
 
 @inlined
-def shadow_of(site: SiteArrays, number: int) -> Any:
-    """Return a machine as the standing reservation expects it. That starts as a copy."""
+def cast_shadow(site: SiteArrays, number: int) -> None:
+    """Copy a machine for the standing reservation, unless that has it already."""
     machine, stamp = site.machines[number], site.state.reservations
     if site.shadow[number].changed != stamp * len(site.nodes) + site.heads:
         site.shadow[number] = machine
         site.shadow[number].changed = stamp * len(site.nodes) + site.heads
         for card in range(machine.first_card, machine.first_card + machine.cards):
             site.shadow_cards[card] = site.cards[card]
-    return site.shadow[number]
 
 
 @inlined
@@ -120,7 +121,8 @@ def vacate(site: SiteArrays, row: int) -> None:
 @inlined
 def _new_piece(site: SiteArrays) -> int:
     state = site.state
-    if (at := state.unused_piece) != NONE:
+    at = state.unused_piece
+    if at != NONE:
         state.unused_piece = site.pieces[at].after
     elif state.fresh_piece < state.end_piece:
         at, state.fresh_piece = state.fresh_piece, state.fresh_piece + 1
@@ -139,11 +141,12 @@ def place(site: SiteArrays, row: int) -> int:
     left, at, kw = int64(job.pieces), own, 0.0
     while True:
         use = (left + (int64(job.evictions) << 24)) << 8
-        if (number := _choose_machine(site, row, use)) == NONE:
+        number = _choose_machine(site, row, use)
+        if number == NONE:
             return NONE
         machine, piece = site.machines[number], site.pieces[at]
         if site.state.reservations & 1:
-            shadow_of(site, number)
+            cast_shadow(site, number)
         piece.row, piece.machine, piece.sibling = row, number, NONE
         piece.count = 1 if is_share(job) else min(left, fitting(machine, site.cards, job))
         piece.card = _choose_card(site, machine, job, use) if is_share(job) else NONE

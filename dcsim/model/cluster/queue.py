@@ -6,7 +6,7 @@ import numpy as np
 
 from dcsim.model.cluster import tree
 from dcsim.model.cluster.machines import HEAD, fitting, pieces_with_room, take
-from dcsim.model.cluster.placement import place, shadow_of, vacate
+from dcsim.model.cluster.placement import cast_shadow, place, vacate
 from dcsim.model.cluster.records import (
     ANY,
     BY_AGENT,
@@ -60,7 +60,7 @@ def _count_waiting(state: Any, job: Any, sign: int) -> None:
     state.queued_gpu_work += pieces * job.each_gpus * job.estimate
 
 
-@inlined
+@called
 def join(site: SiteArrays, row: int) -> None:
     """Put a job in the queue. One that was evicted has its old turn."""
     state, job, at = site.state, site.jobs[row], node_of(site, row)
@@ -97,13 +97,14 @@ def begin(site: SiteArrays, row: int, machine: int, tick: int) -> None:
         tree.insert(nodes, site.heads + ESTIMATES, at + 1, tick + job.estimate, job.turn, False)
 
 
-@inlined
+@called
 def _move_shadow(site: SiteArrays, head: Any, row: int, sign: int) -> None:
     """Put a placed job on the reservation's machines, or take it off, and count the head's fit."""
     state, job, at = site.state, site.jobs[row], site.first_piece + row
     while at != NONE:
         piece = site.pieces[at]
-        machine = shadow_of(site, int64(piece.machine))
+        cast_shadow(site, int64(piece.machine))
+        machine = site.shadow[piece.machine]
         state.reserved_pieces -= fitting(machine, site.shadow_cards, head)
         take(machine, site.shadow_cards, job, sign * piece.count, int64(piece.card))
         state.reserved_pieces += fitting(machine, site.shadow_cards, head)
@@ -152,7 +153,7 @@ def _ask_order(site: SiteArrays, tick: int) -> None:
     tree.build(nodes, queue, site.listed[:count])
 
 
-@inlined
+@called
 def serve(site: SiteArrays, tick: int) -> None:
     """Go through the queue once: start its head while that fits, and then backfill."""
     rules, state, nodes, queue = site.rules, site.state, site.nodes, site.heads + QUEUE

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dcsim.model import records
-from dcsim.model.compiled import inlined
+from dcsim.model.compiled import pasted
 from dcsim.model.records import World, record
+from dcsim.model.subroutines import by_reference
 from dcsim.scenario.config_tables import BACKFILLS, ORDERS
 from dcsim.scenario.needs import NEEDS
 
@@ -136,9 +137,9 @@ KIND = record(cores="f4", memory="f4", gpus="i4", models="u4", scored="i8")  # 0
 NODE = record(
     key="i8",
     tie="i8",
-    left="i4",
-    right="i4",
-    parent="i4",
+    left="u4",
+    right="u4",
+    parent="u4",
     level="u4",
     cores="f4",
     memory="f4",
@@ -148,6 +149,9 @@ NODE = record(
     most_memory="f4",
     most_gpus="f4",
     all_models="u4",
+)
+UNSEEN = record(  # the queued jobs that a site has sent to a peer, and no report shows yet
+    cores="f8", memory="f8", gpus="f8", jobs="i4", first="i4", last="i4"
 )
 ASKED = record(row="i4", action="i4")  # which is NONE for the view of a landing
 
@@ -174,6 +178,7 @@ class Cluster(NamedTuple):
     shadow: np.ndarray  # [M] MACHINE, as a reservation expects them
     shadow_cards: np.ndarray  # [C]
     listed: np.ndarray  # [2M + 256 + jobs] room for sorting, and for asking a user's code
+    unseen: np.ndarray  # [E, H, K] UNSEEN
     status: np.ndarray  # [1] CLUSTER_REPORT: how a site sees itself
     asked: np.ndarray  # [views] ASKED, where they are kept for queued jobs
 
@@ -200,13 +205,14 @@ class SiteArrays(NamedTuple):
     shadow: np.ndarray
     shadow_cards: np.ndarray
     listed: np.ndarray
+    unseen: np.ndarray
 
 
-@inlined
+@pasted
 def site_arrays(world: World, cluster: Cluster, episode: int, number: int) -> SiteArrays:
     layout, (episodes, hosted, _) = world.sites[number], cluster.kinds.shape
     first, end, place = layout.first_machine, layout.end_machine, number - world.rules.first_site
-    return SiteArrays(
+    arrays = SiteArrays(
         episode,
         number,
         1 + TREE_COUNT * (episode * hosted + place),
@@ -226,4 +232,6 @@ def site_arrays(world: World, cluster: Cluster, episode: int, number: int) -> Si
         cluster.shadow[first:end],
         cluster.shadow_cards,
         cluster.listed,
+        cluster.unseen[episode, place],
     )
+    return by_reference(arrays)

@@ -80,7 +80,7 @@ def _value(worth: Worth, machine: Any, cards: np.ndarray) -> float:
     return value + weights[ALL_WHOLE] * (whole == machine.cards) * whole
 
 
-@inlined
+@called
 def _potential(placement: int, worth: Worth, machine: Any, cards: np.ndarray) -> float:
     if placement == FGD:  # minus its fragment
         return _usable(worth, machine, cards) - machine.gpus
@@ -115,7 +115,7 @@ def cost(rules: Any, worth: Worth, machine: Any, cards: np.ndarray, job: Any) ->
     return max(-(1 << 27), min(least, 1 << 27)), best
 
 
-@inlined
+@called
 def _entry(site: SiteArrays, job: Any, number: int) -> int:
     """Return one number for a machine, which is lowest for the best."""
     machine = site.machines[number]
@@ -140,7 +140,8 @@ def _kind_of(kinds: np.ndarray, job: Any) -> int:
     first = int64(scrambled(sizes + (int64(job.each_gpus) << 44) + job.models) >> 1) % KINDS
     oldest = first
     for probe in range(PROBES):
-        kind = kinds[place := (first + probe) % KINDS]
+        place = (first + probe) % KINDS
+        kind = kinds[place]
         alike = kind.cores == job.each_cores and kind.memory == job.each_memory
         if alike and kind.gpus == job.each_gpus and kind.models == job.models:
             return place

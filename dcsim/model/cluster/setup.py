@@ -32,6 +32,7 @@ class ClusterPlan:
         self.sites = sites
         self.needs = scenario.arrivals.needs
         self.hardware = Hardware.of(config, fleet)
+        self.site_count = config.site_count
         self.shuffles = getattr(config.service, "ties", "") == "random"
         self.counts, parts = [config.machine_counts[site] for site in sites], []
         for site, (core_kw, gpu_kw) in zip(sites, power, strict=True):
@@ -97,6 +98,7 @@ class ClusterPlan:
             shadow=np.zeros(machines, records.MACHINE),
             shadow_cards=np.zeros(cards, np.int16),
             listed=np.zeros(2 * machines + DIGITS + jobs, np.int64),
+            unseen=np.zeros((episodes, hosted, self.site_count), records.UNSEEN),
             status=np.zeros(1, records.CLUSTER_REPORT),
             asked=np.zeros(0, records.ASKED),
         )
@@ -105,7 +107,12 @@ class ClusterPlan:
         """Empty the machines of one place, whose sites' states have been zeroed."""
         hosted, states = len(self.sites), world.states[place, self.sites.start : self.sites.stop]
         as_bytes(cluster.machines[place])[:] = as_bytes(self.machines)
-        for array in (cluster.cards[place], cluster.kinds[place], cluster.shadow):
+        for array in (
+            cluster.cards[place],
+            cluster.kinds[place],
+            cluster.unseen[place],
+            cluster.shadow,
+        ):
             as_bytes(array).fill(0)
         if self.shuffles:
             number = 3 * episode.number + episode.purpose

@@ -5,7 +5,7 @@ import numpy as np
 from dcsim.model import accounting
 from dcsim.model.accounting import block_of, busy_cores, meter, mix
 from dcsim.model.cluster.records import extended
-from dcsim.model.compiled import compiled, inlined, int64
+from dcsim.model.compiled import called, compiled, inlined, int64
 from dcsim.model.records import OFFLOADED, World
 from dcsim.scenario.needs import CARD
 
@@ -32,7 +32,7 @@ CLUSTER_TALLY = extended(
 QUEUE_TALLY = extended(CLUSTER_TALLY, waits="O")
 
 
-@inlined
+@called
 def meter_cluster(world: World, episode: int, site: int, tick: int, end: int) -> None:
     """Add the ticks up to `end`, in which a site stayed as it is, to its sums and its log."""
     rules, layout, state = world.rules, world.sites[site], world.states[episode, site]
@@ -100,7 +100,7 @@ def count_cluster(world: World, first: int, tallies: np.ndarray) -> None:
                 if not rules.queues or job.outcome > OFFLOADED:
                     continue
                 blocks[0].digest = mix(mix(blocks[0].digest, job.start), int64(job.evictions))
-                if job.tick >= 0:
+                if accounting.counts(rules, job):
                     wait_s, run_s = waited_s(world, row), job.duration * rules.tick_s
                     tally.ended += 1
                     tally.wait_s += wait_s
@@ -124,7 +124,8 @@ def with_waits(world: World, first: int, tallies: np.ndarray) -> np.ndarray:
         jobs = world.jobs[state["first_job"] : state["end_job"]]
         ticks, ended = np.ascontiguousarray(jobs["tick"]), jobs["outcome"] <= OFFLOADED
         waits_s = (jobs["start"] - ticks) * rules["tick_s"] + jobs["early_s"]
-        edges = [*np.searchsorted(ticks, np.arange(tallies.shape[2]) * rules["block"]), len(jobs)]
+        firsts = np.arange(tallies.shape[2]) * rules["block"]
+        edges = np.searchsorted(ticks, [*firsts, rules["uncounted"]])
         for block in range(tallies.shape[2]):
             own = slice(*edges[block : block + 2])
             waits = np.unique(waits_s[own][ended[own]], return_counts=True)

@@ -21,14 +21,9 @@ def scrambled(value: int) -> np.uint64:
 
 
 @inlined
-def _at(nodes: np.ndarray, at: int) -> Any:
-    return nodes[np.uint64(at)]  # which spares the check for a negative index
-
-
-@inlined
 def _sum(nodes: np.ndarray, node: Any) -> bool:
     """Bring a node's largest amounts up to date, and say whether that changed them."""
-    left, right = _at(nodes, node.left), _at(nodes, node.right)
+    left, right = nodes[node.left], nodes[node.right]
     before = node.most_cores, node.most_memory, node.most_gpus, node.all_models
     node.most_cores = max(node.cores, left.most_cores, right.most_cores)
     node.most_memory = max(node.memory, left.most_memory, right.most_memory)
@@ -45,24 +40,24 @@ def _sum(nodes: np.ndarray, node: Any) -> bool:
 @inlined
 def resum(nodes: np.ndarray, head: int, at: int) -> None:
     """Pass a change of a node's amounts on to those above it."""
-    while at != head and _sum(nodes, _at(nodes, at)):
-        at = int64(_at(nodes, at).parent)
+    while at != head and _sum(nodes, nodes[at]):
+        at = int64(nodes[at].parent)
 
 
 @inlined
 def _replace(nodes: np.ndarray, old: int, new: int) -> None:
-    above = _at(nodes, new).parent = _at(nodes, old).parent
-    if _at(nodes, above).left == old:
-        _at(nodes, above).left = new
+    above = nodes[new].parent = nodes[old].parent
+    if nodes[above].left == old:
+        nodes[above].left = new
     else:
-        _at(nodes, above).right = new
+        nodes[above].right = new
 
 
 @inlined
 def _rotate_up(nodes: np.ndarray, at: int, summed: bool) -> None:
-    node = _at(nodes, at)
+    node = nodes[at]
     above = int64(node.parent)
-    parent = _at(nodes, above)
+    parent = nodes[above]
     if parent.left == at:
         moved = parent.left = node.right
         node.right = above
@@ -70,7 +65,7 @@ def _rotate_up(nodes: np.ndarray, at: int, summed: bool) -> None:
         moved = parent.right = node.left
         node.left = above
     _replace(nodes, above, at)
-    _at(nodes, moved).parent, parent.parent = above, at
+    nodes[moved].parent, parent.parent = above, at
     if summed:
         _sum(nodes, parent)
         _sum(nodes, node)
@@ -78,32 +73,32 @@ def _rotate_up(nodes: np.ndarray, at: int, summed: bool) -> None:
 
 @called
 def insert(nodes: np.ndarray, head: int, at: int, key: int, tie: int, summed: bool) -> None:
-    node = _at(nodes, at)
+    node = nodes[at]
     node.key, node.tie, node.left, node.right = key, tie, NIL, NIL
     if not node.level:
         node.level = scrambled(at) | np.uint64(1)
-    above, below, leftward = head, int64(_at(nodes, head).left), True
+    above, below, leftward = head, int64(nodes[head].left), True
     while below != NIL:
-        other = _at(nodes, below)
+        other = nodes[below]
         leftward = (key < other.key) | ((key == other.key) & (tie < other.tie))
         above, below = below, int64(other.left if leftward else other.right)
     node.parent = above
     if leftward:
-        _at(nodes, above).left = at
+        nodes[above].left = at
     else:
-        _at(nodes, above).right = at
+        nodes[above].right = at
     if summed:
         _sum(nodes, node)
         resum(nodes, head, above)
-    while node.parent != head and _at(nodes, node.parent).level < node.level:
+    while node.parent != head and nodes[node.parent].level < node.level:
         _rotate_up(nodes, at, summed)
 
 
 @called
 def remove(nodes: np.ndarray, head: int, at: int, summed: bool) -> None:
-    node = _at(nodes, at)
+    node = nodes[at]
     while node.left != NIL and node.right != NIL:
-        higher = _at(nodes, node.left).level > _at(nodes, node.right).level
+        higher = nodes[node.left].level > nodes[node.right].level
         _rotate_up(nodes, int64(node.left if higher else node.right), summed)
     _replace(nodes, at, int64(node.left | node.right))
     if summed:
@@ -114,21 +109,21 @@ def remove(nodes: np.ndarray, head: int, at: int, summed: bool) -> None:
 def build(nodes: np.ndarray, head: int, ordered: np.ndarray) -> None:
     """Make a balanced and summed tree of these nodes, whose keys are in order."""
     count, step, height = len(ordered), 1, 1
-    _at(nodes, head).left = NIL
+    nodes[head].left = NIL
     while step <= count:
         for position in range(step, count + 1, 2 * step):
             at, reach = ordered[position - 1], step // 2
-            node = _at(nodes, at)
+            node = nodes[at]
             node.left = ordered[position - reach - 1] if reach else NIL
             while position + reach > count:
                 reach //= 2
             node.right = ordered[position + reach - 1] if reach else NIL
-            _at(nodes, node.left).parent = _at(nodes, node.right).parent = at
+            nodes[node.left].parent = nodes[node.right].parent = at
             # Half of the nodes lie in the lower half of the levels, as if those had been drawn.
             jitter = scrambled(at) >> np.uint64(32 + height)
             node.level = np.uint64((1 << 32) - (1 << (33 - height))) | jitter | np.uint64(1)
             _sum(nodes, node)
-            node.parent, _at(nodes, head).left = head, at
+            node.parent, nodes[head].left = head, at
         step, height = 2 * step, height + 1
 
 
@@ -136,23 +131,23 @@ def build(nodes: np.ndarray, head: int, ordered: np.ndarray) -> None:
 def first(nodes: np.ndarray, head: int) -> int:
     """Return the first node, or NIL."""
     at = head
-    while _at(nodes, at).left != NIL:
-        at = int64(_at(nodes, at).left)
+    while nodes[at].left != NIL:
+        at = int64(nodes[at].left)
     return NIL if at == head else at
 
 
 @inlined
 def _above(nodes: np.ndarray, head: int, at: int) -> int:
     """Return the node that follows all those under this one, or NIL."""
-    while at != head and _at(nodes, _at(nodes, at).parent).right == at:
-        at = int64(_at(nodes, at).parent)
-    above = int64(_at(nodes, at).parent)
+    while at != head and nodes[nodes[at].parent].right == at:
+        at = int64(nodes[at].parent)
+    above = int64(nodes[at].parent)
     return NIL if at == head or above == head else above
 
 
 @inlined
 def after(nodes: np.ndarray, head: int, at: int) -> int:
-    right = int64(_at(nodes, at).right)
+    right = int64(nodes[at].right)
     if right == NIL:
         return _above(nodes, head, at)
     return first(nodes, right) or right
@@ -169,15 +164,15 @@ def search(
     nodes: np.ndarray, head: int, at: int, cores: float, memory: float, gpus: float, models: int
 ) -> int:
     """Return the next node after `at` that has these amounts, or NIL. Start from the head."""
-    below = int64(_at(nodes, at).left if at == head else _at(nodes, at).right)
+    below = int64(nodes[at].left if at == head else nodes[at].right)
     while True:
-        if _reaches(_at(nodes, below), cores, memory, gpus, models):
+        if _reaches(nodes[below], cores, memory, gpus, models):
             at = below
-            while _reaches(_at(nodes, _at(nodes, at).left), cores, memory, gpus, models):
-                at = int64(_at(nodes, at).left)
+            while _reaches(nodes[nodes[at].left], cores, memory, gpus, models):
+                at = int64(nodes[at].left)
         else:
             at = _above(nodes, head, at)
-        node = _at(nodes, at)
+        node = nodes[at]
         enough = (node.cores >= cores) & (node.memory >= memory) & (node.gpus >= gpus)
         if at == NIL or (enough and node.models & models):
             return at

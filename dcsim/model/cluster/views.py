@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from dcsim.model.cluster.events import last_ask
+from dcsim.model.cluster.events import count_unseen, last_ask
 from dcsim.model.cluster.machines import HEAD, has_room, within
 from dcsim.model.cluster.records import SiteArrays
-from dcsim.model.compiled import inlined, int64
+from dcsim.model.compiled import called, inlined, int64
 from dcsim.model.conditions import tariff_at, tariff_sums
 from dcsim.model.observation import heard_from
 from dcsim.model.records import World
@@ -16,7 +16,7 @@ from dcsim.scenario.needs import CARD
 MOST_STARTS = 512  # that a forecast tries
 
 
-@inlined
+@called
 def add_status(world: World, site: SiteArrays, report: Any) -> None:
     """Complete a report of the site's present state."""
     state, layout = site.state, world.sites[site.number]
@@ -36,22 +36,28 @@ def add_status(world: World, site: SiteArrays, report: Any) -> None:
 
 
 @inlined
-def _seems_to_fit(job: Any, report: Any) -> bool:
+def _seems_to_fit(job: Any, report: Any, view: Any, unseen_gpus: float) -> bool:
     """Judge by a report, whose largest amounts may be those of different machines."""
     gpus = np.float32(job.each_gpus / CARD)
     on_one = job.each_cores <= report.room and job.each_memory <= report.memory_room
     if job.each_gpus:
         on_one &= gpus <= report.gpu_room and (job.models & report.models) != 0
-        on_one &= (
-            job.pieces == 1
-            or 2 * gpus <= report.gpu_room
-            or (job.pieces * gpus <= report.empty_gpus)
-        )
-    amounts = np.float64(report.free), np.float64(report.free_memory)
-    return on_one and within(job, *amounts, np.rint(np.float64(report.free_gpus) * CARD))
+        if report.empty_gpus and 2 * gpus > report.gpu_room:  # it takes empty machines
+            on_one &= job.pieces * gpus + unseen_gpus <= report.empty_gpus
+    amounts = np.float64(view.free), np.float64(view.free_memory)
+    return on_one and within(job, *amounts, np.rint(np.float64(view.free_gpus) * CARD))
 
 
 @inlined
+def _forget_seen(site: SiteArrays, peer: int, sent_by: int) -> None:
+    """A report shows the jobs that were sent to its site by this tick."""
+    unseen = site.unseen[peer]
+    while unseen.jobs and site.jobs[unseen.first].sent <= sent_by:
+        count_unseen(unseen, site.jobs[unseen.first], -1)
+        unseen.first = site.jobs[unseen.first].behind
+
+
+@called
 def _forecast(world: World, episode: int, site: int, now: int, tick: int) -> tuple[float, float]:
     """Add up the prices and the carbon that are expected before a tick, from some origin."""
     if world.rules.knows_tariffs:
@@ -67,7 +73,7 @@ def _forecast(world: World, episode: int, site: int, now: int, tick: int) -> tup
     return price, carbon
 
 
-@inlined
+@called
 def _look_ahead(world: World, job: Any, peer: int, now: int, view: Any) -> None:
     """Write what the job's energy would cost and emit there: if sent now, and at best later."""
     rules, episode, kwh = world.rules, int64(job.episode), view.kw * world.rules.tick_h
@@ -90,7 +96,7 @@ def _look_ahead(world: World, job: Any, peer: int, now: int, view: Any) -> None:
         held = held + stride if held else first
 
 
-@inlined
+@called
 def complete_view(world: World, site: SiteArrays, row: int, slot: int, own: Any) -> None:
     """Add to what `observe` has written. `own` is a report of this site, as it is now."""
     rules, job, count = world.rules, world.jobs[row], len(world.sites)
@@ -105,15 +111,22 @@ def complete_view(world: World, site: SiteArrays, row: int, slot: int, own: Any)
         view, layout = world.site_views[slot, choice], world.sites[peer]
         report, heard = own, True
         if choice:
-            report, _, heard = heard_from(world, site.episode, site.number, peer)
+            place, sent, heard = heard_from(world, site.episode, site.number, peer)
+            report = world.reports[site.episode, place, peer]
+            _forget_seen(site, peer, sent - world.links[site.number, peer].delay)
         else:
             view.room, view.free, view.load = own.room, own.free, own.load
-        view.free_memory, view.free_gpus = heard * report.free_memory, heard * report.free_gpus
+        unseen = site.unseen[peer]
+        unseen_gpus = unseen.gpus / CARD
+        view.free = max(0.0, view.free - unseen.cores)
+        view.free_memory = heard * max(0.0, report.free_memory - unseen.memory)
+        view.free_gpus = heard * max(0.0, report.free_gpus - unseen_gpus)
         view.gpu_room, view.waiting = heard * report.gpu_room, heard * report.waiting
-        view.gpu_load = report.gpu_load if heard else 1
+        view.gpu_load = report.gpu_load + unseen_gpus / max(1.0, layout.gpus) if heard else 1
+        view.load += unseen.cores / layout.cores
         view.load = max(view.load, view.gpu_load) if job.each_gpus else view.load
         view.able = job.able >> np.uint64(peer) & np.uint64(1)
-        fits = view.able and heard and _seems_to_fit(job, report)
+        fits = view.able and heard and _seems_to_fit(job, report, view, unseen_gpus)
         view.fits = fits and (choice > 0 or len(site.machines) == 1 or has_room(site, job))
         view.wait = 0 if view.fits else report.queued_gpus if job.each_gpus else report.queued
         if rules.meters:

@@ -1,0 +1,136 @@
+"""What a run says first about an inventory, about jobs' other needs, and about queues."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dcsim.scenario.config_tables import TableJobs
+from dcsim.scenario.made_up_tariffs import is_made_up
+from dcsim.scenario.needs import Hardware
+from dcsim.scenario.scenario import Scenario
+from dcsim.text import counted, some
+from trace_tools.durations import format_duration
+
+if TYPE_CHECKING:
+    from trace_tools.job_table import JobTable
+
+
+def inventory_notes(scenario: Scenario) -> Iterator[str]:
+    config, fleet = scenario.config, scenario.fleet
+    source = config.sites.inventory
+    made_up = not scenario.typed.sets("sites", "inventory")
+    name = Path(source).name if isinstance(source, str) else "sites.inventory"
+    totals = {
+        key: sum(own.column(key).sum() for own in fleet) for key in ("cores", "memory_gib", "gpus")
+    }
+    sizes = [f"{totals['cores']:,.0f} cores"]
+    sizes += [f"{totals['memory_gib']:,.0f} GiB"] if totals["memory_gib"] else []
+    sizes += [f"{totals['gpus']:,.0f} GPUs"] if totals["gpus"] else []
+    machines = counted(sum(config.machine_counts), "machine")
+    origin = "" if not scenario.stock else ", all made up" if made_up else f" from {name}"
+    yield f"{counted(config.site_count, 'site')} with {machines}{origin}: {', '.join(sizes)}."
+    if config.sites.names and config.site_count > 1:
+        counts = zip(config.site_names, config.machine_counts, strict=True)
+        yield f"In order: {', '.join(f'{site} ({count:,})' for site, count in counts)}."
+    if scenario.stock and config.machine_counts != [len(site.kinds) for site in scenario.stock]:
+        yield "Machines are added or removed in each site's mix of types, for the same demand."
+    if config.background.source == "trace":
+        yield from _services(scenario)
+
+
+def _services(scenario: Scenario) -> Iterator[str]:
+    config = scenario.config
+    trace = scenario.trace or "the built-in synthetic trace (pass --trace for a real one)"
+    yield f"The services' load is from {'each site' if scenario.hosted else trace}."
+    if not scenario.own_fleet:
+        yield "Each machine takes the CPU percent of one of its machines, which are used in turn."
+    elif not scenario.hosted:
+        pairs = zip(scenario.stock, scenario.machine_ids, strict=True)
+        if unmatched := [own.name for own, ids in pairs if set(own.machines) != set(ids)]:
+            yield (
+                f"At {some(unmatched)} the inventory does not name the trace's machines, so their "
+                "demand is spread over its own."
+            )
+    if any(each.memory_gib for site in scenario.stock for each in site.types):
+        yield "The services take cores only: jobs may use all memory."
+    if config.headroom:
+        yield f"Placement keeps {config.headroom:.0%} of each machine's cores free for them."
+
+
+def job_notes(scenario: Scenario) -> Iterator[str]:
+    config, settings = scenario.config, scenario.config.arrivals
+    hardware = Hardware.of(config, scenario.fleet)
+    if isinstance(settings, TableJobs):
+        from dcsim.scenario.recorded import open_table
+
+        yield from _left_out(scenario, open_table(settings.table), hardware)
+    elif getattr(settings, "classes", None) and not config.problem.arrivals:
+        yield "The jobs are made up by arrivals.classes: give your own as arrivals.table."
+    if settings.stay:
+        resource = "GPUs" if hardware.has_gpus else "cores"
+        load = some([f"{each:g}" for each in getattr(settings, "load", ())])
+        yield (
+            f"They come in a random order, and are then drawn again until they ask for {load} "
+            f"times the {resource}. None leaves, and one that fits nowhere is lost."
+        )
+    if (needs := scenario.arrivals.needs) is not None and config.has_resources:
+        yield from _unable(scenario, hardware.able(needs))
+
+
+def _left_out(scenario: Scenario, table: "JobTable", hardware: Hardware) -> Iterator[str]:
+    asked = {
+        "memory": table.memory_gib is not None and not hardware.has_memory,
+        "GPUs": table.gpus is not None and table.gpus.any() and not hardware.has_gpus,
+        "GPU models": any(table.gpu_model_names) and not any(hardware.models),
+    }
+    if left_out := [name for name, lacking in asked.items() if lacking]:
+        yield f"No machine declares {' or '.join(left_out)}, so those requests are left out."
+    if not table.cores.all() and hardware.has_gpus and not scenario.config.arrivals.stay:
+        yield "In the work of a job without cores, a GPU counts as a core."
+
+
+def _unable(scenario: Scenario, able: np.ndarray) -> Iterator[str]:
+    rows = getattr(scenario.arrivals, "rows", np.arange(len(able)))
+    is_table = isinstance(scenario.config.arrivals, TableJobs)
+    if len(never := rows[able == 0]):
+        jobs = (
+            counted(len(never), "job") if is_table else f"{len(never) / len(able):.2%} of the jobs"
+        )
+        named = is_table and not scenario.config.arrivals.stay
+        where = f" (rows {some(list(map(str, never[:1000])), len(never))}, from 0)" if named else ""
+        yield f"{jobs} could never fit at any site, and count as lost{where}."
+    homes = getattr(scenario.arrivals, "site", None)
+    if scenario.config.queues and homes is not None:
+        away = (able > 0) & (able >> homes.astype(np.uint64) & np.uint64(1) == 0)
+        if count := np.count_nonzero(away):
+            yield f"{count:,} never fit at their own site, and go to the nearest where they do."
+
+
+def queue_notes(scenario: Scenario) -> Iterator[str]:
+    config, tick = scenario.config, format_duration(scenario.config.tick_s)
+    yield "Jobs wait until they fit, and a run goes on until all have ended."
+    if scenario.record and config.tick_s > 1:
+        yield f"A job waits at least until the next tick of {tick} begins."
+    table = getattr(scenario.arrivals, "table", None)
+    if table and table.estimate_s is None:
+        yield "The table has no estimates, so policies know each job's duration."
+    if table and (table.deadline_s is None or np.isnan(table.deadline_s).any()):
+        slack = format_duration(config.arrivals.slack_s)
+        yield f"A job without a deadline is late if it waits over {slack} (arrivals.slack)."
+    step_s = scenario.load_step_s(scenario.whole_s)
+    if config.background.source == "trace" and step_s > config.tick_s:
+        yield f"The services' load moves every {format_duration(step_s)}."
+    if config.energy:
+        yield "A job that counts does so with all its energy, whenever it runs."
+
+
+def energy_notes(scenario: Scenario) -> Iterator[str]:
+    energy = scenario.config.energy
+    if made_up := [
+        key for key in ("price", "carbon") if any(map(is_made_up, getattr(energy, key, ())))
+    ]:
+        yield f"Made up, in the shape of real grids: energy.{' and energy.'.join(made_up)}."
+    if energy and set(energy.pue) != {1}:
+        yield f"Power is scaled by a PUE of {some([f'{pue:g}' for pue in energy.pue])}."

@@ -86,7 +86,7 @@ class CenterPlan(Plan):
             batch = Simulator(load_scenario("packing", overrides=TINY), 0).start(
                 [Episode(0, Purpose.TEST, 0)]
             )
-            batch.run(Rule(local))
+            batch.run(Rule(local), 1)
             batch.deliver(Mail(batch.own_jobs[:0], batch.world.posted[:1]))
             batch.tally()
 

@@ -170,7 +170,8 @@ def _time(scenario: Scenario) -> Iterator[str]:
             yield "The test days start with the jobs that the earlier days left running."
     if scenario.warmup_s and not scenario.record and config.queues:
         after = f" and {_about(scenario.cooldown_s)} after" if scenario.cooldown_s else ""
-        yield f"Jobs that don't count arrive for {_about(scenario.warmup_s)} before{after} each episode."
+        before = _about(scenario.warmup_s)
+        yield f"Jobs that don't count arrive for {before} before{after} each episode."
     elif scenario.warmup_s and not scenario.record:
         yield (
             f"Each episode warms up for {_about(scenario.warmup_s)}, and a job counts for the "

@@ -52,7 +52,7 @@ def _check_rows(rows: int) -> None:
 
 def _longer(array: np.ndarray, more: int) -> np.ndarray:
     longer = np.zeros((len(array) + more, *array.shape[1:]), array.dtype)
-    as_bytes(longer)[: len(array)] = as_bytes(array)
+    as_bytes(longer[: len(array)])[...] = as_bytes(array)
     return longer
 
 

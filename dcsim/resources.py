@@ -26,8 +26,9 @@ def available_bytes() -> float:
     """Return how much more memory can be taken now, without swapping or being killed."""
     import psutil  # not for `--help`
 
-    cores = _slurm("CPUS_ON_NODE") or usable_cores()
-    granted_mib = _slurm("MEM_PER_NODE") or _slurm("MEM_PER_CPU") * cores or math.inf
+    each_mib = _slurm("MEM_PER_CPU")
+    by_cores_mib = each_mib and each_mib * (_slurm("CPUS_ON_NODE") or usable_cores())
+    granted_mib = _slurm("MEM_PER_NODE") or by_cores_mib or math.inf
     left_in_job = granted_mib * 2**20 - psutil.Process().memory_info().rss
     return max(0, min(psutil.virtual_memory().available, left_in_job, *_memory_left()))
 

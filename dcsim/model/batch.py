@@ -38,6 +38,7 @@ from dcsim.scenario.scenario import Scenario
 CALL_WORK = 50_000_000  # numbers that one compiled call may read, in about a tenth of a second
 SITE_WORK = 50  # those that a tick or a decision reads for each site
 KEPT_IN_A_CALL = 4096  # views of queued jobs, for which there must be room before it
+FEW_MACHINES = 256  # at a site, among which a search of the tree is quick whatever it looks for
 LONGEST_HOLD = 2**31 - 1
 NO_PARAMETERS, NO_NETWORKS = np.zeros(0, np.float32), np.zeros((0, 0), np.float32)
 
@@ -118,13 +119,16 @@ class Batch:
             own_score=asks.picking(placement) if asks and callable(placement) else 0,
             looks_ahead=True,
         )
-        rule = self.world.rules["placement"]
-        if self.cluster and self.plan and rule in (DOT_PRODUCT, FGD, VALUE_FIT):
+        rules, rule = self.world.rules, self.world.rules["placement"]
+        packs = rules["keeps_background"] and rules["most_gpus"] and rule != OWN_SCORE
+        many = max(self.setting.machines) > FEW_MACHINES
+        rules["keeps_scores"] = rule in (DOT_PRODUCT, FGD, VALUE_FIT) or (packs and many)
+        if self.cluster and self.plan and rules["keeps_scores"]:
             episodes, machines = self.cluster.machines.shape
             if not self.cluster.scores.size:
                 scores = np.empty((episodes, 2 * KINDS * machines), np.int64)
                 self.cluster = self.cluster._replace(scores=scores)
-            if rule != DOT_PRODUCT:
+            if rule in (FGD, VALUE_FIT):
                 weights = value_weights({}) if scheduler.weights is None else scheduler.weights
                 self.cluster = self.cluster._replace(
                     worth=self.plan.worth._replace(weights=weights)
@@ -191,10 +195,11 @@ class Batch:
             if policy.setting and policy.setting != self.setting:
                 raise policy.setting.refusal(self.setting)
             world.rules["looks_ahead"] = policy.looks_ahead
+            world.rules["stays_home"] = policy.stays_home and not self._keeps_views
             address = policy.address(world.job_views.dtype, world.site_views.dtype)
             self._play(until, rows, actions, address, policy.parameters, policy.networks)
         else:
-            world.rules["looks_ahead"] = True
+            world.rules["looks_ahead"], world.rules["stays_home"] = True, False
             self._consult(policy, until, rows, actions)
         self.check_rewards()
         if until == self.end_tick and self.config.queues and self.world.states["waiting"].any():

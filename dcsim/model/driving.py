@@ -44,8 +44,10 @@ def _play(
                     return episode
                 break
             world.counts[BUDGET] -= 1
+            rows[episode], actions[episode] = row, 0
+            if world.rules.stays_home:
+                continue
             slot = clock.slot = observe(world, cluster, row, np.int64(world.jobs[row].origin))
-            rows[episode] = row
             if not rule:
                 break
             job, sites, cpu = world.job_views[slot], world.site_views[slot], world.cpu_views[slot]

@@ -31,6 +31,7 @@ from dcsim.scenario.streams import Purpose
 LOAD_POINTS = 300
 WHEEL = 4096  # the most ticks that held jobs are filed under by their end
 FINEST_TARIFF_S = 60
+LARGEST_KEY = 1 << 43  # of a machine in the placement's order
 
 
 def link_table(config: Config) -> np.ndarray:
@@ -145,6 +146,13 @@ def rule_record(scenario: Scenario, sites: range, purpose: Purpose) -> Any:
     types = [each for machines in scenario.fleet for each in machines.types]
     rules["most_steps"] = round(max(each.cores for each in types) / CORE_STEP)
     rules["most_gpus"] = CARD * max(each.gpus for each in types)
+    rules["keeps_background"] = config.background.source == "none"
+    if max(config.machine_counts) > 1:
+        steps, gpus = int(rules["most_steps"]), int(rules["most_gpus"]) or 1
+        common = math.lcm(steps, gpus)
+        if common > LARGEST_KEY:
+            raise UserError("a machine has too many cores and GPUs to place jobs by: divide it up")
+        rules["step_weight"], rules["gpu_weight"] = common // steps, common // gpus
     if isinstance(service, Instant):
         rules["placement"], rules["rewards"] = WORST_FIT, instant_rewards(service)
     elif isinstance(service, Queued):

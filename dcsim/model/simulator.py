@@ -10,15 +10,13 @@ from dcsim.model import layout, records
 from dcsim.model.batch import Batch
 from dcsim.model.boundary import is_array
 from dcsim.model.cluster import records as cluster_records
-from dcsim.model.cluster.setup import ClusterPlan, fill_needs
+from dcsim.model.cluster.setup import ClusterPlan
 from dcsim.model.compiled import compiled
 from dcsim.model.layout import tariff_table
-from dcsim.model.mail import joined
 from dcsim.model.policy import needs_cluster
 from dcsim.model.records import World
 from dcsim.scenario.arrivals import Episode
 from dcsim.scenario.background import ServiceLoad, Services
-from dcsim.scenario.needs import plain_needs
 from dcsim.scenario.scenario import Scenario
 from dcsim.scenario.streams import Purpose
 
@@ -161,7 +159,7 @@ class Simulator:
         """Return the jobs by episode and site. Set each clock's start and each site's rows."""
         purpose = episodes[0].purpose
         first_s, ticks = self.scenario.span_s(purpose)[0], self.scenario.timing(purpose).played
-        starts_s = [self.scenario.start_s(episode.purpose, episode.number) for episode in episodes]
+        starts_s = self.scenario.starts_s(purpose, [episode.number for episode in episodes])
         clocks["start"] = [(start_s - first_s) // self.config.tick_s for start_s in starts_s]
         lists = [
             jobs
@@ -175,11 +173,7 @@ class Simulator:
         columns = zip(*(jobs[:5] for jobs in lists), strict=True)
         _fill(table, states, *(np.concatenate(column, dtype=float) for column in columns))
         if self.cluster_plan:
-            if lists[0].needs is None:
-                needs = plain_needs(self.config, table["cores"], table["duration"])
-            else:
-                needs = joined([jobs.needs for jobs in lists if jobs.needs is not None])
-            fill_needs(table, needs, self.cluster_plan.hardware.able(needs))
+            self.cluster_plan.add_needs(table, lists)
         return table
 
 

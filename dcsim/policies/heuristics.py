@@ -281,7 +281,11 @@ class HeuristicSpec(Parameterised):
             else None
         )
         return Rule(
-            heuristic.function, np.array(values), setting=setting, looks_ahead=heuristic.looks_ahead
+            heuristic.function,
+            np.array(values),
+            setting=setting,
+            looks_ahead=heuristic.looks_ahead,
+            stays_home=heuristic.function is local,
         )
 
     def free_parameters(self, context: Context) -> dict[str, Parameter]:

@@ -29,9 +29,14 @@ class Jobs(NamedTuple):
 
     def split(self, origins: np.ndarray, sites: Sequence[int]) -> list["Jobs"]:
         """Give each of these sites its share of one stream."""
-        shares = (np.flatnonzero(origins == site) for site in sites)
-        columns = [column for column in self if column is not None]
-        return [Jobs(*(column.take(rows) for column in columns)) for rows in shares]
+        (tick, cores, duration, priority, draw, needs), shares = self, []
+        for site in sites:
+            (rows,) = (origins == site).nonzero()
+            own = None if needs is None else needs.take(rows)
+            shares.append(
+                Jobs(tick[rows], cores[rows], duration[rows], priority[rows], draw[rows], own)
+            )
+        return shares
 
 
 class Episode(NamedTuple):

@@ -1,8 +1,9 @@
 """The services' demand, and the cores that it leaves for jobs on each machine."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +13,22 @@ from dcsim.scenario.fleet import Machines, usable_cores, whole_steps
 from dcsim.scenario.scenario import Scenario
 from trace_tools.resample import resample
 
+CELLS = 100_000  # that are worked on at a time, so that they stay in the processor's cache
+
 
 class ServiceLoad(NamedTuple):
     spare: np.ndarray  # float32 [steps of the span, machines] cores
     demand: np.ndarray  # float64 [steps of the span, K] cores; 0 at sites that are out of sight
+
+
+class Recorded(NamedTuple):
+    used: np.ndarray  # float32 [steps, distinct series] cores
+    columns: np.ndarray  # of the recorded machines, and then of the retired ones
+
+
+def _parts(rows: int, columns: int) -> Iterator[slice]:
+    step = max(1, CELLS // columns)
+    return (slice(first, first + step) for first in range(0, rows, step))
 
 
 class Services:
@@ -24,7 +37,7 @@ class Services:
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
         self.filled_shares = np.zeros(scenario.config.site_count)
-        self._used: dict[tuple[int, Span], np.ndarray] = {}
+        self._used: dict[tuple[int, Span], Recorded] = {}
 
     @classmethod
     def of(cls, scenario: Scenario) -> "Services":
@@ -40,30 +53,42 @@ class Services:
             _shared.reset(token)
 
     def demand(self, site: int, span_s: Span) -> np.ndarray:
-        """Return the cores that a site's services ask for at each tick."""
-        return self._recorded(site, span_s).sum(axis=1, dtype=float) * self._scale(site)
+        """Return the cores that a site's services ask for at each step."""
+        used, columns = self._recorded(site, span_s)
+        if len(columns) > used.shape[1]:
+            return used @ np.bincount(columns).astype(float) * self._scale(site)
+        return used.sum(axis=1, dtype=float) * self._scale(site)
 
     def background(self, fleet: list[Machines], sites: range, span_s: Span) -> ServiceLoad:
-        config, spare, step_s = self.scenario.config, [], self.scenario.load_step_s(span_s)
+        config, step_s = self.scenario.config, self.scenario.load_step_s(span_s)
         demand = np.zeros(((span_s[1] - span_s[0]) // step_s, config.site_count))
-        for site in sites:
+        edges = np.cumsum([0, *(len(fleet[site].kinds) for site in sites)])
+        spare = np.empty((len(demand), edges[-1]), np.float32)
+        for site, (first, end) in zip(sites, pairwise(edges), strict=True):
             demand[:, site] = self.demand(site, span_s)
-            used, limit = self._recorded(site, span_s), config.background.limit
-            spare.append(_spread(used, demand[:, site], fleet[site], self._scale(site), limit))
-        return ServiceLoad(np.ascontiguousarray(np.hstack(spare), np.float32), demand)
+            own, limit = self._recorded(site, span_s), config.background.limit
+            _spread(
+                own, demand[:, site], fleet[site], self._scale(site), limit, spare[:, first:end]
+            )
+        return ServiceLoad(spare, demand)
 
     def _scale(self, site: int) -> float:
         return cycle(self.scenario.config.background.scale, site + 1)[site]
 
-    def _recorded(self, site: int, span_s: Span) -> np.ndarray:
-        """Return the cores in use, [ticks, recorded machines and then the retired ones]."""
+    def _recorded(self, site: int, span_s: Span) -> Recorded:
         if (site, span_s) not in self._used:
-            cores = whole_steps(self._sizes(site)).astype(np.float32)
-            used = cores - whole_steps((1 - self._cpu_pct(site, span_s) / 100) * cores)
-            # Rotating within the span keeps test moments out of every site's training.
             config, step_s = self.scenario.config, self.scenario.load_step_s(span_s)
-            rows = round(config.shift_ticks[site] * config.tick_s / step_s)
-            self._used[site, span_s] = np.roll(used, rows, axis=0)
+            pairs = list(zip(self.scenario.hosts(site), self._sizes(site).tolist(), strict=True))
+            places = {pair: place for place, pair in enumerate(dict.fromkeys(pairs))}
+            ids, sizes = zip(*places, strict=True)
+            cores = whole_steps(np.array(sizes)).astype(np.float32)
+            used = self._cpu_pct(site, ids, span_s)
+            for rows in _parts(*used.shape):
+                used[rows] = cores - whole_steps((1 - used[rows] / 100) * cores)
+            # Rotating within the span keeps test moments out of every site's training.
+            if turn := round(config.shift_ticks[site] * config.tick_s / step_s):
+                used = np.roll(used, turn, axis=0)
+            self._used[site, span_s] = Recorded(used, np.array([places[pair] for pair in pairs]))
         return self._used[site, span_s]
 
     def _sizes(self, site: int) -> np.ndarray:
@@ -72,9 +97,9 @@ class Services:
         sizes = self.scenario.open_series().cores if gone else {}
         return np.append(recorded, [sizes.get(machine, recorded[0]) for machine in gone])
 
-    def _cpu_pct(self, site: int, span_s: Span) -> np.ndarray:
+    def _cpu_pct(self, site: int, machines: Sequence[str], span_s: Span) -> np.ndarray:
         scenario, step_s = self.scenario, self.scenario.load_step_s(span_s)
-        times_s, machines = np.arange(*span_s, step_s), scenario.hosts(site)
+        times_s = np.arange(*span_s, step_s)
         if scenario.config.background.source == "none":
             return np.zeros((len(times_s), len(machines)), np.float32)
         columns = {machine: column for column, machine in enumerate(dict.fromkeys(machines))}
@@ -89,26 +114,33 @@ _shared = ContextVar[Services | None]("services", default=None)
 
 
 def _spread(
-    used: np.ndarray, demand: np.ndarray, machines: Machines, scale: float, limit: float
-) -> np.ndarray:
-    """Return the cores that a site's demand leaves on each of its machines.
+    recorded: Recorded,
+    demand: np.ndarray,
+    machines: Machines,
+    scale: float,
+    limit: float,
+    spare: np.ndarray,
+) -> None:
+    """Write the cores that a site's demand leaves on each of its machines.
 
     A machine keeps the shape of its own series. Added machines relieve all in proportion to their
     load. What has lost its machine, or does not fit on it, goes where there is room, in proportion.
     """
-    usable = usable_cores(machines, limit).astype(np.float32)
-    each_once = np.array_equal(np.sort(machines.models), np.arange(used.shape[1]))
-    as_recorded = each_once and np.array_equal(
-        machines.cores, machines.recorded_cores[machines.models]
-    )
-    if scale == 1 and limit == 1 and as_recorded:
-        return usable - used.take(machines.models, axis=1)
-    load = used.take(machines.models, axis=1)
-    load *= (scale * machines.cores / machines.recorded_cores[machines.models]).astype(np.float32)
-    load *= _shares(demand, load)
-    room = np.maximum(usable - load, 0)
-    room *= _shares(usable.sum(dtype=float) - demand, room)
-    return whole_steps(room)
+    usable, models = usable_cores(machines, limit).astype(np.float32), machines.models
+    sizes = (scale * machines.cores / machines.recorded_cores[models]).astype(np.float32)
+    each_once = np.array_equal(np.sort(models), np.arange(len(recorded.columns)))
+    as_recorded = each_once and limit == 1 and scale == 1 and np.all(sizes == 1)
+    columns = recorded.columns[models]
+    for rows in _parts(*spare.shape):
+        load = recorded.used[rows].take(columns, axis=1)
+        if as_recorded:
+            np.subtract(usable, load, out=spare[rows])
+            continue
+        load *= sizes
+        load *= _shares(demand[rows], load)
+        room = np.maximum(usable - load, 0)
+        room *= _shares(usable.sum(dtype=float) - demand[rows], room)
+        spare[rows] = whole_steps(room)
 
 
 def _shares(wanted: np.ndarray, cores: np.ndarray) -> np.ndarray:

@@ -123,7 +123,9 @@ class Hardware(NamedTuple):
             for each in sorted(own, key=lambda each: (-each.gpus, -each.cores)):
                 left = left - each.machines * each.slots(rest)
                 able[rows[left <= 0]] |= np.uint64(1 << site)
-                rows, rest, left = rows[left > 0], rest[left > 0], left[left > 0]
+                if not len(open_ := np.flatnonzero(left > 0)):
+                    break
+                rows, rest, left = rows[open_], rest.take(open_), left[open_]
         return able
 
 

@@ -4,8 +4,9 @@ import hashlib
 import itertools
 import json
 import math
+from collections.abc import Iterable
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import cache, lru_cache
 from numbers import Integral
 from pathlib import Path
 from typing import NamedTuple
@@ -232,15 +233,13 @@ class Scenario(BaseModel):
         parts = (end_s - start_s) / self.config.episode_s
         return math.ceil(parts) if self.counts_whole else max(1, math.floor(parts))
 
-    def part(self, purpose: Purpose, number: int) -> int:
-        """Return an episode's part of its span. A few episodes in a row are spread over it."""
-        parts = self.parts(purpose)
-        near_golden = itertools.count(round(0.618 * parts) if parts > FEW_PARTS else 1)
-        return number * next(n for n in near_golden if math.gcd(n, parts) == 1) % parts
-
     def start_s(self, purpose: Purpose, number: int) -> int:
+        return self.starts_s(purpose, [number])[0]
+
+    def starts_s(self, purpose: Purpose, numbers: Iterable[int]) -> list[int]:
         first_s = (self.test_s if purpose == Purpose.TEST else self.train_s)[0]
-        return first_s + self.part(purpose, number) * self.config.episode_s
+        parts, episode_s = self.parts(purpose), self.config.episode_s
+        return [first_s + number * _stride(parts) % parts * episode_s for number in numbers]
 
     def episodes(self, asked: int | None, default: int, least: int = 1) -> int:
         """Return how many episodes to play. A default is rounded up to cover all parts alike."""
@@ -308,6 +307,13 @@ class Scenario(BaseModel):
             own.check_unchanged()
         _arrivals.cache_clear()
         assert self.arrivals
+
+
+@cache
+def _stride(parts: int) -> int:
+    """Return the step between episodes' parts, by which a few in a row are spread over a span."""
+    near_golden = itertools.count(round(0.618 * parts) if parts > FEW_PARTS else 1)
+    return next(n for n in near_golden if math.gcd(n, parts) == 1)
 
 
 @lru_cache(maxsize=2)

@@ -99,7 +99,7 @@ class Sampling:
     @classmethod
     def of(cls, scenario: Scenario, episodes: int) -> Self:
         if not scenario.record:
-            return cls(np.array([scenario.start_s(Purpose.TEST, n) for n in range(episodes)]))
+            return cls(np.array(scenario.starts_s(Purpose.TEST, range(episodes))))
         timing = scenario.timing(Purpose.TEST)
         edges = np.append(np.arange(timing.blocks) * timing.block, timing.ticks)
         length = format_duration(timing.block * scenario.config.tick_s)

@@ -142,6 +142,9 @@ def test_the_preset_fits_the_real_excerpt_and_its_capacity_binds_at_the_peak(ali
 
 def test_a_few_episodes_are_spread_over_a_long_span_and_a_default_covers_it_evenly():
     hourly = scenario("regions", episode="1h")
-    parts = [hourly.part(Purpose.TEST, number) for number in range(hourly.episodes(None, 20))]
+    parts = [
+        (start_s - hourly.test_s[0]) // 3600
+        for start_s in hourly.starts_s(Purpose.TEST, range(hourly.episodes(None, 20)))
+    ]
     assert sorted(parts) == list(range(48))
     assert {part // 12 for part in parts[:6]} == {0, 1, 2, 3}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dcsim.model.accounting import block_of, counts, credit
-from dcsim.model.cluster import tree
+from dcsim.model.cluster import calendar
 from dcsim.model.cluster.load import notice, shift_load, victim
 from dcsim.model.cluster.machines import sort_machines
 from dcsim.model.cluster.placement import vacate
@@ -25,9 +25,9 @@ from dcsim.model.records import LOCAL, NEVER, NO_ROOM, NONE, OFFLOADED, World
 def _stop(world: World, site: SiteArrays, row: int, tick: int) -> None:
     """Take a running job off its machines, and count the energy that it has drawn."""
     rules, state, job, at = site.rules, site.state, site.jobs[row], node_of(site, row)
-    tree.remove(site.nodes, site.heads + TIMERS, at, False)
+    calendar.drop(site.nodes, site.heads + TIMERS, at)
     if rules.backfill == EASY:
-        tree.remove(site.nodes, site.heads + ESTIMATES, at + 1, False)
+        calendar.drop(site.nodes, site.heads + ESTIMATES, at + 1)
     vacate(site, row)
     state.ending -= np.float64(job.each_cores) * job.pieces * (job.start + job.estimate)
     sums = world.meters[
@@ -69,7 +69,7 @@ def _finish(world: World, row: int) -> None:
 @inlined
 def _due(site: SiteArrays, which: int) -> tuple[int, int]:
     """Return the first tick in one of the site's trees of jobs, and that job's row."""
-    at = tree.first(site.nodes, site.heads + which)
+    at = calendar.first(site.nodes, site.heads + which)
     return (NEVER, NONE) if at == NIL else (site.nodes[at].key, row_of(site, at))
 
 
@@ -102,7 +102,7 @@ def next_landing(site: SiteArrays, tick: int) -> int:
     due, row = _due(site, TIMERS)
     if due != tick:
         return NONE
-    tree.remove(site.nodes, site.heads + TIMERS, node_of(site, row), False)
+    calendar.drop(site.nodes, site.heads + TIMERS, node_of(site, row))
     return row
 
 
@@ -163,11 +163,11 @@ def route(world: World, site: SiteArrays, row: int, action: int, tick: int) -> b
         state.next_job += 1
         job.evictions = job.wasted = job.charge = 0  # of an earlier play of this batch
     else:
-        tree.remove(site.nodes, site.heads + HOLDS, at, False)
+        calendar.drop(site.nodes, site.heads + HOLDS, at)
     if action >= count and tick < job.latest:
         ticks, last = action - count or site.rules.retry, last_ask(world, job)
         until = min(tick + ticks, last if last > tick else job.latest)
-        tree.insert(site.nodes, site.heads + HOLDS, at, until, row, False)
+        calendar.add(site.nodes, site.heads + HOLDS, at, until, row)
         return False
     job.sent, job.destination = tick, (job.origin + (action if action < count else 0)) % count
     if not job.able >> np.uint64(job.destination) & np.uint64(1):
@@ -197,5 +197,5 @@ def await_landing(world: World, site: SiteArrays, row: int) -> None:
     job = site.jobs[row]
     lands = landing_tick(world, site.episode, int64(job.origin), site.number, job.sent)
     tie = (int64(job.origin) << 32) + job.index
-    tree.insert(site.nodes, site.heads + TIMERS, node_of(site, row), lands, tie, False)
+    calendar.add(site.nodes, site.heads + TIMERS, node_of(site, row), lands, tie)
     site.state.due = min(site.state.due, lands)

@@ -14,7 +14,10 @@ from dcsim.scenario.needs import CARD
 
 HEAD, FIRST_NODE = 1, 2  # in a site's index
 NO_GPU = 1 << 31  # the model that every machine has for a job without GPUs
-DIGITS = 256  # of the radix sort
+SHARED = 1 << 30  # and the one that it has while a card is partly free
+BITS = 17  # of a machine's number, and of its rank
+NUMBER = (1 << BITS) - 1
+DIGITS = 2048  # of the radix sort, at most
 
 
 @inlined
@@ -77,30 +80,34 @@ def add_free(state: Any, machine: Any, sign: int) -> None:
 
 
 @inlined
-def _describe(rules: Any, machine: Any, node: Any) -> int:
-    """Write what a machine has free into its node, and return its key."""
-    cores = max(machine.cores, 0.0)
-    node.cores, node.memory, node.gpus = cores, machine.memory, gpu_room(machine)
-    node.models = NO_GPU | (machine.model if machine.gpus else 0)
-    if rules.placement not in (BEST_FIT, WORST_FIT):
-        return 0
-    # Free cores and free GPUs, each as a share of the largest machine's, in whole numbers.
-    size = int(cores / CORE_STEP) * max(1, rules.most_gpus) + machine.gpus * rules.most_steps
-    largest = 2 * max(1, rules.most_gpus) * rules.most_steps
-    return size if rules.placement == BEST_FIT else largest - size
+def _describe(machine: Any, node: Any) -> None:
+    node.cores, node.memory, node.gpus = max(machine.cores, 0.0), machine.memory, gpu_room(machine)
+    node.models = NO_GPU | (machine.model if machine.gpus else 0) | (SHARED if machine.share else 0)
+    node.extra = node.cores if machine.whole else -1  # the cores beside a whole card
+
+
+@inlined
+def order_key(rules: Any, machine: Any) -> int:
+    """Weigh free cores and free GPUs, as shares of the largest machine's, in whole numbers."""
+    steps = int(max(machine.cores, 0.0) / CORE_STEP)
+    size = steps * rules.step_weight + machine.gpus * rules.gpu_weight
+    if rules.placement == WORST_FIT:
+        return rules.most_steps * rules.step_weight + rules.most_gpus * rules.gpu_weight - size
+    return size if rules.placement == BEST_FIT else 0
 
 
 @called
 def reindex(site: SiteArrays, number: int) -> None:
     """Take note that a machine has changed."""
-    state, machines, nodes, at = site.state, site.machines, site.sorted, FIRST_NODE + number
+    state, machines, nodes = site.state, site.machines, site.sorted
     machine = machines[number]
-    key = _describe(site.rules, machine, nodes[at])
+    at, key = int64(machine.node), order_key(site.rules, machine)
+    _describe(machine, nodes[at])
     if key == nodes[at].key or len(machines) == 1:
         tree.resum(nodes, HEAD, at)
     else:
         tree.remove(nodes, HEAD, at, True)
-        tree.insert(nodes, HEAD, at, key, int64(machine.rank), True)
+        tree.insert(nodes, HEAD, at, key, nodes[at].tie, True)
     state.room = nodes[nodes[HEAD].left].most_cores
     machine.changed = state.changes = state.changes + 1
     if len(site.scores) and state.newest != number:  # move it to the front of the list
@@ -114,33 +121,39 @@ def reindex(site: SiteArrays, number: int) -> None:
 def sort_machines(site: SiteArrays) -> None:
     """Build the index and the totals anew, by a radix sort, in time that follows the machines."""
     state, nodes, count = site.state, site.sorted, len(site.machines)
-    ordered, other = site.listed[:count], site.listed[count : 2 * count]
-    starts, varying = site.listed[2 * count : 2 * count + DIGITS], 0
+    packed, other = site.listed[:count], site.listed[count : 2 * count]
+    width, varying, first = 11 if count > DIGITS else 8, 0, order_key(site.rules, site.machines[0])
+    starts = site.listed[2 * count : 2 * count + (1 << width)]
     state.free = state.free_memory = state.free_gpus = state.empty_gpus = 0
     for number in range(count):
-        machine, node = site.machines[number], nodes[FIRST_NODE + number]
+        machine = site.machines[number]
         add_free(state, machine, 1)
-        node.key, node.tie = _describe(site.rules, machine, node), machine.rank
-        ordered[machine.rank] = FIRST_NODE + number
-        varying |= node.key ^ nodes[FIRST_NODE].key
-    shift = 0
+        key = order_key(site.rules, machine)
+        packed[machine.rank], varying = (key << BITS) | number, varying | (key ^ first) << BITS
+    shift, last = BITS, len(starts) - 1
     while varying >> shift:
         if not (varying >> shift) & 1:
             shift += 1
             continue
-        for digit in range(DIGITS):
+        for digit in range(len(starts)):
             starts[digit] = 0
-        for at in range(FIRST_NODE, FIRST_NODE + count):
-            starts[(nodes[at].key >> shift) & (DIGITS - 1)] += 1
+        for position in range(count):
+            starts[(packed[position] >> shift) & last] += 1
         before = 0
-        for digit in range(DIGITS):
+        for digit in range(len(starts)):
             starts[digit], before = before, before + starts[digit]
         for position in range(count):
-            digit = (nodes[ordered[position]].key >> shift) & (DIGITS - 1)
-            other[starts[digit]] = ordered[position]
+            digit = (packed[position] >> shift) & last
+            other[np.uint64(starts[digit])] = packed[position]
             starts[digit] += 1
-        ordered, other, shift = other, ordered, shift + 8
-    tree.build(nodes, HEAD, ordered)
+        packed, other, shift = other, packed, min(shift + width, 63)
+    for position in range(count):  # nodes in that order lie close to their neighbours
+        number, node = packed[position] & NUMBER, nodes[FIRST_NODE + position]
+        machine = site.machines[number]
+        _describe(machine, node)
+        node.key, node.tie = packed[position] >> BITS, (int64(machine.rank) << BITS) | number
+        other[position] = machine.node = FIRST_NODE + position
+    tree.build(nodes, HEAD, other)
     state.room, state.unsorted = nodes[nodes[HEAD].left].most_cores, False
     state.measured = state.changes = state.changes + 1
 
@@ -148,15 +161,18 @@ def sort_machines(site: SiteArrays) -> None:
 @called
 def next_fitting(site: SiteArrays, job: Any, number: int) -> int:
     """Return the next machine in the index on which a piece fits. NONE comes first and last."""
-    at = HEAD if number == NONE else FIRST_NODE + number
-    needs = job.each_cores, job.each_memory, np.float32(job.each_gpus)
-    models = job.models if job.each_gpus else np.uint32(NO_GPU)
+    at = HEAD if number == NONE else int64(site.machines[number].node)
+    models = np.uint32(job.models & ~SHARED if job.each_gpus else NO_GPU)
+    no_whole_card = np.uint32(SHARED if is_share(job) else 0 if job.each_gpus else NO_GPU)
+    cores, gpus = job.each_cores, np.float32(job.each_gpus)
+    wanted = cores, job.each_memory, gpus, models, cores, no_whole_card
     while True:
-        at = tree.search(site.sorted, HEAD, at, *needs, models)
+        at = tree.search(site.sorted, HEAD, at, wanted)
         if at == NIL:
             return NONE
-        if fitting(site.machines[at - FIRST_NODE], site.cards, job):
-            return at - FIRST_NODE
+        number = site.sorted[at].tie & NUMBER
+        if fitting(site.machines[number], site.cards, job):
+            return number
 
 
 @inlined

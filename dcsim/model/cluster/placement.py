@@ -17,7 +17,7 @@ from dcsim.model.cluster.records import SiteArrays
 from dcsim.model.cluster.scores import best_scored, cost
 from dcsim.model.cluster.tree import scrambled
 from dcsim.model.compiled import call_rule, called, inlined, int64
-from dcsim.model.records import DOT_PRODUCT, FGD, NONE, OWN_SCORE, RANDOM_FIT, VALUE_FIT
+from dcsim.model.records import FGD, NEVER, NONE, OWN_SCORE, RANDOM_FIT, VALUE_FIT
 from dcsim.scenario.needs import CARD
 
 GUESSES = 24  # of `random-fit`, before it lists the machines that fit
@@ -43,8 +43,8 @@ def list_fitting(site: SiteArrays, job: Any) -> int:
 @inlined
 def _choose_machine(site: SiteArrays, row: int, use: int) -> int:
     job, placement = site.jobs[row], site.rules.placement
-    if placement in (DOT_PRODUCT, FGD, VALUE_FIT):
-        return best_scored(site, job)
+    if site.rules.keeps_scores:
+        return best_scored(site, job, _drawn(job, use, NEVER))
     if placement == RANDOM_FIT:
         for guess in range(2, GUESSES):
             number = _drawn(job, use + guess, len(site.machines))
@@ -75,6 +75,17 @@ def _choose_card(site: SiteArrays, machine: Any, job: Any, use: int) -> int:
             elif best == NONE or cards[card] > cards[best]:
                 best = card
     return best
+
+
+@inlined
+def can_place(site: SiteArrays, job: Any) -> bool:
+    if job.pieces > 1:
+        return has_room(site, job)
+    if site.rules.keeps_scores and site.rules.keeps_background:
+        return best_scored(site, job, 0) != NONE
+    if job.each_memory or job.each_gpus:
+        return next_fitting(site, job, NONE) != NONE
+    return job.each_cores <= site.state.room
 
 
 @inlined
@@ -150,7 +161,9 @@ def place(site: SiteArrays, row: int) -> int:
         piece.row, piece.machine, piece.sibling = row, number, NONE
         piece.count = 1 if is_share(job) else min(left, fitting(machine, site.cards, job))
         piece.card = _choose_card(site, machine, job, use) if is_share(job) else NONE
-        piece.before, piece.after, machine.piece = NONE, machine.piece, at
+        piece.before, piece.after = NONE, machine.piece
+        if site.rules.queues:  # nothing else is ever evicted
+            machine.piece = at
         if piece.after != NONE:
             site.pieces[piece.after].before = at
         _move(site, job, piece, 1)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dcsim.model.cluster import tree
+from dcsim.model.cluster import calendar, tree
 from dcsim.model.cluster.machines import HEAD, fitting, pieces_with_room, take
 from dcsim.model.cluster.placement import cast_shadow, place, vacate
 from dcsim.model.cluster.records import (
@@ -25,6 +25,8 @@ from dcsim.model.cluster.tree import NIL
 from dcsim.model.compiled import call_rule, called, inlined, int64
 from dcsim.model.records import NEVER, NONE
 from dcsim.scenario.fleet import CORE_STEP
+
+ENDING = -1  # the tie of a job's end, which comes before any landing in its tick
 
 
 @inlined
@@ -50,6 +52,13 @@ def _order_key(order: int, job: Any) -> int:
 
 
 @inlined
+def _size_bit(cores: float) -> int:
+    """Return one bit, which is higher for every half an octave of cores."""
+    half_octaves = np.float32(1 + max(cores, 0.0)).view(np.int32) >> 22
+    return 1 << min(int64(half_octaves) - 254, 31)
+
+
+@inlined
 def _count_waiting(state: Any, job: Any, sign: int) -> None:
     pieces = sign * np.float64(job.pieces)
     state.waiting += sign
@@ -68,20 +77,23 @@ def join(site: SiteArrays, row: int) -> None:
         job.turn = state.turns = state.turns + 1
     _count_waiting(state, job, 1)
     node = site.nodes[at]  # with minus its needs, so that a search finds the small enough
-    node.cores, node.memory = -job.each_cores * job.pieces, -job.each_memory
-    node.gpus, node.models = -job.each_gpus, 1
-    if len(site.machines) > 1:
-        node.cores = -job.each_cores
+    node.cores, node.memory, node.gpus = -job.each_cores, -job.each_memory, -job.each_gpus
+    node.extra, node.models = -job.estimate, _size_bit(np.float64(job.each_cores) * job.pieces)
     key = _order_key(site.rules.order, job)
     tree.insert(site.nodes, site.heads + QUEUE, at, key, job.turn, True)
 
 
 @inlined
-def next_waiting(site: SiteArrays, at: int) -> int:
-    """Return the next job's node that may fit on some machine, or NIL. Start from the head."""
-    most = site.sorted[site.sorted[HEAD].left]
-    room = -most.most_cores, -most.most_memory, -most.most_gpus
-    return tree.search(site.nodes, site.heads + QUEUE, at, *room, np.uint32(1))
+def next_waiting(site: SiteArrays, at: int, tick: int) -> int:
+    """Return the next job's node that may be able to start, or NIL. Start from the head."""
+    state, most = site.state, site.sorted[site.sorted[HEAD].left]
+    sizes = np.uint32(2 * _size_bit(state.free) - 1)
+    ticks, spare_sizes = np.float32(-np.inf), sizes
+    if state.reservations & 1:
+        ticks = np.float32(tick - state.reserved)
+        spare_sizes = np.uint32(2 * _size_bit(state.spare_cores) - 1)
+    wanted = -most.most_cores, -most.most_memory, -most.most_gpus, sizes, ticks, spare_sizes
+    return tree.search(site.nodes, site.heads + QUEUE, at, wanted)
 
 
 @inlined
@@ -92,9 +104,9 @@ def begin(site: SiteArrays, row: int, machine: int, tick: int) -> None:
     _count_waiting(site.state, job, -1)
     job.machine, job.start = machine, tick
     site.state.ending += np.float64(job.each_cores) * job.pieces * (tick + job.estimate)
-    tree.insert(nodes, site.heads + TIMERS, at, tick + job.duration, job.turn - NEVER, False)
+    calendar.add(nodes, site.heads + TIMERS, at, tick + job.duration, ENDING)
     if site.rules.backfill == EASY:
-        tree.insert(nodes, site.heads + ESTIMATES, at + 1, tick + job.estimate, job.turn, False)
+        calendar.add(nodes, site.heads + ESTIMATES, at + 1, tick + job.estimate, ENDING)
 
 
 @called
@@ -121,7 +133,10 @@ def _reserve(site: SiteArrays, head: Any, tick: int) -> None:
     state.spare_cores = state.free - np.float64(head.each_cores) * head.pieces
     at = tree.first(nodes, estimates)
     while at != NIL and nodes[at].key <= state.reserved:
-        _move_shadow(site, head, row_of(site, at), -1)
+        chained = at
+        while chained != NIL:
+            _move_shadow(site, head, row_of(site, chained), -1)
+            chained = int64(nodes[chained].models)
         if state.reserved == NEVER and state.reserved_pieces >= head.pieces:
             state.reserved = max(nodes[at].key, tick)
         at = tree.after(nodes, estimates, at)
@@ -159,7 +174,7 @@ def serve(site: SiteArrays, tick: int) -> None:
     rules, state, nodes, queue = site.rules, site.state, site.nodes, site.heads + QUEUE
     at, head = NIL, NONE
     if state.waiting and not state.down and rules.backfill != BY_AGENT:
-        if rules.own_key and state.waiting > 1 and next_waiting(site, queue) != NIL:
+        if rules.own_key and state.waiting > 1 and next_waiting(site, queue, tick) != NIL:
             _ask_order(site, tick)
         at = tree.first(nodes, queue)
     while at != NIL:
@@ -176,7 +191,7 @@ def serve(site: SiteArrays, tick: int) -> None:
             head = row
             if rules.backfill == NO_BACKFILL:
                 break
-        at = tree.after(nodes, queue, at) if head == NONE else next_waiting(site, at)
+        at = tree.after(nodes, queue, at) if head == NONE else next_waiting(site, at, tick)
         if starts:
             begin(site, row, machine, tick)
     state.reservations += state.reservations & 1

@@ -1,7 +1,9 @@
 """The placement rules that score every machine: `dot-product`, `fgd` and `value-fit`.
 
 A site keeps the scores for each kind of request, and works out again only those of the machines
-that have changed since. So a job costs the same however many machines there are.
+that have changed since. So a job costs the same however many machines there are. Where GPUs
+are packed and no background moves, that serves the other rules too: a full cluster has many
+machines that lack only one resource, which the tree can't pass over.
 """
 
 from collections.abc import Mapping
@@ -9,15 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from dcsim.model.cluster.machines import fitting, is_share, take
+from dcsim.model.cluster.machines import BITS, fitting, is_share, order_key, take
 from dcsim.model.cluster.records import KINDS, SiteArrays, Worth
 from dcsim.model.cluster.tree import scrambled
 from dcsim.model.compiled import called, inlined, int64
-from dcsim.model.records import DOT_PRODUCT, FGD, NEVER, NONE
+from dcsim.model.records import DOT_PRODUCT, FGD, NEVER, NONE, RANDOM_FIT
 from dcsim.scenario.fleet import CORE_STEP
 from dcsim.scenario.needs import CARD
 
-BITS = 17  # of a machine's number, and of its rank
 BLOCK = 64  # machines whose best score is kept too
 PROBES = 16
 
@@ -117,20 +118,23 @@ def cost(rules: Any, worth: Worth, machine: Any, cards: np.ndarray, job: Any) ->
 
 @called
 def _entry(site: SiteArrays, job: Any, number: int) -> int:
-    """Return one number for a machine, which is lowest for the best."""
+    """Return a number that is lowest for the best machine, or for `random-fit` 1 where it fits."""
     machine = site.machines[number]
-    if not fitting(machine, site.cards, job):
-        return NEVER
-    own = cost(site.rules, site.worth, machine, site.cards, job)[0]
-    return (own << 2 * BITS) | (int64(machine.rank) << BITS) | number
+    fits, placement = fitting(machine, site.cards, job) > 0, site.rules.placement
+    if placement == RANDOM_FIT or not fits:
+        return fits if placement == RANDOM_FIT else NEVER
+    if placement < RANDOM_FIT:
+        return (order_key(site.rules, machine) << BITS) | machine.rank
+    return (cost(site.rules, site.worth, machine, site.cards, job)[0] << BITS) | machine.rank
 
 
 @inlined
-def _least(entries: np.ndarray) -> int:
-    least = NEVER
+def _combined(entries: np.ndarray, counts: bool) -> int:
+    """Return the least of some entries or, where they count machines, their sum."""
+    least, total = NEVER, 0
     for index in range(len(entries)):
-        least = min(least, entries[np.uint64(index)])
-    return least
+        least, total = min(least, entries[np.uint64(index)]), total + entries[np.uint64(index)]
+    return total if counts else least
 
 
 @inlined
@@ -153,25 +157,36 @@ def _kind_of(kinds: np.ndarray, job: Any) -> int:
 
 
 @called
-def best_scored(site: SiteArrays, job: Any) -> int:
-    """Return the machine with the best score for a piece of a job, or NONE."""
+def best_scored(site: SiteArrays, job: Any, drawn: int) -> int:
+    """Return the best machine for a piece of a job, or NONE. `random-fit` takes the `drawn`-th."""
     state, count, place = site.state, len(site.machines), _kind_of(site.kinds, job)
     kind, entries = site.kinds[place], site.scores[2 * count * place :][:count]
     blocks = site.scores[2 * count * place + count :][: -(-count // BLOCK)]
+    counts = site.rules.placement == RANDOM_FIT
     if kind.scored < state.measured:
         for number in range(count):
             entries[number] = _entry(site, job, number)
         for block in range(len(blocks)):
-            blocks[block] = _least(entries[block * BLOCK :][:BLOCK])
+            blocks[block] = _combined(entries[block * BLOCK :][:BLOCK], counts)
     else:
         number = state.newest
         while number != NONE and site.machines[number].changed > kind.scored:
             block, old = number // BLOCK, entries[number]
             entries[number] = new = _entry(site, job, number)
-            if new < blocks[block]:
+            if counts:
+                blocks[block] += new - old
+            elif new < blocks[block]:
                 blocks[block] = new
             elif old == blocks[block] != new:
-                blocks[block] = _least(entries[block * BLOCK :][:BLOCK])
+                blocks[block] = _combined(entries[block * BLOCK :][:BLOCK], False)
             number = int64(site.machines[number].older)
-    kind.scored, best = state.changes, _least(blocks)
-    return NONE if best == NEVER else best & ((1 << BITS) - 1)
+    kind.scored, best = state.changes, _combined(blocks, counts)
+    if best == (0 if counts else NEVER):
+        return NONE
+    block, left = 0, drawn % best if counts else 0
+    while left >= blocks[block] if counts else blocks[block] != best:
+        block, left = block + 1, left - blocks[block]
+    number = block * BLOCK
+    while left >= entries[number] if counts else entries[number] != best:
+        number, left = number + 1, left - entries[number]
+    return number

@@ -11,15 +11,16 @@ from dcsim.model.cluster.records import KINDS, TREE_COUNT, Cluster, Worth
 from dcsim.model.cluster.scores import WEIGHT_COUNT
 from dcsim.model.compiled import compiled
 from dcsim.model.records import NEVER, NONE, World
-from dcsim.scenario.arrivals import Episode
+from dcsim.scenario.arrivals import Episode, Jobs
 from dcsim.scenario.fleet import usable_cores, whole_steps
-from dcsim.scenario.needs import CARD, Hardware, in_memory_steps
+from dcsim.scenario.needs import CARD, Hardware, in_memory_steps, plain_needs
 from dcsim.scenario.scenario import Scenario
 from dcsim.scenario.streams import Purpose, stream
 
 COMMON = 0.95  # the share of the jobs that `fgd` plans for
+PART = 20_000  # jobs
 MOST_LEVELS = 128
-AMOUNTS = ["most_cores", "most_memory", "most_gpus", "cores", "memory", "gpus"]
+AMOUNTS = ["most_cores", "most_memory", "most_gpus", "most_extra"]
 
 
 class ClusterPlan:
@@ -32,7 +33,7 @@ class ClusterPlan:
         self.sites = sites
         self.needs = scenario.arrivals.needs
         self.hardware = Hardware.of(config, fleet)
-        self.site_count = config.site_count
+        self.config = config
         self.shuffles = getattr(config.service, "ties", "") == "random"
         self.counts, parts = [config.machine_counts[site] for site in sites], []
         for site, (core_kw, gpu_kw) in zip(sites, power, strict=True):
@@ -84,6 +85,19 @@ class ClusterPlan:
             np.add.at(usable[model], (np.searchsorted(levels, cores) + 1, room), weights)
         return Worth(levels, usable.cumsum(axis=1).cumsum(axis=2), np.zeros(WEIGHT_COUNT))
 
+    def add_needs(self, table: np.ndarray, lists: Sequence[Jobs]) -> None:
+        """Complete a batch's jobs, a part at a time so that it stays in the processor's cache."""
+        first = 0
+        for jobs in lists:
+            for start in range(0, len(jobs.tick), PART):
+                rows = slice(start, start + PART)
+                if jobs.needs is None:
+                    needs = plain_needs(self.config, jobs.cores[rows], jobs.duration[rows])
+                else:
+                    needs = jobs.needs[rows]
+                _fill_needs(table[first + start :], needs, self.hardware.able(needs))
+            first += len(jobs.tick)
+
     def arrays(self, episodes: int, jobs: int) -> Cluster:
         hosted, machines, cards = len(self.sites), len(self.machines), self.machines["cards"].sum()
         return Cluster(
@@ -98,7 +112,7 @@ class ClusterPlan:
             shadow=np.zeros(machines, records.MACHINE),
             shadow_cards=np.zeros(cards, np.int16),
             listed=np.zeros(2 * machines + DIGITS + jobs, np.int64),
-            unseen=np.zeros((episodes, hosted, self.site_count), records.UNSEEN),
+            unseen=np.zeros((episodes, hosted, self.config.site_count), records.UNSEEN),
             status=np.zeros(1, records.CLUSTER_REPORT),
             asked=np.zeros(0, records.ASKED),
         )
@@ -138,7 +152,7 @@ def as_bytes(array: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def fill_needs(jobs: np.ndarray, needs: np.ndarray, able: np.ndarray) -> None:
+def _fill_needs(jobs: np.ndarray, needs: np.ndarray, able: np.ndarray) -> None:
     """Give jobs their needs, with times that count from tick 0."""
     for row in range(len(needs)):
         job, own = jobs[row], needs[row]

@@ -24,16 +24,18 @@ def scrambled(value: int) -> np.uint64:
 def _sum(nodes: np.ndarray, node: Any) -> bool:
     """Bring a node's largest amounts up to date, and say whether that changed them."""
     left, right = nodes[node.left], nodes[node.right]
-    before = node.most_cores, node.most_memory, node.most_gpus, node.all_models
+    before = node.most_cores, node.most_memory, node.most_gpus, node.all_models, node.most_extra
     node.most_cores = max(node.cores, left.most_cores, right.most_cores)
     node.most_memory = max(node.memory, left.most_memory, right.most_memory)
     node.most_gpus = max(node.gpus, left.most_gpus, right.most_gpus)
+    node.most_extra = max(node.extra, left.most_extra, right.most_extra)
     node.all_models = node.models | left.all_models | right.all_models
     return (
         (before[0] != node.most_cores)
         | (before[1] != node.most_memory)
         | (before[2] != node.most_gpus)
         | (before[3] != node.all_models)
+        | (before[4] != node.most_extra)
     )
 
 
@@ -45,7 +47,7 @@ def resum(nodes: np.ndarray, head: int, at: int) -> None:
 
 
 @inlined
-def _replace(nodes: np.ndarray, old: int, new: int) -> None:
+def replace(nodes: np.ndarray, old: int, new: int) -> None:
     above = nodes[new].parent = nodes[old].parent
     if nodes[above].left == old:
         nodes[above].left = new
@@ -64,7 +66,7 @@ def _rotate_up(nodes: np.ndarray, at: int, summed: bool) -> None:
     else:
         moved = parent.right = node.left
         node.left = above
-    _replace(nodes, above, at)
+    replace(nodes, above, at)
     nodes[moved].parent, parent.parent = above, at
     if summed:
         _sum(nodes, parent)
@@ -100,7 +102,7 @@ def remove(nodes: np.ndarray, head: int, at: int, summed: bool) -> None:
     while node.left != NIL and node.right != NIL:
         higher = nodes[node.left].level > nodes[node.right].level
         _rotate_up(nodes, int64(node.left if higher else node.right), summed)
-    _replace(nodes, at, int64(node.left | node.right))
+    replace(nodes, at, int64(node.left | node.right))
     if summed:
         resum(nodes, head, int64(node.parent))
 
@@ -154,26 +156,35 @@ def after(nodes: np.ndarray, head: int, at: int) -> int:
 
 
 @inlined
-def _reaches(node: Any, cores: float, memory: float, gpus: float, models: int) -> bool:
+def _reaches(node: Any, wanted: Any) -> bool:
+    cores, memory, gpus, models, extra, or_models = wanted
     enough = (node.most_cores >= cores) & (node.most_memory >= memory) & (node.most_gpus >= gpus)
-    return enough & ((node.all_models & models) != 0)
+    either = (node.most_extra >= extra) | ((node.all_models & or_models) != 0)
+    return enough & ((node.all_models & models) != 0) & either
+
+
+@inlined
+def _has(node: Any, wanted: Any) -> bool:
+    cores, memory, gpus, models, extra, or_models = wanted
+    enough = (node.cores >= cores) & (node.memory >= memory) & (node.gpus >= gpus)
+    either = (node.extra >= extra) | ((node.models & or_models) != 0)
+    return enough & ((node.models & models) != 0) & either
 
 
 @called
-def search(
-    nodes: np.ndarray, head: int, at: int, cores: float, memory: float, gpus: float, models: int
-) -> int:
-    """Return the next node after `at` that has these amounts, or NIL. Start from the head."""
+def search(nodes: np.ndarray, head: int, at: int, wanted: Any) -> int:
+    """Return the next node after `at` that has what is wanted, or NIL. Start from the head.
+
+    That is cores, memory, GPUs and one of some models; and `extra`, or else one of other models.
+    """
     below = int64(nodes[at].left if at == head else nodes[at].right)
     while True:
-        if _reaches(nodes[below], cores, memory, gpus, models):
+        if _reaches(nodes[below], wanted):
             at = below
-            while _reaches(nodes[nodes[at].left], cores, memory, gpus, models):
+            while _reaches(nodes[nodes[at].left], wanted):
                 at = int64(nodes[at].left)
         else:
             at = _above(nodes, head, at)
-        node = nodes[at]
-        enough = (node.cores >= cores) & (node.memory >= memory) & (node.gpus >= gpus)
-        if at == NIL or (enough and node.models & models):
+        if at == NIL or _has(nodes[at], wanted):
             return at
-        below = int64(node.right)
+        below = int64(nodes[at].right)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from dcsim.model.cluster.events import count_unseen, last_ask
-from dcsim.model.cluster.machines import HEAD, has_room, within
+from dcsim.model.cluster.machines import HEAD, within
+from dcsim.model.cluster.placement import can_place
 from dcsim.model.cluster.records import SiteArrays
 from dcsim.model.compiled import called, inlined, int64
 from dcsim.model.conditions import tariff_at, tariff_sums
@@ -127,7 +128,7 @@ def complete_view(world: World, site: SiteArrays, row: int, slot: int, own: Any)
         view.load = max(view.load, view.gpu_load) if job.each_gpus else view.load
         view.able = job.able >> np.uint64(peer) & np.uint64(1)
         fits = view.able and heard and _seems_to_fit(job, report, view, unseen_gpus)
-        view.fits = fits and (choice > 0 or len(site.machines) == 1 or has_room(site, job))
+        view.fits = fits and (choice > 0 or len(site.machines) == 1 or can_place(site, job))
         view.wait = 0 if view.fits else report.queued_gpus if job.each_gpus else report.queued
         if rules.meters:
             tariff = tariff_at(world, site.episode, peer, now)

@@ -13,6 +13,7 @@ from dcsim.runtime.plan import Plan
 
 RUNTIMES = ("processes", "inline", "ray")  # each is a module here, with a function `run`
 BASE_BYTES, PROCESS_BYTES = 400e6, 30e6  # the libraries are shared through the fork server
+NEGLIGIBLE_BYTES = 20e6  # for which looking up the limits would take longer than the run
 WORKER_BYTES = 200e6  # a study's worker loads more of them by itself
 
 Runtime = str | Callable[[Plan, Emit], None]  # a name, or sites that have joined from other hosts
@@ -37,7 +38,7 @@ def checked_runtime(plan: Plan, runtime: Runtime) -> Runtime:
 
 
 def run(plan: Plan, runtime: Runtime, emit: Emit) -> None:
-    runtime = checked_runtime(plan, runtime)
+    """`runtime` is what `checked_runtime` has returned."""
     (runtime if callable(runtime) else import_module(f"{__package__}.{runtime}").run)(plan, emit)
 
 
@@ -52,6 +53,8 @@ def workers_that_fit(plans: Sequence[Plan], most: int) -> int:
 def _check_memory(plan: Plan, processes: int) -> None:
     """The libraries count as a need, so what this process has loaded of them counts as room."""
     needs = {"processes": BASE_BYTES + processes * PROCESS_BYTES} | plan.needed_bytes()
+    if processes == 1 and sum(needs.values()) < BASE_BYTES + PROCESS_BYTES + NEGLIGIBLE_BYTES:
+        return
     available = available_bytes() + min(psutil.Process().memory_info().rss, BASE_BYTES)
     if sum(needs.values()) > available:
         parts = ", ".join(f"{name} {size / 1e9:,.1f} GB" for name, size in needs.items())

@@ -27,14 +27,16 @@ class Independent(Learner):
     def obstacle(cls, config: Config) -> str | None:
         if config.holds and config.problem.reward:
             return (
-                "values held jobs by the built-in reward, so it can't learn problem.reward: "
+                "values jobs by the built-in reward, so it can't learn problem.reward: "
                 "use dqn, search or a learner of your own"
             )
         return None
 
     def site(self, context: Context) -> SiteLearner:
-        from dcsim.learners import ssd_held, ssd_instant
+        from dcsim.learners import ssd_held, ssd_instant, ssd_queued
 
+        if context.config.queues:
+            return ssd_queued.QueuedSite(context)
         if context.config.holds:
             return ssd_held.HeldSite(context)
         return ssd_instant.InstantSite(context, combines=False)
@@ -70,13 +72,13 @@ class Ssd(Independent):
         return ssd_instant.InstantSite(context, combines=True)
 
     def combiner(self, context: Context) -> CombinerLearner:
-        from dcsim.learners import ssd_held, ssd_instant
+        from dcsim.learners import ssd_held, ssd_instant, ssd_queued
 
-        return (
-            ssd_held.HeldCombiner(context)
-            if context.config.holds
-            else ssd_instant.InstantCombiner(context)
-        )
+        if context.config.queues:
+            return ssd_queued.QueuedCombiner(context)
+        if context.config.holds:
+            return ssd_held.HeldCombiner(context)
+        return ssd_instant.InstantCombiner(context)
 
 
 class Dqn(Learner):
@@ -90,11 +92,11 @@ class Dqn(Learner):
         return dqn.DqnSite(context)
 
     def combiner(self, context: Context) -> CombinerLearner:
-        from dcsim.learners import dqn, ssd_held, ssd_instant
+        from dcsim.learners import dqn, ssd_held, ssd_instant, ssd_queued
 
-        return dqn.DqnCombiner(
-            context, (ssd_held if context.config.holds else ssd_instant).parameters(context)
-        )
+        config = context.config
+        ssd = ssd_queued if config.queues else ssd_held if config.holds else ssd_instant
+        return dqn.DqnCombiner(context, ssd.parameters(context))
 
     def policy(self, context: Context, weights: Weights, round_: Round | None) -> Policy:
         if round_ is None:

@@ -139,6 +139,12 @@ class PriceSearch(Learner):
     low_level = True
     settings_table, alone = "search", True
 
+    @classmethod
+    def obstacle(cls, config: Config) -> str | None:
+        if config.queues:
+            return "prices jobs that can be rejected, and queued ones can't: tune `threshold`"
+        return None
+
     def policy(self, context: Context, weights: Weights, round_: Round | None) -> Policy:
         prices = weights.get(SCORES, {}).get("weights", np.zeros(0))
         if prices.shape != (len(WEIGHTS),) or len(weights) > 1:

@@ -9,6 +9,7 @@ import numpy as np
 
 from dcsim.errors import RunError
 from dcsim.model.accounting import counted_shares
+from dcsim.model.cluster.bound import fluid_bound
 from dcsim.model.records import NONE, World
 from dcsim.model.simulator import Simulator
 from dcsim.scenario.arrivals import Episode
@@ -22,8 +23,10 @@ def obstacle(scenario: Scenario) -> str | None:
     """Say why a scenario gets no bound, if it gets none."""
     if scenario.config.problem.reward:
         return "it is known only for the built-in reward"
+    if scenario.config.queues:
+        return None
     if scenario.config.has_resources:
-        return "it is known only for jobs that have cores alone"
+        return "for held jobs it is known only where they have cores alone"
     ticks = len(scenario.timing(Purpose.TEST).played)
     size = round(scenario.config.site_count * (scenario.jobs_per_episode(Purpose.TEST) + 2 * ticks))
     if size <= MAX_VARIABLES:
@@ -52,12 +55,19 @@ def _lost_to_outages(world: World, first: np.ndarray, last: np.ndarray) -> np.nd
     return lost
 
 
-def hindsight_bound(simulator: Simulator, episode: Episode) -> float:
-    """Bound the reward of one episode in which jobs hold capacity."""
+def hindsight_bound(simulator: Simulator, episode: Episode, on_time: bool = False) -> float:
+    """Bound the reward of one episode. For `on_time`, see `fluid_bound`, whose None is NaN."""
+    batch = simulator.start([episode])
+    if not (batch.cluster and simulator.config.queues):
+        return _held_bound(batch.world)
+    bound = fluid_bound(batch.world, batch.cluster, on_time)
+    return np.nan if bound is None else bound
+
+
+def _held_bound(world: World) -> float:
     from scipy import sparse  # slow to import
     from scipy.optimize import linprog
 
-    world = simulator.start([episode]).world
     rules, jobs, sites = world.rules, world.jobs, len(world.sites)
     played = np.arange(rules["first_tick"], rules["ticks"])
     ticks, counted = len(played), np.empty(len(jobs))

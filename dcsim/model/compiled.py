@@ -48,6 +48,21 @@ def compiled(function: Callable[..., Any]) -> Any:
     return numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, **OPTIONS)(_stamped(function))
 
 
+def compiled_for_steps(function: Callable[..., Any]) -> Any:
+    """Like `compiled`, for arguments whose types only the second's being None can change.
+
+    Working their types out at each call takes longer than a step of an environment.
+    """
+    dispatcher, entries = compiled(function), dict[bool, Any]()
+
+    def call(*arguments: Any) -> Any:
+        if (kind := arguments[1] is None) not in entries:
+            entries[kind] = dispatcher.compile(tuple(map(numba.typeof, arguments)))
+        return entries[kind](*arguments)
+
+    return call
+
+
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a function into the compiled functions that call it."""
     return subroutine(function, inline=True)

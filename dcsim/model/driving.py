@@ -4,7 +4,7 @@ import numpy as np
 
 from dcsim.model import held, small_sites
 from dcsim.model.cluster.records import Cluster
-from dcsim.model.compiled import call_rule, compiled, inlined
+from dcsim.model.compiled import call_rule, compiled, compiled_for_steps, inlined
 from dcsim.model.dynamics import advance, apply, expect, observe
 from dcsim.model.features import write_features
 from dcsim.model.mail import is_sound_offload, is_sound_report
@@ -118,7 +118,7 @@ def decide(
         actions[i] = call_rule(rule, (*views, parameters, networks))
 
 
-@compiled
+@compiled_for_steps
 def step_flat(
     world: World,
     cluster: Cluster | None,

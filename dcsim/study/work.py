@@ -40,6 +40,7 @@ class Item(BaseModel):
     plan: AnyPlan
     parts: int = 1  # how many episodes long the span is
     number: int = 0  # of the episode to bound, or of those that the load curve is drawn from
+    on_time: bool = False  # whether the bound is for policies that make no job late
 
     @property
     def key(self) -> str:
@@ -71,7 +72,7 @@ class Item(BaseModel):
         if self.verb == "tune":
             return fit_parameters(plan.policy, Context(plan.scenario))
         episode = Episode(plan.scenario.config.seed, Purpose.TEST, self.number)
-        return hindsight_bound(Simulator(plan.scenario), episode)
+        return hindsight_bound(Simulator(plan.scenario), episode, self.on_time)
 
     def _evaluation(self) -> Evaluation:
         if not self.number:

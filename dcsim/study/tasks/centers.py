@@ -189,12 +189,18 @@ class DataCenters(Task):
             return None, f"No bound: {why}."
         count = min(max(BOUND_EPISODES, min(self.parts, 4)), best.shape[1])
         plan = self.plan(self.parse("local"))
-        solved = work.run([Item(verb="bound", plan=plan, number=n) for n in range(count)])
-        value = float(best.mean() + np.mean(solved) - best[:, :count].mean())
-        source = f", from {count} episodes," if count > 1 else ""
+
+        def bounded(on_time: bool) -> float:
+            items = [Item(verb="bound", plan=plan, number=n, on_time=on_time) for n in range(count)]
+            return float(best.mean() + np.mean(work.run(items)) - best[:, :count].mean())
+
+        value, source = bounded(False), f", from {count} episodes," if count > 1 else ""
+        config, punctual = self.scenario.config, ""
+        if config.queues and config.energy and (strict := bounded(True)) < value:
+            punctual = f", or {strict:,.0f} with no job late"
         return value, (
-            f"No policy can earn more than about {value:,.0f}. That bound{source} is loose: it has "
-            "hindsight, pools machines and divides jobs."
+            f"No policy can earn more than about {value:,.0f}{punctual}. That bound{source} is "
+            "loose: it has hindsight, pools machines and divides jobs."
         )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from trace_tools.errors import TraceError
 from trace_tools.inputs import Inputs
-from trace_tools.inventory import InventoryOptions, plan_inventory
+from trace_tools.inventory_columns import InventoryOptions, plan_inventory
 from trace_tools.jobs.options import JobOptions
 from trace_tools.jobs.reading import plan_jobs
 from trace_tools.jobs.roles import ROLES as JOB_ROLES

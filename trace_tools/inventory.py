@@ -1,6 +1,5 @@
 """An inventory: a table of machines, with their sizes, power and cost."""
 
-import re
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -11,47 +10,16 @@ import numpy as np
 
 from trace_tools.errors import TraceError
 from trace_tools.inputs import Inputs
-from trace_tools.tables import roles, units
-from trace_tools.tables.columns import Table
+from trace_tools.inventory_columns import FIELDS, InventoryOptions, plan_inventory
 from trace_tools.tables.numerals import MISSING
-from trace_tools.tables.options import NONE, SizeOptions, split_source
-from trace_tools.tables.plan import Plan, Report
+from trace_tools.tables.options import NONE, split_source
+from trace_tools.tables.plan import Report
 from trace_tools.tables.reader import MALFORMED, Skipped
-from trace_tools.tables.roles import COUNT, HOST, Role
+from trace_tools.tables.roles import TOTALS
 from trace_tools.tables.rows import Rows
-from trace_tools.tables.times import middle
-from trace_tools.usage.wide import TOTALS
 
 MAX_MACHINES = 10_000_000
 MAX_CORES = 4_096
-_HAS = f"(?:cap|capacity|allocatable|installed|{HOST}|{COUNT})?"
-_EACH = f"(?:per{HOST}|each)?"
-ROLES = {
-    "site": Role(f"{roles.SITE.names}|region|location"),
-    "machine": Role(f"{roles.MACHINE.names}|name|id"),
-    "type": Role(f"(?:{HOST}|hardware)?(?:type|class|sku|flavou?r)"),
-    "cores": Role(
-        f"(?:{roles.CORES.names}|{_HAS}(?:cpu|cores){_HAS}){_EACH}", units.CORES, "cpu|core"
-    ),
-    "memory": Role(f"{_HAS}(?:mem|memory|ram)(?:size|{_HAS}){_EACH}", units.MEMORY),
-    "gpus": Role(f"{_HAS}gpus?{_HAS}{COUNT}{_EACH}", units.NUMBER),
-    "gpu_model": Role("gpu(?:model|type|name)"),
-    "idle_w": Role("(?:power)?idle(?:power)?|minpower", units.POWER),
-    "peak_w": Role("(?:power)?peak(?:power)?|maxpower|powermax", units.POWER),
-    "gpu_w": Role("gpu(?:w|kw|watts?|power|tdp)", units.POWER),
-    "cost": Role("(?:annual|yearly)?cost(?:(?:per|a)?year)?(?:usd|eur|gbp)?", units.NUMBER),
-    "count": Role(
-        f"count|quantity|qty|{COUNT}(?:machines|nodes|hosts|servers)|{HOST}count", units.NUMBER
-    ),
-    "time": Role("(?!)", units.NUMBER),
-    "event": Role("(?!)"),
-}
-FIELDS = {role: role for role in ROLES if role not in ("count", "time", "event")}
-FIELDS["memory"] = "memory_gib"
-
-
-class InventoryOptions(SizeOptions):
-    roles = (*FIELDS, "count")
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,53 +75,6 @@ def read_inventory(source: str | PathLike[str], **settings: Any) -> Inventory:
     return Inventory(**{FIELDS[role]: own for role, own in each.items()}, report=report)
 
 
-def plan_inventory(table: Table, options: InventoryOptions) -> Plan:
-    plan = Plan(table, options, ROLES)
-    shape = plan.shape
-    for role in ("cores", "gpu_w", *ROLES):
-        named = plan.named(ROLES[role])
-        if role == "machine":  # `name` and `id` only for want of a better one
-            named = [c for c in named if roles.MACHINE.fits(shape.names[c])] or named
-        elif role == "site":
-            named = [c for c in named if roles.SITE.fits(shape.names[c])] or named
-        elif role == "gpu_model":  # `gpu` may hold the model
-            named = named or [c for c in plan.named(ROLES["gpus"]) if shape.kinds[c] == "t"]
-        elif role == "gpus":
-            named = [c for c in named if shape.kinds[c] != "t"]
-        plan.find(role, list(filter(shape.cells, named)), needed=role == "cores")
-        if "cores" not in plan.at:
-            raise plan.lacking("cores", "cores=2")
-    _check_sizes(plan)
-    for role, own in ROLES.items():
-        if own.units is None:
-            plan.read_text(role)
-        elif role in plan.at:
-            plan.read_number(role, optional=role != "cores")
-    return plan
-
-
-def _check_sizes(plan: Plan) -> None:
-    shape = plan.shape
-    if not plan.stated_unit("cores") and middle(plan.bare_numbers("cores")) >= 1_000:
-        problem = f"{plan.label('cores')} could be in cores or millicores"
-        raise plan.doubt(problem, ["--cpu-unit millicores", "--cpu-unit cores"])
-    bare = "memory" in plan.at and len(plan.bare_numbers("memory"))
-    if bare and not (plan.stated_unit("memory") or plan.official_unit("memory")):
-        cures = [*plan.unit_cures(units.MEMORY), plan.paste(memory=NONE)]
-        raise plan.doubt(f"{plan.label('memory')} names no unit", cures)
-    factors = [
-        c
-        for c in plan.named(Role(f"{COUNT}(?:cpu)?sockets?{COUNT}"))
-        if set(shape.cells(c)) - {"1"}
-    ]
-    whole = re.search("total|cpus|logical|" + f"per{HOST}", "".join(plan.words("cores")))
-    if factors and not whole and "cores" not in plan.options.columns:
-        raise plan.doubt(
-            f"{plan.label('cores')} could be for each of {shape.label(factors[0])}",
-            [f"{plan.paste(cores=plan.at['cores'])} if it is for the whole machine"],
-        )
-
-
 def _machines(rows: Rows) -> dict[str, np.ndarray]:
     names = {}
     for role in rows.texts.keys() & FIELDS.keys():
@@ -188,8 +109,13 @@ def _once_each(
     columns: Mapping[str, np.ndarray], report: Report, source: str
 ) -> Mapping[str, np.ndarray]:
     """Count a named machine once, however often it is listed."""
-    if "machine" not in columns or "count" in columns:
+    if "machine" not in columns or np.any(columns.get("count", 1) != 1):
         return columns
+    *names, last = columns["machine"]
+    if names[1:] and all(names) and not last and 2 * columns["cores"][-1] == columns["cores"].sum():
+        report.rows.used -= 1
+        report.rows.skipped.setdefault("a row of totals", Skipped(0)).rows += 1
+        columns = {role: own[:-1] for role, own in columns.items()}
     first: dict[tuple[str, str], str] = {}
     kept = []
     sites = columns.get("site", [""] * len(columns["machine"]))

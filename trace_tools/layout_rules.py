@@ -42,7 +42,7 @@ def instance_runs(rows: Rows) -> None:
 
 def swf(rows: Rows) -> None:
     only_runs(rows)
-    rows["cpu"] = rows["cpu"].clip(min=0)
+    rows["cpu"] = np.where(rows["cpu"] < 0, rows.get("asked_cpu", 0), rows["cpu"]).clip(min=0)
     rows["gang"] = np.ones(rows.count, bool)
     if "memory" in rows:
         rows["memory"] = np.where(rows["memory"] > 0, rows["memory"] * rows["cpu"], np.nan)
@@ -106,6 +106,16 @@ def _req_mem(text: Text, cpu: np.ndarray, nodes: np.ndarray) -> np.ndarray:
     amount = parse_suffixed(pc.utf8_rtrim(text.names, "cn"), ".", MEMORY.suffixes)[text.codes]
     per_cpu = text.matching("c$") | (amount >= SLURM_PER_CPU_GIB)
     return amount % SLURM_PER_CPU_GIB * np.select([per_cpu, text.matching("n$")], [cpu, nodes], 1)
+
+
+def azure_vms(rows: Rows) -> None:
+    """The 2019 table gives its largest sizes as `>24` and `>64`, which count as those bounds."""
+    only_runs(rows)
+    for role in ("cpu", "memory"):
+        if role in rows and rows.cells[role].type == TEXT:
+            cells = Text.of(rows.cells[role])
+            bounds = parse_numbers(_extract(cells.names, "^>(?P<value>.*)"), ".")
+            rows.numbers[role] = _first(rows[role], bounds[cells.codes])
 
 
 def dlrm(rows: Rows) -> None:

@@ -16,6 +16,13 @@ TASK_SPANS = (
 )
 GOOGLE_SHARES = "Google's CPU is a share of its largest machine, which counts here as one core."
 
+
+def _is_swf(shape: Shape) -> bool:
+    """Some logs add a 19th field, but an index before the 18 runs along with the job's number."""
+    ahead = {int(b) - int(a) for a, b, *_ in shape.rows if a.isdecimal() and b.isdecimal()}
+    return cells_like(10, "-1|[0-5]")(shape) and not (shape.width > 18 and ahead <= {0, 1})
+
+
 # fmt: off
 TASKS_2017 = Layout(
     "Alibaba's 2017", "batch_task", "alibaba-2017", "jobs",
@@ -64,10 +71,11 @@ LAYOUTS = (
         "job,submit,wait,run time,processors,CPU time,used memory,requested processors,"
         "requested time,requested memory,status,user,group,program,queue,partition,"
         "preceding job,think time",
-        kinds="n{18}", fits=cells_like(10, "-1|[0-5]"), files=UNNAMED,
+        kinds="n{18,19}", fits=_is_swf, files=UNNAMED,
         columns={
             "id": "job", "arrival": "submit", "duration": "runtime", "cpu": "processors",
             "estimate": "requestedtime", "memory": "requestedmemory",
+            "asked_cpu": "requestedprocessors",
         },
         units={"time": "s", "duration": "s", "estimate": "s", "cpu": "cores", "memory": "kib"},
         rule=rules.swf,
@@ -159,7 +167,8 @@ LAYOUTS = (
             "id": "vmid", "arrival": "vmcreated", "end": "vmdeleted", "cpu": "vmcorecount.*",
             "memory": "vmmemory.*", "class": "vmcategory",
         },
-        units={"time": "s", "cpu": "cores", "memory": "gib"}, rule=rules.only_runs,
+        units={"time": "s", "cpu": "cores", "memory": "gib"}, rule=rules.azure_vms,
+        note="A size that Azure gives as a bound, such as >24 cores, counts as that bound.",
     ),
     TASKS_2017,
     TASKS_2018,
@@ -289,7 +298,11 @@ LAYOUTS = (
     ),
     Layout(
         "a Prometheus", "range", holds="usage", telltale=r"\bprometheustime\b", files=UNNAMED,
-        columns={"time": "prometheustime", "cpu": "value .*cpu(?!s$).*"}, units={"time": "s"},
+        columns={
+            "time": "prometheustime",
+            "cpu": "value .*cpu .*cpu.*(util|usage|percent|pct|ratio|busy|idle|rate).*",
+        },
+        units={"time": "s"},
     ),
     # Prices and carbon
     Layout(

@@ -11,7 +11,7 @@ import numpy as np
 from trace_tools.durations import format_moment
 from trace_tools.errors import TraceError
 from trace_tools.inputs import Inputs
-from trace_tools.signals import DAY_S, Signal
+from trace_tools.signals import Signal
 from trace_tools.tables import rates, roles, units, when
 from trace_tools.tables.columns import Table
 from trace_tools.tables.options import TableOptions, split_source
@@ -21,7 +21,7 @@ from trace_tools.tables.reader import MALFORMED
 from trace_tools.tables.roles import Role
 from trace_tools.tables.rows import Rows
 from trace_tools.tables.shape import split_line, words
-from trace_tools.tables.times import TIME_LIMIT_S, DateField
+from trace_tools.tables.times import DAY_S, TIME_LIMIT_S, DateField
 
 MAX_BYTES = 50_000_000
 UNDATED = "time unreadable"
@@ -56,7 +56,8 @@ def read_signal(source: str, **settings: Any) -> Signal:
             raise TraceError(f"{path} also holds {other.shape.name}: unpack it, and give one table")
     plan = plan_signal(replace(table, blocks=iter([content])), options)
     texts, report = content.splitlines(), Report()
-    title = b" ".join(texts[: max(0, plan.shape.top_lines - 1)]).decode(errors="replace")
+    top = plan.shape.top_lines  # units may stand above the header, or right below it
+    title = b" ".join(texts[: max(0, top - 1)] + texts[top : top + 1]).decode(errors="replace")
     rate = _rate(plan, options, title)
     ((time_s, values, lines, unreadable),) = plan.read(_readings, report)
     lines = lines + plan.shape.top_lines + 1
@@ -121,7 +122,11 @@ def plan_signal(table: Table, options: SignalOptions) -> Plan:
     named = [
         column
         for column in numbers
-        if (rates.kind_of(shape.names[column]) or ROLES["value"].fits(shape.names[column]))
+        if (
+            rates.kind_of(shape.names[column])
+            or ROLES["value"].fits(shape.names[column])
+            or re.search("(?i)/ ?[km]wh", shape.names[column])
+        )
         and not units.SHARE.named(words(shape.names[column]))
     ]
     if "value" not in plan.at and len(named or numbers) != 1:
@@ -140,10 +145,16 @@ def plan_signal(table: Table, options: SignalOptions) -> Plan:
 def _rate(plan: Plan, options: SignalOptions, title: str) -> Rate | None:
     """Return the unit in the option, or the value's name, each row of some column, or the title."""
     name = plan.shape.names[plan.at["value"][0]]
-    beside = [set(plan.shape.cells(column)) for column in plan.free]
-    stated = [
-        cell for own in beside if len(own) == 1 for cell in own if re.search("(?i)[km]wh$", cell)
-    ]
+    stated: list[str] = []
+    for column in plan.free:
+        cells = {cell for cell in plan.shape.cells(column) if re.search("(?i)[km]wh$", cell)}
+        if len(cells) > 1 and not options.unit:
+            where = shlex.quote(f"{plan.shape.spelt(column)}={min(cells)}")
+            problem = f"{plan.shape.label(column)} has several units"
+            raise plan.doubt(problem, [f"--where {where} to keep one"])
+        stated += cells
+    for name_kept, kept in options.where.items():
+        stated += [kept] if re.search("(?i)[km]wh$", kept) and name_kept[-1] != "!" else []
     stated = stated or re.findall(r"(?i)[^\s,;(\[]+ ?(?:/|per) ?[km]wh", title)[:1]
     text = options.unit or " ".join([name, *([] if "wh" in name.lower() else stated)])
     try:
@@ -151,7 +162,7 @@ def _rate(plan: Plan, options: SignalOptions, title: str) -> Rate | None:
         if options.unit and rate is None:
             raise ValueError(text)
     except ValueError:
-        cures = [f"--unit {unit}" for unit in ("EUR/MWh", "ct/kWh", "g/kWh", "lb/MWh")]
+        cures = [f"--unit {unit}" for unit in rates.likely_units(text)]
         raise plan.doubt(f"the unit in {text!r} is not one that dcsim knows", cures) from None
     plan.said["value"] += f", in {rate.name}" if rate else ", which names no unit, so for a kWh"
     return rate

@@ -11,16 +11,18 @@ import numpy as np
 from trace_tools.durations import format_duration, format_moment, format_span
 from trace_tools.errors import TraceError
 from trace_tools.tables import zones
+from trace_tools.tables.options import either
 from trace_tools.tables.plan import Report
 from trace_tools.tables.rates import Kind, Rate
-from trace_tools.tables.times import middle
+from trace_tools.tables.times import DAY_S, middle
 
-DAY_S = 86_400
 LONG_HOLE_S = 3 * 3_600
 MARKERS = (-999, -9_999, 9_999, -99_999, 99_999, -999_999, 999_999)
 MAX_CARBON = 3_000  # g/kWh; the dirtiest plants give about half of this
-# Without a unit, a usual price above this is likely for a MWh, and carbon below it in kilograms.
-PLAIN_PRICE, PLAIN_CARBON = 25, 2
+# Without a unit, a usual price above this is likely in cents or for a MWh, and carbon below it
+# in kilograms.
+PLAIN_PRICE, PLAIN_CARBON = 15, 2
+PEAK_PRICE, PEAK_RATIO = 50, 1_000  # no market gives more than both: for a kWh, and to the usual
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +88,11 @@ class Signal:
         if kind and self.kind not in (None, kind):
             raise TraceError(f"{self.name} holds {self.kind}, not {kind}: give another file")
         written = self.values / (self.rate.factor if self.rate else 1)
-        wrong = np.isin(written.round(6), MARKERS)
+        usual = middle(np.abs(self.values))
+        written = written.round(6)
+        wrong = np.isin(np.where(np.abs(written) > 9_999, np.trunc(written), written), MARKERS)
+        if kind == "price":
+            wrong |= np.abs(self.values) > max(PEAK_PRICE, PEAK_RATIO * usual)
         if kind == "carbon":
             wrong |= (self.values < 0) | (self.values > MAX_CARBON)
         if (wrong := wrong & (self.time_s < end_s)).any():
@@ -95,13 +101,12 @@ class Signal:
                 f"{self.name}, line {self.lines[row]:,}: {written[row]:g} is no possible "
                 f"{'price' if kind == 'price' else 'value'}: correct it, or take the row out"
             )
-        usual = middle(np.abs(self.values))
         doubts = {"price": usual > PLAIN_PRICE, "carbon": 0 < usual < PLAIN_CARBON, None: False}
         if self.rate is None and doubts[kind]:
-            likely, stated = ("EUR/MWh", "EUR/kWh") if kind == "price" else ("kg/kWh", "g/kWh")
+            units = ("EUR/MWh", "ct/kWh", "EUR/kWh") if kind == "price" else ("kg/kWh", "g/kWh")
             raise TraceError(
                 f"{self.name} names no unit, and {usual:g} is an odd {kind} for a kWh: "
-                f"pass --unit {likely} or --unit {stated}"
+                f"pass {either(f'--unit {unit}' for unit in units)}"
             )
 
     def _gaps(self, time_s: np.ndarray, span_s: tuple[int, int]) -> list[str]:

@@ -94,8 +94,172 @@ USAGE = {
         None,
         {"bins": 8, "repeated": 0},
     ),
+    "processors, one after another": (
+        rows("time,host,cpu,usage", *(f"{300 * t},a,{n},40" for n in range(4) for t in range(60))),
+        "several cpu",
+        {"mean_cpu_pct": 40},
+    ),
+    "a number of processors": (
+        rows("time,host,cpu,utilization", "0,a,16,30"),
+        "several cpu",
+        {"mean_cpu_pct": 30},
+    ),
+    "modes without idle": (
+        rows("time,host,%user,%system", "0,a,30,10"),
+        "no cpu",
+        {"mean_cpu_pct": 40},
+    ),
+    "idle, by a column": (rows("time,field,cpu%", "0,usage_idle,70"), None, {"mean_cpu_pct": 30}),
+    "ports": (rows("Time,oak:9100,elm:9100", "0,30,50"), None, {"machines": 2}),
+    "a sum beside cores": (
+        rows("time,host,cpu%,cores", "0,a,60,8", "0,b,70,8", "0,Total,130,16"),
+        None,
+        {"machines": 2},
+    ),
+    "vmstat": (rows("time,us,sy,id", "0,20,5,75"), None, {"mean_cpu_pct": 25}),
+    "a capacity": (rows("time,cpu_used,cpu_limit", "0,3,4"), "cpu_limit", {"mean_cpu_pct": 75}),
+    "percent of one core": (
+        rows("time,cpu_percent,cores", "0,250,4", "300,50,4"),
+        "one core",
+        {"mean_cpu_pct": 37.5},
+    ),
+    "clusters, at other seconds": (
+        rows("time,cluster,host,cpu", *(f"{t},{'xy'[t % 2]},a,20" for t in range(8))),
+        "cluster",
+        {"machines": 2},
+    ),
+    "addresses": (
+        rows("time,ip,host,cpu", *(f"{t},10.0.0.{n},a,20" for t in (0, 300) for n in (1, 2))),
+        "'ip'",
+        {"machines": 2},
+    ),
+    "a total, by its values": (
+        rows("time,host,cpu", "0,a,20", "0,b,70", "0,fleet,45"),
+        "'fleet'",
+        {"machines": 2},
+    ),
+    "a length beside a time": (
+        rows("time,duration,host,cpu_util", "0,900,a,60"),
+        "duration",
+        {"bins": 3},
+    ),
+    "a count beside the hour": (
+        rows("date,hour,cpu", *(f"{DAY} 00:00:00,{hour},{hour + 10}" for hour in range(5))),
+        None,
+        {"bins": 5},
+    ),
+    "compact dates, and none": (
+        rows("time,cpu", "202505130945,20", "0,20"),
+        None,
+        {"start_s": 1_747_129_500},
+    ),
+    "an offset in the name": (
+        rows("time (UTC+2),cpu", f"{DAY} 02:00,20"),
+        None,
+        {"start_s": 1_747_094_400},
+    ),
+    "a column for the zone": (
+        rows("time,timezone,cpu", f"{DAY} 09:00,Asia/Tokyo,20"),
+        None,
+        {"start_s": 1_747_094_400},
+    ),
+    "clocks go back, newest first": (
+        rows("time,cpu", *(f"2025-10-26 0{h}:{m}0,20" for h in (3, 2, 2, 1) for m in (3, 0))),
+        "look local",
+        {"bins": 8, "repeated": 0},
+    ),
 }
 JOBS = {
+    "Azure's largest size": (
+        "".join(f"{'Ab3+' * 16}{n},s,d,0,3600,9,3,5,,{c},8\n" for n, c in enumerate((2, 4, ">24"))),
+        None,
+        {"work_core_h": 30},
+    ),
+    "numbered steps": (
+        rows("job_id,submit,runtime,cpus", "1,0,3600,4", "1.0,0,3600,4", "1.1,0,3600,4"),
+        None,
+        {"tasks": 1},
+    ),
+    "a column of steps": (
+        rows("job_id,step,submit,runtime,cpus", "1,,0,3600,4", "1,batch,5,3600,4"),
+        None,
+        {"tasks": 1},
+    ),
+    "a total": (
+        rows("job,submit,runtime,cpus", "1,0,3600,4", "Total,0,3600,4"),
+        None,
+        {"tasks": 1},
+    ),
+    "long ids that differ late": (
+        rows("job_id,submit,runtime,cpus", *(f"{'x' * 20}{n},0,60,4" for n in ("1", "2", "2 "))),
+        None,
+        {"tasks": 2},
+    ),
+    "one long contradiction": (
+        rows("duration,start,end,cpus", *["3600,0,3600,1"] * 9, "864000,0,3600,1"),
+        "864,000",
+        {"work_core_h": 10},
+    ),
+    "the time used": (
+        jobs("submit,walltime,time_used,cpus", "{0},24:00:00,01:00:00,4"),
+        "time_used",
+        {"work_core_h": 12},
+    ),
+    "an unknown end": (
+        jobs("start,duration,gone,cpus", f"{DAY} 01:00,86400,{DAY} 02:00,4"),
+        "gone",
+        {"work_core_h": 12},
+    ),
+    "minutes before the end": (
+        jobs("submit,end,runtime,cpus", "{0},9000,120,4"),
+        "runtime",
+        {"work_core_h": 24},
+    ),
+    "microseconds": (
+        jobs("submit,duration,cpus", DAY + " 00:0{0},3600000000,4"),
+        "days",
+        {"work_core_h": 12},
+    ),
+    "a start under any name": (
+        jobs("submit,t1,end,cpus", "{0},720{0},1080{0},4"),
+        "'t1'",
+        {"work_core_h": 12},
+    ),
+    "an unknown wait": (
+        jobs("submit,time_in_queue,end,cpus", f"{DAY} 00:00,7200,{DAY} 03:00,4"),
+        "time_in_queue",
+        {"work_core_h": 12},
+    ),
+    "a day and its time, apart": (
+        jobs("submit_date,user,submit_time,runtime,cpus", DAY + ",ada,0{0}:00,60,4"),
+        None,
+        {"first_arrival_s": 1_747_098_000},
+    ),
+    "nodes under any name": (
+        jobs("submit,runtime,select,cores_per_node", "{0},3600,4,16"),
+        "select",
+        {"work_core_h": 192},
+    ),
+    "tasks on each node": (
+        jobs("submit,runtime,nodes,tasks_per_node,cpus_per_task", "{0},3600,2,4,8"),
+        None,
+        {"work_core_h": 192},
+    ),
+    "only GPUs for each node": (
+        jobs("submit,runtime,nodes,ncpus,gpus_per_node", "{0},3600,4,16,2"),
+        "nodes",
+        {"work_core_h": 48, "work_gpu_h": 24},
+    ),
+    "generic resources": (
+        jobs("submit,runtime,cpus,gres", "{0},1 hour,4 cores,gpu:a100:2"),
+        None,
+        {"work_core_h": 12, "work_gpu_h": 6},
+    ),
+    "processors only as asked for": (
+        "".join(f"{n} {n}00 5 3600 -1 -1 -1 8 7200 -1 1 3 1 -1 1 -1 -1 -1 0\n" for n in (1, 2)),
+        None,
+        {"work_core_h": 16},
+    ),
     "a limit as the duration": (
         jobs("submit,walltime,start,end,cpus", "{0},24:00:00,7200,10800,4"),
         "walltime",
@@ -175,6 +339,50 @@ OTHERS = {
         {"start_s": 1_747_094_400},
     ),
     "an unknown rate": (rows("time,price per therm", "00:00,80"), "therm", {"mean": 0.08}),
+    "a unit in one word": (rows("time,price_eurmwh", "00:00,4"), None, {"mean": 0.004}),
+    "pounds for nothing": (rows("time,moer_lbs", "00:00,1000"), "moer", {"unit": "lb/MWh"}),
+    "several units": (
+        rows("time,price,unit", "00:00,80,EUR/MWh", "00:00,0.08,EUR/kWh"),
+        "several units",
+        {"mean": 0.08},
+    ),
+    "numbered periods": (
+        rows("date,settlement period,price", *(f"{DAY},{n},0.2" for n in range(1, 49))),
+        None,
+        {"values": 48, "start_s": 1_747_094_400, "end_s": 1_747_180_800},
+    ),
+    "quarters of hours that end": (
+        rows("date,hour,interval,price", *(f"{DAY},{n // 4 + 1},{n % 4 + 1},1" for n in range(96))),
+        None,
+        {"values": 96, "start_s": 1_747_094_400, "end_s": 1_747_180_800},
+    ),
+    "an end, in a long name": (
+        rows("UTC Time at End of Hour,price", f"{DAY} 01:00,1", f"{DAY} 02:00,1"),
+        None,
+        {"start_s": 1_747_094_400},
+    ),
+    "sockets": (rows("host,sockets,cores_per_socket", "a,2,16"), None, {"cores": 32}),
+    "CPUs that are sockets": (rows("host,CPUs,cores per CPU", "a,2,16"), "sockets", {"cores": 32}),
+    "all cores together": (
+        rows("site,nodes,total_cores", "x,10,640"),
+        "together",
+        {"machines": 10, "cores": 640},
+    ),
+    "sinfo": (
+        rows("NODELIST NODES CPUS MEMORY GRES", *["a 1 32 131072 gpu:4(S:0-1)"] * 2),
+        "MEMORY",
+        {"machines": 1, "gpus": 4, "memory_gib": 128},
+    ),
+    "a sum without a name": (rows("node,cores", "a,8", "b,4", ",12"), None, {"cores": 12}),
+}
+# name → the table, and what its stop says
+REFUSED = {
+    "steps without ids": ("JobName|Submit|Elapsed|AllocCPUS\nbatch|0|01:00:00|4\n", "no JobID"),
+    "ids cut short": ("JobID|Submit|Elapsed|AllocCPUS\n1234567_1+|0|01:00:00|4\n", "cut short"),
+    "a short year": (rows("time,cpu", "2505130900,20", "2505130905,20"), "look like dates"),
+    "megahertz": (rows("time,cpu,unit", "0,55,MHz"), "MHz"),
+    "a range of machines": (rows("node,cores", "n[01-10],64"), "several machines"),
+    "uncounted GPUs": (rows("node,cores,gpu", "a,64,A100"), "no column counts"),
 }
 CASES = USAGE | JOBS | OTHERS
 
@@ -188,8 +396,24 @@ def test_right_or_stopped_with_the_cure(tmp_path, monkeypatch, name):
     result = CliRunner().invoke(main, command, catch_exceptions=False)
     if doubt:
         assert (result.exit_code, doubt in result.stderr) == (1, True)
-        cure = re.search(r"--[a-z-]+ ('[^']*'|\S*[^\s,.])", result.stderr)[0]
-        result = CliRunner().invoke(main, command + shlex.split(cure), catch_exceptions=False)
+    for _ in range(2):  # one cure may bring up another doubt
+        if doubt and result.exit_code:
+            cure = re.search(r"(--[a-z-]+ ('[^']*'|\S*[^\s,.]) ?)+", result.stderr)[0]
+            command += shlex.split(cure)
+            result = CliRunner().invoke(main, command, catch_exceptions=False)
     assert result.exit_code == 0, result.stderr
     answer = json.loads(result.stdout)
     assert {key: answer[key] for key in expected} == expected
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_what_no_option_settles_is_refused(dcsim, tmp_path, name):
+    text, problem = REFUSED[name]
+    (tmp_path / "in.csv").write_text(text)
+    assert problem in dcsim.error("trace", "info", tmp_path / "in.csv")
+
+
+def test_a_column_that_picks_rows_keeps_its_role(dcsim, tmp_path):
+    (tmp_path / "in.csv").write_text(jobs("submit,runtime,cpus,gpus", "0,3600,4,{0}"))
+    answer = dcsim.json("trace", "info", tmp_path / "in.csv", "--where", "gpus!=1")
+    assert answer["work_gpu_h"] == 5

@@ -78,6 +78,7 @@ def test_times_of_day_follow_their_zones_summer_time(read):
         (hourly(3, dict.fromkeys(range(30, 36))), "no value from 2025-05-14 06:00"),
         (hourly(3, dict.fromkeys(range(30, 36), "-")), "no value from 2025-05-14 06:00"),
         (hourly(3, {30: "-9999"}), "line 32: -9999 is no possible price"),
+        (hourly(3, {30: "1e20"}), "line 32: 1e.20 is no possible price"),
         (hourly(3, {30: "#REF!"}), "line 32.*no readable value"),
         (
             hourly(3) + "\n2025-05-14 6:00,0.3",

@@ -128,10 +128,10 @@ class _Import:
         for tasks in plan.read(Reading(plan, self._options, lookup).convert, report, self._carried):
             if "site" in tasks.names:
                 self._sites.renumber(tasks, name)
-                has_sites |= bool(tasks.records["site"].any())
+                has_sites |= bool(tasks.columns["site"].any())
             if "gpu_models" in tasks.names:
                 self._models.renumber(tasks)
-            self._merger.add(tasks.records)
+            self._merger.add(tasks.columns)
             self._rounded_gpus += tasks.rounded_gpus
         if not has_sites:
             plan.said.pop("site", None)

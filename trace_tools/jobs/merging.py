@@ -12,6 +12,7 @@ from trace_tools.tables.fields import mixed
 from trace_tools.threads import map_ahead
 
 PART_TASKS = 250_000
+SAMPLES_A_PART = 1_000  # of the arrivals, to find where parts start
 ID = "id"  # the field with a hash of a task's id, or 0 for none
 OPTIONAL_NUMBERS = ("memory_gib", "gpus", *MAY_BE_UNKNOWN)  # NaN where a row says nothing
 Columns = dict[str, np.ndarray]
@@ -34,6 +35,12 @@ class Part:
     unlike: int = 0
 
 
+@dataclass(frozen=True)
+class _Run:
+    arrival_s: np.ndarray  # uint32, rising
+    stored: dict[str, tuple[int, np.dtype]]  # each other column's place in the scratch file
+
+
 class Merger:
     """Only the arrivals stay in memory, at four bytes a task. Ties keep the order of the input.
 
@@ -43,38 +50,42 @@ class Merger:
     def __init__(self, scratch: IO[bytes]) -> None:
         self._scratch = scratch
         self._fields: set[str] = set()
-        self._runs: list[tuple[int, np.dtype, np.ndarray]] = []  # (offset, record, arrivals)
+        self._runs: list[_Run] = []
 
-    def add(self, tasks: np.ndarray) -> None:
-        """Take records sorted by arrival."""
-        for name in set(tasks.dtype.names or ()) - self._fields:
-            if name not in OPTIONAL_NUMBERS or not np.isnan(tasks[name]).all():
+    def add(self, tasks: Columns) -> None:
+        """Take tasks sorted by arrival."""
+        run = _Run(tasks["arrival_s"].astype(np.uint32), {})
+        for name, values in tasks.items():
+            if name not in OPTIONAL_NUMBERS or not np.isnan(values).all():
                 self._fields.add(name)
-        self._runs.append((self._scratch.tell(), tasks.dtype, tasks["arrival_s"].astype(np.uint32)))
-        self._scratch.write(tasks.view(np.uint8).data)
+            if name != "arrival_s":
+                run.stored[name] = self._scratch.tell(), values.dtype
+                self._scratch.write(values.data)
+        self._runs.append(run)
 
     def parts(self) -> Iterator[Part]:
         return map_ahead(self._merge, self._spans())
 
-    def _spans(self) -> Iterator[list[np.ndarray]]:
+    def _spans(self) -> Iterator[list[Columns]]:
         """Yield what each run holds of one span of time after another."""
-        arrival_s = np.concatenate([own for _, _, own in self._runs])
-        arrival_s.sort()
-        starts_s = np.unique(arrival_s[::PART_TASKS])
-        del arrival_s
-        offsets = [
-            offset + record.itemsize * np.append(np.searchsorted(own, starts_s), len(own))
-            for offset, record, own in self._runs
+        every = max(1, PART_TASKS // SAMPLES_A_PART)
+        sample_s = np.sort(np.concatenate([run.arrival_s[::every] for run in self._runs]))
+        starts_s = np.unique(sample_s[:: PART_TASKS // every])
+        rows = [
+            np.append(np.searchsorted(run.arrival_s, starts_s), len(run.arrival_s))
+            for run in self._runs
         ]
-        records = [record for _, record, _ in self._runs]
-        for starts, ends in pairwise(np.transpose(offsets).tolist()):
-            yield list(map(self._read, records, starts, ends))
+        for starts, ends in pairwise(np.transpose(rows).tolist()):
+            yield list(map(self._read, self._runs, starts, ends))
 
-    def _read(self, record: np.dtype, start: int, end: int) -> np.ndarray:
-        self._scratch.seek(start)
-        return np.frombuffer(self._scratch.read(end - start), record)
+    def _read(self, run: _Run, start: int, end: int) -> Columns:
+        columns = {"arrival_s": run.arrival_s[start:end].astype(np.int64)}
+        for name, (offset, kind) in run.stored.items():
+            self._scratch.seek(offset + start * kind.itemsize)
+            columns[name] = np.frombuffer(self._scratch.read((end - start) * kind.itemsize), kind)
+        return columns
 
-    def _merge(self, chunks: list[np.ndarray]) -> Part:
+    def _merge(self, chunks: list[Columns]) -> Part:
         columns = {name: np.concatenate([_field(c, name) for c in chunks]) for name in self._fields}
         order, ids, unlike = arrival_order(columns["arrival_s"]), np.zeros(0, np.uint64), 0
         if ID in columns:
@@ -82,16 +93,21 @@ class Merger:
             named = ids != 0
             ids = mixed(ids) + columns["site"].astype(np.uint64) if "site" in columns else ids
             repeated, unlike = _repeated(columns, ids, named)
-            order, ids = order[~repeated[order]], ids[named & ~repeated]
+            if repeated.any():
+                order = order[~repeated[order]]
+            ids = ids[named & ~repeated]
         repeats = len(columns["arrival_s"]) - len(order)
-        return Part({name: values[order] for name, values in columns.items()}, ids, repeats, unlike)
+        return Part(
+            {name: values.take(order) for name, values in columns.items()}, ids, repeats, unlike
+        )
 
 
-def _field(tasks: np.ndarray, name: str) -> np.ndarray:
+def _field(tasks: Columns, name: str) -> np.ndarray:
+    count = len(tasks["arrival_s"])
     if name in MAY_BE_UNKNOWN:
-        return tasks[name] if name in (tasks.dtype.names or ()) else np.full(len(tasks), np.nan)
-    if name not in (tasks.dtype.names or ()):
-        return np.zeros(len(tasks), DTYPES.get(name, "<u8"))
+        return tasks[name] if name in tasks else np.full(count, np.nan)
+    if name not in tasks:
+        return np.zeros(count, DTYPES.get(name, "<u8"))
     return np.nan_to_num(tasks[name]) if name in OPTIONAL_NUMBERS else tasks[name]
 
 

@@ -40,7 +40,7 @@ class SiteCodes:
 
     def renumber(self, tasks: Tasks, table: str) -> None:
         """Put these codes in place of the block's own."""
-        own, names = tasks.records["site"], tasks.names["site"]
+        own, names = tasks.columns["site"], tasks.names["site"]
         codes = np.zeros(len(names), np.int32)
         for code, count in enumerate(np.bincount(own).tolist()):
             if count and (name := names[code]).lower() not in NO_SITE:
@@ -51,7 +51,7 @@ class SiteCodes:
                 f"{table} names more than {MAX_SITES:,} sites, such as {self.names[-1][:40]!r}: "
                 f"pass --columns site=NAME with the right column, or site={NONE} for none"
             )
-        tasks.records["site"] = codes[own]
+        tasks.columns["site"] = codes[own]
 
 
 class ModelCodes:
@@ -66,10 +66,10 @@ class ModelCodes:
         return tuple(self._codes) if len(self._codes) > 1 else ()
 
     def renumber(self, tasks: Tasks) -> None:
-        own, names = tasks.records["gpu_models"], tasks.names["gpu_models"]
+        own, names = tasks.columns["gpu_models"], tasks.names["gpu_models"]
         codes = np.zeros(len(names), np.int32)
         for code in np.unique(own).tolist():
             models = dict.fromkeys(map(str.strip, re.split("[|,;]", names[code])))
             joined = "|".join(model for model in models if model.lower() not in (*MISSING, "any"))
             codes[code] = self._codes.setdefault(joined, len(self._codes))
-        tasks.records["gpu_models"] = codes[own]
+        tasks.columns["gpu_models"] = codes[own]

@@ -29,9 +29,9 @@ Columns = dict[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Tasks:
-    """Records sorted by arrival. A field in `names` holds positions in its list there."""
+    """Sorted by arrival. A column in `names` holds positions in its list there."""
 
-    records: np.ndarray
+    columns: Columns
     names: dict[str, list[str]]
     rounded_gpus: int
 
@@ -47,6 +47,7 @@ def plan_jobs(table: Table, options: JobOptions) -> Plan:
     requests.read_requests(plan, options)
     if not options.requests_only:
         times.read_times(plan, options)
+    plan.read_whole_numbers()
     order = ["layout", *options.roles, *ROLES]
     plan.said = {role: plan.said[role] for role in order if role in plan.said}
     return plan
@@ -61,12 +62,14 @@ class Reading:
     @np.errstate(invalid="ignore", over="ignore")
     def convert(self, rows: Rows) -> Tasks:
         """Return a block's tasks, and reject its other rows."""
+        rows.numbers = {role: np.asarray(own, float) for role, own in rows.numbers.items()}
         if self.lookup:
             self.lookup.join(rows)
         for role in ("memory", "gpus"):
             if role in rows and np.any(unknown := rows[role] < 0):  # as logs write -1
                 rows[role] = np.where(unknown, np.nan, rows[role])
-        cores, gpus = rows.get("cpu", 0), rows.get("gpus", 0) * rows.get("gpu_share", 1)
+        cores, gpus = rows.get("cpu", 0), rows.get("gpus", 0)
+        gpus = gpus * rows.get("gpu_share", 1) if "gpu_share" in rows else gpus
         if not (self.plan.layout and self.plan.layout.zero_cpu):
             rows.leave_out("no CPU request", (cores == 0) & ~(gpus > 0))
         columns = self._times(rows) | {"cores": cores} | self._requests(rows, cores, gpus)
@@ -77,17 +80,20 @@ class Reading:
 
         good = np.arange(rows.count)[rows.good]
         good = good[arrival_order(columns["arrival_s"][good])]
-        records = np.empty(len(good), [(name, DTYPES.get(name, "<u8")) for name in columns])
-        for name, column in columns.items():
-            records[name] = column[good]
+        records = {
+            name: np.asarray(column.take(good), DTYPES.get(name, "<u8"))
+            for name, column in columns.items()
+        }
         names = {str(role): text.names.to_pylist() for role, text in texts.items()}
-        return Tasks(records, names, int(np.count_nonzero(~gpus_fit(gpus[good]))))
+        rounded = np.count_nonzero(~gpus_fit(gpus[good])) if "gpus" in rows else 0
+        return Tasks(records, names, int(rounded))
 
     def _times(self, rows: Rows) -> Columns:
         if self.options.requests_only:
             return dict.fromkeys(("arrival_s", "duration_s"), np.zeros(rows.count))
         arrival_s = rows["arrival"]
-        start_s = rows["start"] if "start" in rows else arrival_s + rows.get("wait", 0)
+        after_wait_s = arrival_s + rows.get("wait", 0) if "wait" in rows else arrival_s
+        start_s = rows.numbers.get("start", after_wait_s)
         rows.leave_out("no end or duration", rows.empty("end" if "end" in rows else "duration"))
         # Float noise must not push a whole minute into the next tick.
         duration_s = np.round(rows["end"] - start_s if "end" in rows else rows["duration"], 6)

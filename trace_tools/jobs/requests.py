@@ -5,12 +5,16 @@ import shlex
 
 import numpy as np
 
+from trace_tools.errors import TraceError
 from trace_tools.jobs import roles
 from trace_tools.jobs.options import JobOptions
 from trace_tools.jobs.times import EXAMPLE
 from trace_tools.tables import units
+from trace_tools.tables.columns import Filter
 from trace_tools.tables.options import NONE
 from trace_tools.tables.plan import Plan
+from trace_tools.tables.roles import TOTALS, Role
+from trace_tools.tables.shape import words
 from trace_tools.tables.times import middle
 
 CORE_ENDINGS = ("cores", "core", "cpus", "vcpu", "procs", "processors", "ppn", "count", "num")
@@ -18,14 +22,19 @@ CORE_ENDINGS = ("cores", "core", "cpus", "vcpu", "procs", "processors", "ppn", "
 PLAINLY_CORES = 16
 SIZES = ("cpu", "memory", "gpus")
 WHOLE_JOB = re.compile(r"total|alloc|ncpus|procs|processors")
-PART_NAMES = {"node": "node|host|machine", "host": "node|host|machine"}
+PART_NAMES = dict.fromkeys(("node", "host"), "node|host|machine|server")
+NODE_LIST = Role("(?:exec)?(?:node|host)(?:s|list)?")
+STEPS = {"batch", "extern"}
 
 
 def read_requests(plan: Plan, options: JobOptions) -> None:
     joined = plan.layout.join.roles if plan.layout and plan.layout.join else ()
     has_cpu = plan.find("cpu", needed=True) or "cpu" in joined
     has_cpu |= not plan.at.keys().isdisjoint(("tres", "asked_tres"))
-    if not plan.find("gpus") and not has_cpu:
+    if (
+        not plan.find("gpus", plan.named(roles.ROLES["gpus"]) or plan.gres_columns())
+        and not has_cpu
+    ):
         raise plan.lacking("cpu", EXAMPLE, ", or name the GPUs with gpus=NAME")
     for role in ("memory", "instances", "gang", "site"):
         plan.find(role)
@@ -36,7 +45,7 @@ def read_requests(plan: Plan, options: JobOptions) -> None:
     _read_memory(plan)
     if not plan.layout:
         _find_factor(plan)
-    for role in ("gpus", "gpu_share", "instances", "nodes", "event"):
+    for role in ("gpus", "gpu_share", "instances", "asked_cpu", "nodes", "event"):
         if role in plan.at:
             plan.read_number(role, optional=True)
     for role in ("gpu_models", "gang", "site", "step", "tres", "asked_tres", "asked_memory"):
@@ -48,9 +57,7 @@ def read_requests(plan: Plan, options: JobOptions) -> None:
         and (ids := plan.named(roles.ROLES["id"]))
     ):
         plan.at["id"] = (*ids, *plan.named(roles.PART))
-    cells = plan.shape.cells(plan.at["id"][0]) if "id" in plan.at and not plan.layout else []
-    if any(cell.endswith((".batch", ".extern")) for cell in cells):  # from Slurm, under other names
-        plan.filters[plan.at["id"][0]] = "^[^.]*$", "a step of a job"
+    _keep_jobs(plan)
     if options.requests_only and "id" not in options.columns:
         plan.drop("id")  # without an arrival, a reused id can't be told from a repeat
     plan.read_key("id")
@@ -60,10 +67,41 @@ def read_requests(plan: Plan, options: JobOptions) -> None:
         plan.drop("key")
 
 
+def _keep_jobs(plan: Plan) -> None:
+    """Leave out Slurm's steps under any name, and rows of totals. Raise if steps can't be told."""
+    shape = plan.shape
+    ids = set(shape.cells(plan.at["id"][0])) if "id" in plan.at else set()
+    if "step" in plan.at:
+        if cut := next((own for own in sorted(ids) if re.fullmatch(r"[\d_]+\+", own)), None):
+            raise TraceError(
+                f"{shape.name}: ids such as {cut!r} are cut short, so jobs can't be told from "
+                "their steps: run sacct with -P"
+            )
+        return
+    if not plan.layout and any(
+        own.rpartition(".")[2] in STEPS or own.rpartition(".")[0] in ids for own in ids
+    ):
+        plan.filters[plan.at["id"][0]] = Filter("^[^.]*$", "a step of a job")
+    elif not plan.layout and any(re.match(TOTALS, own) for own in ids):
+        plan.filters[plan.at["id"][0]] = Filter(TOTALS, "a row of totals", keeps=False)
+    elif not plan.options.where:
+        for column, name in enumerate(shape.names):
+            cells = set(shape.cells(column))
+            if "step" in words(name) and cells & STEPS:
+                plan.filters[column] = Filter("^$", "a step of a job")
+            elif plan.layout and words(name) == ("job", "name") and cells & STEPS:
+                raise TraceError(
+                    f"{shape.name} holds steps, and no JobID to tell them from jobs: add that "
+                    "field, or run sacct with -X"
+                )
+
+
 def per(plan: Plan, role: str) -> str | None:
     """Return what the role's column is counted for, as `node` in `cores_per_node`."""
     name = "".join(plan.words(role)) if role in plan.at else ""
-    found = re.search("per(node|host|task|instance|pod|worker|replica|cpu|core)", name)
+    found = re.search(
+        "per(node|host|task|instance|pod|worker|replica|rank|socket|executor|vm|cpu|core)", name
+    )
     return "node" if name == "ppn" else found[1] if found else None
 
 
@@ -98,7 +136,7 @@ def _read_memory(plan: Plan) -> None:
     ):
         plan.read_number("memory", optional=True)
     elif "memory" in plan.options.columns:
-        raise plan.doubt(f"{plan.label('memory')} names no unit", plan.unit_cures(units.MEMORY))
+        raise plan.doubt(f"{plan.label('memory')} names no unit", plan.memory_cures())
     else:
         plan.notes.append(
             f"Left out {plan.label('memory')}, which names no unit: to keep it, pass "
@@ -109,36 +147,59 @@ def _read_memory(plan: Plan) -> None:
 
 def _find_factor(plan: Plan) -> None:
     """Take the nodes or tasks as instances where sizes are counted for each, or raise in doubt."""
-    shape, given = plan.shape, plan.options.columns
-    if "instances" in given:
-        return
-    factors = [
-        column
-        for column in plan.named(roles.FACTOR)
-        if shape.kinds[column] == "n" and not set(shape.cells(column)) <= {"0", "1", "1.0"}
-    ]
+    shape = plan.shape
     parts = {role: per(plan, role) for role in SIZES if role in plan.at}
     parts = {role: part for role, part in parts.items() if part not in ("cpu", "core")}
-    if not factors or not parts:
+    if "instances" in plan.options.columns or not parts:
         return
-    (first, part), *_ = parts.items()
-    if len(set(parts.values())) == 1 and part and "instances" not in plan.at:
-        wanted = PART_NAMES.get(part, part)
-        own = [c for c in factors if re.search(wanted, shape.names[c].lower())]
-        if len(own) == 1:
-            plan.at["instances"] = (own[0],)
+    part = next(filter(None, parts.values()), None)
+    factors = plan.counts(plan.named(roles.FACTOR))
+    if own := _number_of(plan, part) if part and "instances" not in plan.at else ():
+        if len(set(parts.values())) == 1:
+            plan.give("instances", plan.product(*own))
             return
-    if not any(parts.values()) and WHOLE_JOB.search("".join(plan.words(first))):
+    elif part and not factors and "instances" not in plan.at and not plan.named(roles.FACTOR):
+        # Sizes for each node call for a number of nodes, under whatever name.
+        factors = [c for c in plan.counts(plan.free) if not _is_id(plan, c)]
+        lists = (c for c in plan.named(NODE_LIST) if re.search("[,+[]", "".join(shape.cells(c))))
+        if not factors and (column := next(lists, None)) is not None:
+            raise plan.doubt(
+                f"sizes are for each {part}, and no column counts those in {shape.label(column)}",
+                ["--columns instances=NAME with their number"],
+            )
+    if not (own or factors) or (
+        not part and WHOLE_JOB.search("".join(plan.words(next(iter(parts)))))
+    ):
         return
-    sizes = " and ".join(map(plan.label, parts))
-    others = {role: NONE for role, own in parts.items() if own != part}
+    own = own or (factors[0],)
+    whole = [role for role, its in parts.items() if not its]
+    totals = {r: plan.product(plan.at[r][0], *own) for r in parts if whole and r not in whole}
+    cures = [
+        f"{plan.paste(instances=plan.product(*own))} if it is for each",
+        f"{plan.paste(instances=plan.at.get('instances', NONE), **totals)} if not",
+    ]
     raise plan.doubt(
-        f"{sizes} could be for the whole job, or for each of {shape.label(factors[0])}",
-        [
-            f"{plan.paste(instances=factors[0], **others)} if it is for each",
-            f"{plan.paste(instances=plan.at.get('instances', NONE), **others)} if not",
-        ],
+        f"{' and '.join(map(plan.label, whole or parts))} could be for the whole job, or for each "
+        f"of {shape.label(own[0])}",
+        cures[::-1] if totals else cures,
     )
+
+
+def _number_of(plan: Plan, part: str) -> tuple[int, ...]:
+    """Return the columns whose product is a job's number of such parts, by their names."""
+    names = {c: "".join(words(plan.shape.names[c])) for c in plan.named(roles.FACTOR)}
+    own = [c for c in names if re.search(PART_NAMES.get(part, part), names[c].partition("per")[0])]
+    whole = [c for c in own if not names[c].endswith("pernode")]
+    if len(whole or own) != 1:
+        return ()
+    if whole:
+        return (*plan.counts(whole),)
+    return (*own, *_number_of(plan, "node"))
+
+
+def _is_id(plan: Plan, column: int) -> bool:
+    name = plan.shape.names[column]
+    return not name or roles.ROLES["id"].fits(name) or words(name)[-1:] == ("id",)
 
 
 def _read_priority(plan: Plan, options: JobOptions) -> None:

@@ -5,8 +5,9 @@ from trace_tools.tables.roles import AT, Role, moment
 
 _OF = "(?:job|task|pod|vm|resources?|resourcelist)?"
 _ASKED = "(?:plan(?:ned)?|req(?:uest(?:ed|s)?|uired)?|alloc(?:ated)?|n|nr|num|number|count|total)*"
-_PER = "(?:per(?:node|host|task|instance|pod|worker|replica))?"
+_PER = "(?:per(?:node|host|task|instance|pod|worker|replica|rank|socket|executor|vm))?"
 _LENGTH = "(?:time|duration|runtime|walltime|wallclock)"
+_PARTS = "(?:node|host|machine|server|task|worker|pod|executor|vm|container|rank|socket)"
 _BY_LAYOUT = "(?!)"
 
 
@@ -18,7 +19,9 @@ ROLES = {
     "arrival": moment(
         f"{_OF}(?:time)?(?:arrival|arrived?|submit(?:ted)?|submission|created?|creation|(?:en)?queued){AT}"
     ),
-    "start": moment(f"{_OF}(?:time)?(?:start(?:ed|ing)?|begin|scheduled|launch(?:ed)?){AT}"),
+    "start": moment(
+        f"{_OF}(?:time)?(?:run|exec|execution)?(?:start(?:ed|ing)?|beg[ia]n|scheduled|launch(?:ed)?){AT}"
+    ),
     "end": moment(
         f"{_OF}(?:time)?(?:end(?:ed|ingtime)?|finish(?:ed|ing)?|stop(?:ped)?|complet(?:ed|ion)"
         f"|delet(?:ed|ion)){AT}"
@@ -28,7 +31,9 @@ ROLES = {
         "(?:actual)?(?:duration|dur|length|elapsed(?:raw|time)?|(?:run|running|wall|service|exec"
         "|execution)(?:time|duration))"
     ),
-    "wait": _length("(?:wait(?:ing)?|queue(?:ing)?|queuing)(?:time|duration|delay)|wait"),
+    "wait": _length(
+        "(?:wait(?:ing)?|queue(?:ing)?|queuing)(?:time|duration|delay|wait)|wait(?:ed)?"
+    ),
     "estimate": _length(
         f"estimate|(?:estimated?|est|expected|req(?:uested)?){_LENGTH}"
         f"|{_LENGTH}(?:estimate|limit|req(?:uest(?:ed)?)?)"
@@ -42,7 +47,7 @@ ROLES = {
     "memory": Role(
         f"{_OF}{_ASKED}(?:mem|memory|ram){_ASKED}(?:{_PER}|per(?:cpu|core))", units.MEMORY
     ),
-    "gpus": Role(f"{_OF}{_ASKED}gpus?{_ASKED}{_PER}", units.CARDS),
+    "gpus": Role(f"{_OF}{_ASKED}(?:limits)?(?:nvidiacom|amdcom)?gpus?{_ASKED}{_PER}", units.CARDS),
     "gpu_share": Role(_BY_LAYOUT, units.CARDS),
     "gpu_models": Role("gpu(?:models?|types?|spec)"),
     "instances": Role(
@@ -54,6 +59,7 @@ ROLES = {
     "class": Role("qos(?:class)?|class|tier"),  # the priority, once the user gives an order
     "site": roles.SITE,
     "id": Role("(?:job|pod|vm)?(?:id|uid|uuid)|job(?:number|no)?|pod"),
+    "asked_cpu": Role(_BY_LAYOUT, units.NUMBER),
     "nodes": Role(_BY_LAYOUT, units.NUMBER),
     "event": Role(_BY_LAYOUT, units.NUMBER),
     **dict.fromkeys(("key", "step", "tres", "asked_tres", "asked_memory"), Role(_BY_LAYOUT)),
@@ -65,6 +71,6 @@ PART = Role(
 )
 # What a job's size may have to be multiplied by
 FACTOR = Role(
-    f"{_ASKED}(?:nodes?|hosts|machines|tasks|workers|pods|executors){_ASKED}|parallelism|worldsize"
-    "|arraysize|(?:node|task|worker)count"
+    f"{_ASKED}(?:nodes?|{_PARTS}s){_ASKED}(?:used|pernode)?|{_PARTS}(?:count|ct|cnt|num)"
+    "|parallelism|worldsize|arraysize|qty|quantity"
 )

@@ -8,8 +8,12 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
+
+import numpy as np
 
 from trace_tools.errors import TraceError
+from trace_tools.tables.fields import Text
 from trace_tools.tables.layout import Layout
 from trace_tools.tables.options import NONE, TableOptions, either
 from trace_tools.tables.roles import Role
@@ -32,34 +36,80 @@ class Table:
     blocks: Iterator[bytes]
 
 
+@dataclass(frozen=True)
+class Filter:
+    """Rows go for `reason` unless their cell fits `pattern`, or without `keeps` if it does."""
+
+    pattern: str
+    reason: str
+    keeps: bool = True
+
+    @staticmethod
+    def typed(name: str, value: str) -> "Filter":
+        """Take the two sides of `--where NAME=VALUE` or `NAME!=VALUE`."""
+        keeps = not name.endswith("!")
+        reason = f"{name} is not {value!r}" if keeps else f"{name[:-1]} is {value!r}"
+        return Filter(f"(?i)^{re.escape(value)}$", reason, keeps)
+
+    def drops(self, cells: Text) -> np.ndarray:
+        return np.not_equal(cells.matching(self.pattern), self.keeps)
+
+
 class Columns:
-    """`at` has each role's columns, from 0."""
+    """`at` has each role's columns, from 0, and `operators` what stands between several."""
 
     def __init__(self, table: Table, options: TableOptions, roles: Mapping[str, Role]) -> None:
         self.table, self.options, self.roles = table, options, roles
         self.shape, self.layout = table.shape, table.layout
         self.at: dict[str, tuple[int, ...]] = {}
-        # column → the pattern of the cells to keep, and why the other rows go
+        self.operators: dict[str, list[str]] = {}
         self.filters = {
-            self.shape.find(name): (f"(?i)^{re.escape(value)}$", f"{name} is not {value!r}")
+            self.shape.find(name.removesuffix("!")): Filter.typed(name, value)
             for name, value in options.where.items()
         }
+        self._chosen = set(self.filters)
         for role, name in options.columns.items():
             if not name.startswith("@"):
-                self.at[role] = self._given(name)
+                self.give(role, name)
         given = self.taken
         for role in roles if self.layout else ():
             columns = self.layout.find(self.shape, role) if self.layout else ()
             if columns and role not in options.columns and not given.intersection(columns):
                 self.at[role] = columns
 
-    def _given(self, name: str) -> tuple[int, ...]:
-        parts = [name] if name in self.shape.names else name.split("+")
-        return tuple(self.shape.find(part.strip()) for part in parts)
+    def give(self, role: str, name: str) -> None:
+        """Give the role the columns in `name`, as `--columns` spells them."""
+        whole = words(name) in map(words, self.shape.names) and "+" not in name
+        parts = [name] if whole or name in self.shape.names else re.split("([+*/])", name)
+        self.at[role] = tuple(self.shape.find(part.strip()) for part in parts[::2])
+        self.operators[role] = parts[1::2]
+        own = self.roles.get(role)
+        if set(parts[1::2]) - {"+"} and (own is None or own.moment or own.units is None):
+            raise TraceError(f"can't read --columns {role}={name}: only + joins its columns")
+
+    def product(self, *columns: int) -> str:
+        return "*".join(map(self.shape.spelt, columns))
+
+    def counts(self, columns: Iterable[int]) -> list[int]:
+        """Return those of the columns that hold whole numbers, some of them above 1."""
+
+        def fits(cells: set[str]) -> bool:
+            whole = {cell.removesuffix(".0") for cell in cells if re.fullmatch(r"\d+(\.0)?", cell)}
+            return bool(whole - {"0", "1"})
+
+        return [c for c in columns if self.shape.kinds[c] == "n" and fits(set(self.shape.cells(c)))]
 
     @property
     def taken(self) -> set[int]:
-        return {column for columns in self.at.values() for column in columns}
+        """A divisor, such as a count of machines, may still have a role of its own."""
+        return {
+            column
+            for role, columns in self.at.items()
+            for column, sign in zip_longest(
+                columns, ["", *self.operators.get(role, ())][: len(columns)]
+            )
+            if sign != "/"
+        }
 
     @property
     def free(self) -> list[int]:
@@ -93,7 +143,11 @@ class Columns:
         return TraceError(f"{self.shape.name}: {problem}: pass {either(cures)}")
 
     def named(self, naming: Role) -> list[int]:
-        return [column for column in self.free if naming.fits(self.shape.names[column])]
+        """Return the free columns of that name, or for a role else one that `--where` reads."""
+        names = self.shape.names
+        chosen = self._chosen - self.taken if naming in self.roles.values() else ()
+        free = [column for column in self.free if naming.fits(names[column])]
+        return free or [column for column in sorted(chosen) if naming.fits(names[column])]
 
     def find(
         self, role: str, candidates: Sequence[int] | None = None, needed: bool = False
@@ -113,7 +167,9 @@ class Columns:
             self.at[role] = (columns[0],)
         return bool(columns)
 
-    def lacking(self, role: str, example: str, more: str = "") -> TraceError:
+    def lacking(
+        self, role: str, example: str, more: str = "", likeliest: Sequence[tuple[int, ...]] = ()
+    ) -> TraceError:
         """Return the error for a table without a column for the role."""
         shape = self.shape
         if shape.header and not shape.header_fits:
@@ -132,7 +188,9 @@ class Columns:
         own = self.roles[role]
         fitting = [c for c in self.free if shape.kinds[c] in ("nd" if own.moment else "n")]
         hinted = [c for c in fitting if re.search(own.hint, shape.names[c].lower())]
-        cures = [self.paste(**{role: column}) for column in (hinted or fitting)[:MOST_SUGGESTED]]
+        hinted.sort(key=lambda c: not (own.units and own.units.named(words(shape.names[c]))))
+        columns = [*likeliest, *((c,) for c in hinted or fitting)][:MOST_SUGGESTED]
+        cures = [self.paste(**{role: column}) for column in columns]
         listed = ", ".join(map(shape.label, range(min(shape.width, 20))))
         cure = f"If one of them is it, pass it as in {either(cures)}" if cures else "Add one"
         return NoSuchColumn(f"{shape.name} has no {role} column, only {listed}. {cure}{more}")

@@ -1,9 +1,9 @@
 """How one column's cells become numbers or names."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,11 @@ from trace_tools.tables.shape import Shape
 
 # Cells repeat, so text is read as a dictionary and each distinct cell is parsed once.
 TEXT = pa.dictionary(pa.int32(), pa.string())
+KEY = pa.binary()  # for ids, which seldom repeat and are only hashed
+MAX_KEY_BYTES = 4_096
+WORD_MASKS = np.array([2 ** (8 * size) - 1 for size in range(9)], np.uint64)
 Cells = dict[int, pa.Array]
+OPERATORS: dict[str, np.ufunc] = {"+": np.add, "*": np.multiply, "/": np.divide}
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,7 @@ class NumberField:
 
     Bare numbers are multiplied by `scale`. A cell with a suffix, or like 1:02:03, has its own unit.
     A `whole` column comes as int32, which is faster, in each block that holds nothing else.
+    Each of `terms` is one of the `OPERATORS` and another column, applied from left to right.
     """
 
     column: int
@@ -33,25 +38,37 @@ class NumberField:
     scale: Fraction = Fraction(1)
     suffixes: Mapping[str, float] = field(default_factory=dict)
     elapsed: bool = False
+    wrapping: str | None = None
     whole: bool = False
+    terms: tuple[tuple[str, "NumberField"], ...] = ()
 
     @property
     def types(self) -> dict[int, pa.DataType]:
-        return {self.column: pa.int32() if self.whole else pa.float64() if self.plain else TEXT}
+        own = pa.int32() if self.whole else pa.float64() if self.plain else TEXT
+        return {self.column: own} | {term.column: TEXT for _, term in self.terms}
 
     def read(self, cells: Cells) -> np.ndarray:
         own = cells[self.column]
-        if own.type != TEXT:
-            return scaled(to_numpy(own), self.scale)
-        return self.parse(own.dictionary)[to_numpy(own.indices)]
+        if own.type == TEXT:
+            values = self.parse(own.dictionary)[to_numpy(own.indices)]
+        else:
+            values = scaled(to_numpy(own), self.scale)
+        for operator, term in self.terms:
+            with np.errstate(all="ignore"):
+                values = OPERATORS[operator](values, term.read(cells))
+        return values
 
     def as_whole(self, shape: Shape) -> "NumberField":
         """Return the field as `whole`, if its sample allows."""
         cells = {row[self.column] for row in shape.rows}
-        fits = self.scale == 1 and all(cell.isdecimal() and int(cell) < 2**31 for cell in cells)
+        fits = self.scale.numerator == 1 and all(
+            re.fullmatch("[0-9]{1,9}|1[0-9]{9}", c) for c in cells
+        )
         return replace(self, whole=self.plain and fits)
 
     def parse(self, texts: pa.Array) -> np.ndarray:
+        if self.wrapping:
+            texts = pc.replace_substring_regex(texts, self.wrapping, "")
         values = scaled(numerals.parse_numbers(texts, self.decimal), self.scale)
         if self.suffixes:
             values = np.fmax(values, numerals.parse_suffixed(texts, self.decimal, self.suffixes))
@@ -93,16 +110,6 @@ class Text:
         halves = self.names.take(own), other.names.take(others)
         return Text(pc.binary_join_element_wise(*halves, text_to_arrow(["/"])[0]), codes)
 
-    @cached_property
-    def hashes(self) -> np.ndarray:
-        """A uint64 for each row, which follows from its text alone, and is 0 for none."""
-        _, offsets, data = self.names.buffers()
-        bounds = np.frombuffer(offsets, np.int32, len(self.names) + 1)
-        letters = np.frombuffer(data or b"", np.uint8, bounds[-1])
-        places = np.arange(len(letters)) - np.repeat(bounds[:-1], np.diff(bounds))
-        sums = np.append(np.uint64(0), mixed(places.astype(np.uint64) << 8 | letters).cumsum())
-        return np.diff(sums[bounds])[self.codes]
-
 
 @dataclass(frozen=True)
 class TextField:
@@ -133,18 +140,45 @@ def scaled(values: np.ndarray, scale: Fraction) -> np.ndarray:
 
 def mixed(keys: np.ndarray) -> np.ndarray:
     """Scramble uint64 keys, as the last step of SplitMix64 does."""
-    keys = (keys ^ keys >> 30) * np.uint64(0xBF58476D1CE4E5B9)
-    keys = (keys ^ keys >> 27) * np.uint64(0x94D049BB133111EB)
-    return keys ^ keys >> 31
+    keys = keys ^ keys >> 30
+    keys *= np.uint64(0xBF58476D1CE4E5B9)
+    keys ^= keys >> 27
+    keys *= np.uint64(0x94D049BB133111EB)
+    keys ^= keys >> 31
+    return keys
+
+
+def hashes(cells: pa.Array) -> np.ndarray:
+    """Return a uint64 for each cell, which follows from its text alone, and is 0 for none.
+
+    Eight bytes are read at a time. A shorter text is its own hash.
+    """
+    if cells.type == TEXT:
+        return hashes(cells.dictionary)[to_numpy(cells.indices)]
+    content = bytes(cells.buffers()[2] or b"")
+    if any(mark in content for mark in b' \t"'):
+        cells = pc.ascii_trim(cells.view(pa.string()), ' \t"')
+        content = bytes(cells.buffers()[2] or b"")
+    bounds = np.frombuffer(cells.buffers()[1], np.int32, len(cells) + 1)
+    words = np.ndarray(len(content) + 1, "<u8", content + bytes(8), strides=1)
+    starts, sizes = bounds[:-1], np.diff(bounds)
+    keys = words[starts] & WORD_MASKS.take(sizes, mode="clip")
+    rows, done = np.flatnonzero(sizes > 8), 8
+    while len(rows) and done < MAX_KEY_BYTES:
+        left = sizes[rows] - done
+        word = words[starts[rows] + done] & WORD_MASKS.take(left, mode="clip")
+        keys[rows] = mixed(keys[rows]) + word
+        rows, done = rows[left > 8], done + 8
+    return keys
 
 
 def key_of(cells: Cells, columns: tuple[int, ...]) -> np.ndarray:
     """Return a hash of each row's cells in these columns, or 0 where the first is empty."""
-    first, *others = (Text.of(cells[column]).hashes for column in columns)
+    first, *others = (hashes(cells[column]) for column in columns)
     key = first
     for other in others:
         key = mixed(key) + other
-    return np.where(first == 0, first, key)
+    return key if first.all() else np.where(first == 0, first, key)
 
 
 def missing(own: pa.Array) -> np.ndarray:

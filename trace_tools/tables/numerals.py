@@ -26,6 +26,7 @@ MISSING = (
     "null",
     "none",
     "<none>",
+    "(null)",
     "unknown",
     "\\n",
     "-",

@@ -115,7 +115,7 @@ def parse_columns(text: str) -> dict[str, str]:
 def _parse_where(text: str) -> dict[str, str]:
     column, equals, value = text.partition("=")
     if not (column and equals):
-        raise TraceError(f"can't read --where {text!r}: write COLUMN=VALUE")
+        raise TraceError(f"can't read --where {text!r}: write COLUMN=VALUE or COLUMN!=VALUE")
     return {column.strip(): value.strip()}
 
 

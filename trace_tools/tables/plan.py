@@ -14,6 +14,7 @@ from trace_tools.errors import TraceError
 from trace_tools.tables import numerals, times, units
 from trace_tools.tables.columns import Columns, NoSuchColumn, Table
 from trace_tools.tables.fields import (
+    KEY,
     TEXT,
     Cells,
     NumberField,
@@ -26,7 +27,7 @@ from trace_tools.tables.options import FILE_NAME, NONE, TableOptions, flag
 from trace_tools.tables.reader import Tally, read_table
 from trace_tools.tables.roles import Role
 from trace_tools.tables.rows import Rows
-from trace_tools.tables.times import TimeField
+from trace_tools.tables.times import CountField, TimeField
 
 T = TypeVar("T")
 
@@ -110,6 +111,16 @@ class Plan(Columns):
     def unit_cures(known: units.Units) -> list[str]:
         return [f"{flag(known.option or '')} {unit}" for unit in known.known]
 
+    def gres_columns(self) -> list[int]:
+        """Return the columns that count GPUs in text, as in gpu:2."""
+        named = [] if self.layout else self.named(Role("(?:req|alloc)?gres|gpus?"))
+        counted = re.compile(r"gpu.*[:=]\d|^\d+ ?[x×] ")
+        return [column for column in named if any(map(counted.search, self.shape.cells(column)))]
+
+    def memory_cures(self) -> list[str]:
+        likely = units.MEMORY.by_likelihood(times.middle(self.bare_numbers("memory")), 4_096)
+        return [f"--memory-unit {unit}" for unit in likely]
+
     # Planning fields
 
     def read_number(self, role: str, unit: str | None = None, optional: bool = False) -> None:
@@ -122,7 +133,9 @@ class Plan(Columns):
             scale=known.size(unit),
             suffixes=own,
             elapsed=known is units.TIME,
+            wrapping=known.wrapping,
         )
+        number = replace(number, terms=self._terms(role, number))
         cells = self.shape.cells(column)
         if not number.plain and not (self.layout and optional):
             unread = np.isnan(number.parse(text_to_arrow(cells)))
@@ -133,7 +146,18 @@ class Plan(Columns):
                 raise self.unfit(role, (suffixed or texts)[0], expected, optional)
         self.numbers[role], self.units[role] = number, unit
         bare = known is not units.NUMBER and (not cells or len(self.bare_numbers(role)))
-        self.said[role] = self.label(role) + (f", in {unit}" if bare else "")
+        terms = "".join(f" {sign} {self.shape.label(term.column)}" for sign, term in number.terms)
+        self.said[role] = self.shape.label(column) + terms + (f", in {unit}" if bare else "")
+
+    def _terms(self, role: str, first: NumberField) -> tuple[tuple[str, NumberField], ...]:
+        """What is added has the first column's unit, and a factor has none."""
+        terms = []
+        for sign, column in zip(self.operators.get(role, ()), self.at[role][1:], strict=False):
+            term = number_field(self.shape, column, self.options.decimal_mark)
+            if sign == "+":
+                term = replace(first, column=column, decimal=term.decimal)
+            terms.append((sign, term))
+        return tuple(terms)
 
     def read_text(self, role: str) -> None:
         if self.options.columns.get(role) == FILE_NAME:
@@ -145,6 +169,13 @@ class Plan(Columns):
         if role in self.at:
             self.keys.add(role)
             self.said[role] = self.label(role)
+
+    def read_whole_numbers(self) -> None:
+        """Have numbers, and times in seconds, come as integers where they are: that is faster."""
+        self.numbers = {role: own.as_whole(self.shape) for role, own in self.numbers.items()}
+        for role, own in self.times.items():
+            if isinstance(own, CountField) and own.unit == "s":
+                self.times[role] = replace(own, number=own.number.as_whole(self.shape))
 
     def watch(self, column: int) -> str:
         """Read a column as a key, only to check the reading. Return the role that it gets."""
@@ -178,6 +209,10 @@ class Plan(Columns):
         if own is None:
             cell = next(iter(self.shape.cells(self.at[role][0])), "")
             raise NoSuchColumn(self.unfit(role, cell, "number or date", optional=False))
+        if isinstance(own, CountField) and self.at[role][1:]:
+            raise TraceError(
+                f"{self.shape.name}: {self.label(role)} join only as a date and a time"
+            )
         self.times[role], self.said[role] = own, own.describe(self.shape)
         if own.early_s:
             self.said[role] += f", each the end of its {format_duration(round(own.early_s))}"
@@ -231,17 +266,17 @@ class Plan(Columns):
     def _types(self, stacked: Sequence[int]) -> dict[int, pa.DataType]:
         owners: dict[int, str] = {}
         for role, columns in self.at.items():
-            for column in columns:
+            for column in columns[:1] if role in self.numbers else columns:
                 other = owners.setdefault(column, role)
                 if other != role and not {role, other} <= self.keys.union(self.texts):
                     raise TraceError(
                         f"{self.shape.name}: {other} and {role} must be different columns"
                     )
-        types: dict[int, pa.DataType] = {}
+        types = {column: KEY for role in self.keys for column in self.at[role]}
         for fields in (self.numbers, self.times, self.texts):
             for own in fields.values():
                 types |= own.types
-        types |= {column: TEXT for role in self.keys for column in self.at[role]}
+        types |= dict.fromkeys(self._watched, TEXT)
         if stacked:
             types |= dict.fromkeys(stacked, types[stacked[0]])
         return types | dict.fromkeys(self.filters, TEXT)
@@ -254,8 +289,8 @@ class Plan(Columns):
         if self.series is not None and any(getattr(t, "zone", None) for t in self.times.values()):
             series = TextField(self.series).read(cells).codes
             series = series if count == len(lines) else np.arange(count) // len(lines)
-        for column, (pattern, reason) in self.filters.items():
-            rows.leave_out(reason, ~Text.of(cells[column]).matching(pattern))
+        for column, wanted in self.filters.items():
+            rows.leave_out(wanted.reason, wanted.drops(Text.of(cells[column])))
         if series is not None and rows.faults:
             series = np.where(np.logical_or.reduce(list(rows.faults.values())), -1, series)
         rows.texts |= {role: own.read(cells) for role, own in self.texts.items()}

@@ -67,8 +67,8 @@ class Tally:
             reason, worst = max(bad.items(), key=lambda item: item[1].rows)
             raise TraceError(
                 f"{name}: {count:,} of {self.read:,} rows can't be used, most for this reason: "
-                f"{reason}, as in line {worst.line:,}: {worst.text!r}. Check the file, or pass "
-                "--columns or the unit"
+                f"{reason}, as in line {worst.line:,}: {worst.text!r}. Check the file, and which "
+                "columns and units are read"
             )
 
 

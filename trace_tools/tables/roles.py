@@ -34,12 +34,12 @@ def moment(names: str) -> Role:
 
 
 AT = "(?:date|time|stamp|ts|at|on|epoch|unix)*"
-CLOCK = "(?:t|ts|dt|(?:unix|epoch|date|datum|time|stamp)+)"
+CLOCK = "(?:t|ts|dt|(?:unix|epoch|date|datum|time|stamp){1,4})"
 COUNT = "(?:n|nr|no|num|number|count|total)*"
 HOST = "(?:machine|node|host|server|vm|instance|entity|computer)"
 
 SITE = Role("(?:site|dc|datacent(?:er|re))(?:id|name|code)?")
-MACHINE = Role(f"{HOST}(?:id|name|uuid)?", hint="name|id|box|device")
+MACHINE = Role(f"{HOST}(?:id|name|uuid)?|hostnames|nodelist", hint="name|id|box|device")
 # `cores_used`, `gpu_cores` and `core` are something else.
 CORES = Role(
     f"(?:logical|physical|{HOST})?{COUNT}(?:v?cpus|(?:v|v?cpu)?cores|vcpu|processors){COUNT}"
@@ -48,8 +48,25 @@ CORES = Role(
     hint="cpu|core",
 )
 TIME = moment(f"(?:sample|event|record|local)?{CLOCK}|mtu")
-START = moment(f"(?:period|interval|hour|{CLOCK})?(?:start(?:ed|ing)?|begin(?:ning)?|from|von){AT}")
-END = moment(f"(?:period|interval|hour|{CLOCK})?(?:end(?:ed|ing)?|to|until|bis){AT}|he")
+_PERIOD = "(?:period|interval|hour|window|bucket|valid|delivery|sample|usage)"
+START = moment(f"(?:{_PERIOD}|{CLOCK}){{0,3}}(?:start(?:ed|ing)?|begin(?:ning)?|from|von){AT}")
+END = moment(
+    f"(?:{_PERIOD}|{CLOCK}){{0,3}}(?:end(?:ed|ing)?|stop|finish|to|until|bis){AT}|he"
+    f"|.*(?:{_PERIOD}ending|end(?:of)?{_PERIOD}).*"
+)
+HOUR = Role(
+    "(?:delivery|local|opr|trading)?(?:hour|hr|hh?|stunde)(?:ofday|ending|end|beginning|start)?"
+    "(?:num|no|utc|local)?|he"
+)
+MINUTE = Role("(?:min|minute)(?:ofday)?")
+PERIOD = Role("(?:settlement|delivery|trading|opr|time)?(?:period|interval|slot)(?:id|no|num)?")
+ZONE = Role("timezone|tz|utcoffset")
+_MARKS = r"[-_*:<>()\[\] ]*"
+TOTALS = (  # as a machine's or a job's id
+    rf"(?i)^{_MARKS}((grand|sub|cluster|fleet)[ _-]?)?"
+    r"(total[se]?|sum|summary|average|avg|mean|all|overall|aggregate|gesamt(ergebnis)?|summe)"
+    rf"([ _-](hosts|machines|nodes|servers|vms)| \(.*\)| of .*)?{_MARKS}$|^\*$|^.* total$"
+)
 # What a header is made of, to tell it from a title above it.
 HEADER_WORDS = re.compile(
     f"{CLOCK}|{HOST}(?:id|name)?|site|job(?:id)?|arrival|submit|start|end|duration|elapsed|"

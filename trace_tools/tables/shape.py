@@ -86,7 +86,7 @@ class Shape:
     def spelt(self, column: int) -> str:
         """Return how `--columns` can name the column."""
         name = self.names[column]
-        usable = name and self.names.count(name) == 1 and not re.search(r"[=,+]|^[@\d]", name)
+        usable = name and self.names.count(name) == 1 and not re.search(r"[=,+*/]|^[@\d]", name)
         return name if usable else str(column + 1)
 
     def find(self, wanted: str) -> int:

@@ -12,14 +12,17 @@ import pyarrow.compute as pc
 
 from trace_tools.arrays import text_to_arrow, to_numpy
 from trace_tools.errors import TraceError
-from trace_tools.tables import dates, zones
+from trace_tools.tables import dates, roles, zones
 from trace_tools.tables.fields import TEXT, Cells, NumberField, number_field, scaled
 from trace_tools.tables.options import SPREADSHEET, TableOptions
 from trace_tools.tables.shape import Shape, words
 from trace_tools.tables.units import TIME
 
 TIME_LIMIT_S = 2**32
+DAY_S = 86_400
+PERIODS_S = (3_600, 1_800, 900, 600, 300)
 SPREADSHEET_1970 = 25_569
+RECENT_S = (6e8, 2e9)  # counts since 1970 that a trace can have: 1989 to 2033
 # A count since 1970 that is at least this large must be in this unit.
 EPOCH_UNITS = ((1e17, "ns"), (1e14, "us"), (1e11, "ms"))
 
@@ -69,13 +72,17 @@ class DateField:
     compact: bool = False
     daily: bool = False
     half: int = 0
-    numbered: bool = False  # whether the time of day is in numbers
+    counters: tuple[tuple[int, int], ...] = ()  # of numbers of the day: the first, and its seconds
     packed: int = 0  # the digits of one that is written like 0945 or 094500
     early_s: float = 0
 
     @property
     def types(self) -> dict[int, pa.DataType]:
         return dict.fromkeys(self.columns, TEXT)
+
+    @property
+    def numbered(self) -> bool:
+        return bool(self.counters)
 
     @np.errstate(over="ignore")
     def read(self, cells: Cells, series: np.ndarray | None = None) -> np.ndarray:
@@ -97,8 +104,8 @@ class DateField:
             )
             time_s += digits // 10_000 * 3_600 + digits // 100 % 100 * 60 + digits % 100
         elif self.numbered:
-            for column, size_s in zip(self.columns[1:], (3_600, 60), strict=False):
-                time_s += NumberField(column, ".", plain=False).read(cells) * size_s
+            for column, (first, size_s) in zip(self.columns[1:], self.counters, strict=False):
+                time_s += (NumberField(column, ".", plain=False).read(cells) - first) * size_s
         if self.zone and not self.daily:
             local = ~to_numpy(pc.match_substring_regex(texts, dates.WITH_OFFSET))[rows]
             own_series = None if series is None else series[local]
@@ -128,11 +135,13 @@ def holds_clock(shape: Shape, column: int) -> bool:
 
 
 def holds_compact_dates(shape: Shape, column: int) -> bool:
-    cells = shape.cells(column)
-    if not cells or not all(map(dates.is_compact, cells)):
+    """A stray cell, such as 0 for no date, must not make counts of the others."""
+    cells = [cell for cell in shape.cells(column) if cell not in ("0", "-1")]
+    compact = list(filter(dates.is_compact, cells))
+    if not compact or len(compact) < 0.9 * len(cells):
         return False
-    texts = dates.spelt_out(text_to_arrow(cells), compact=True, half=0)
-    return not np.isnan(dates.parse_dates(texts, "ymd")).any()
+    texts = dates.spelt_out(text_to_arrow(compact), compact=True, half=0)
+    return bool(np.isfinite(dates.parse_dates(texts, "ymd")).sum() >= 0.9 * len(cells))
 
 
 def holds_dates(shape: Shape, column: int) -> bool:
@@ -142,7 +151,7 @@ def holds_dates(shape: Shape, column: int) -> bool:
 def holds_days_only(shape: Shape, column: int) -> bool:
     cells = shape.cells(column)
     if shape.kinds[column] == "d":
-        return not any(":" in cell for cell in cells)
+        return all(":" not in cell or re.search(r"[T ]0?0:00(:00)?$", cell) for cell in cells)
     return all(len(cell) == 8 for cell in cells) and holds_compact_dates(shape, column)
 
 
@@ -165,13 +174,37 @@ def date_field(
         compact=holds_compact_dates(shape, first),
         daily=holds_clock(shape, first),
         half=int(any(map(dates.is_period, shape.cells(last)))),
-        numbered=last != first and shape.kinds[last] == "n",
-        packed=_packed_digits(shape.cells(last)) if len(columns) == 2 else 0,
+        counters=_counters(shape, columns[1:]) if shape.kinds[last] == "n" else (),
+        packed=_packed_digits(shape, last) if len(columns) == 2 else 0,
     )
 
 
-def _packed_digits(cells: list[str]) -> int:
+def _counters(shape: Shape, columns: tuple[int, ...]) -> tuple[tuple[int, int], ...]:
+    """Numbers beside a date are hours and then minutes, unless they are named as periods."""
+    counters, whole_s = list[tuple[int, int]](), DAY_S
+    for column, size_s in zip(columns, (3_600, 60), strict=False):
+        name, first = shape.names[column], 0
+        if roles.PERIOD.fits(name):
+            numbers = number_field(shape, column, ".").sample(shape)
+            least, most = np.nanmin(numbers), np.nanmax(numbers)
+            # A day on which clocks go back has 25 hours.
+            sizes_s = (s for s in PERIODS_S if 0.9 < (most - least + 1) * s / whole_s < 1.05)
+            if least not in (0, 1) or not (size_s := next(sizes_s, 0)):
+                raise TraceError(
+                    f"{shape.name}: nothing says how long the periods in {shape.label(column)} "
+                    "are: write the time of day in their place"
+                )
+            first = int(least) if counters else 0  # a day's periods from 1 count as ending
+        elif roles.MINUTE.fits(name):
+            size_s = 60
+        counters.append((first, size_s))
+        whole_s = size_s
+    return tuple(counters)
+
+
+def _packed_digits(shape: Shape, column: int) -> int:
     """Return 4 or 6 for times of day such as 945 or 094500, and 0 for anything else."""
+    cells = [] if roles.MINUTE.fits(shape.names[column]) else shape.cells(column)
     digits = max(map(len, cells), default=0)
     pattern = {4: r"([01]\d|2[0-3])[0-5]\d", 6: r"([01]\d|2[0-3])([0-5]\d){2}"}.get(digits)
     return digits if pattern and all(re.fullmatch(pattern, c.zfill(digits)) for c in cells) else 0
@@ -183,6 +216,17 @@ def _zone(shape: Shape, columns: tuple[int, ...], options: TableOptions) -> tzin
     cells = shape.cells(columns[-1])[:50]
     if any(map(dates.has_offset, cells)):
         return None
+    names = " ".join(shape.names[column] for column in columns)
+    if spelt := zones.SPELT.search(names):
+        return zones.find_zone(spelt[0].replace(" ", ""))
+    for column in (c for c, name in enumerate(shape.names) if roles.ZONE.fits(name)):
+        if len(stated := set(shape.cells(column))) == 1 and zones.is_zone(*stated):
+            return zones.find_zone(*stated)
+        if stated:
+            raise TraceError(
+                f"{shape.name}: {shape.label(column)} names no one zone for the times: write "
+                "them with offsets, or pass --time-zone with one such as America/New_York"
+            )
     in_cells = set(map(dates.zone_name, cells)) - {""}
     said = in_cells.union(*(words(shape.names[column]) for column in columns))
     if named := sorted(said & zones.NAMED.keys()):
@@ -217,6 +261,8 @@ def count_field(
     number = number_field(shape, column, options.decimal_mark)
     values = number.sample(shape)
     gap = usual_gap(shape, series, values)
+    if not options.time_unit and not official:
+        _check_no_date_in_digits(shape, column)
     if unit := options.time_unit or stated_unit(shape, column, values, gap):
         return CountField(number, unit)
     values = values[np.isfinite(values)]
@@ -229,7 +275,7 @@ def count_field(
         )
 
     if SPREADSHEET_1970 <= usual < 70_000:
-        fractions_of_a_day = gap is not None and gap < 0.5
+        fractions_of_a_day = gap is not None and gap <= 0.5
         fractions_of_a_day |= bool(values.min() > 0.9 * usual and np.mean(values % 1 > 0) > 0.5)
         if fractions_of_a_day or "date" in words(shape.names[column]):
             raise unclear("a spreadsheet's days", SPREADSHEET)
@@ -245,6 +291,17 @@ def count_field(
     if official == "ms" or (like_ms and (official is None or round_thousands)):
         raise unclear("milliseconds", "ms")
     return CountField(number, "s")
+
+
+def _check_no_date_in_digits(shape: Shape, column: int) -> None:
+    cells = shape.cells(column)
+    if len(set(cells)) > 1 and all(re.fullmatch(dates.OTHER_COMPACT, cell) for cell in cells):
+        unit = "s" if len(cells[0]) == 10 else "ms"
+        if not RECENT_S[0] < int(cells[0]) * TIME.size(unit) < RECENT_S[1]:
+            raise TraceError(
+                f"{shape.name}: times such as {cells[0]} in {shape.label(column)} look like dates: "
+                f"write them year first, as in 202505130945. If they count, pass --time-unit {unit}"
+            )
 
 
 def middle(values: np.ndarray) -> float:

@@ -1,9 +1,11 @@
 """Finding when each row of a series holds: a time, a date and its hour, or a period."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
 
+from trace_tools.errors import TraceError
 from trace_tools.tables import roles, times
 from trace_tools.tables.fields import number_field
 from trace_tools.tables.plan import Plan
@@ -11,8 +13,8 @@ from trace_tools.tables.roles import Role
 from trace_tools.tables.shape import words
 from trace_tools.tables.times import CountField, DateField, TimeField
 
-HOUR = Role("(?:delivery|local)?(?:hour|hr|h)(?:ofday|ending|end|beginning|start)?|he")
-MINUTE = Role("min|minute")
+# When a row was written, as opposed to when it holds
+WRITTEN = re.compile("(?i)publi|updat|issu|creat|modif|fetch|retriev|generat")
 UNIT = Role("(?:elapsed)?(?:seconds?|secs?|minutes|hours?)(?:ofday)?")  # and nothing else
 
 
@@ -26,6 +28,8 @@ def read_when(plan: Plan, example: str, daily: bool = False) -> TimeField:
     if ending and "end" in plan.at:
         plan.at["time"] = plan.at.pop("end")
     if not plan.find("time", _candidates(plan, daily), needed=True):
+        if plan.named(Role("year")) and plan.named(Role("month")):
+            raise TraceError(f"{plan.shape.name} has its dates in parts: join them in one column")
         raise plan.lacking("time", example)
     if len(plan.at["time"]) == 1:
         plan.at["time"] = with_time_of_day(plan, plan.at["time"][0])
@@ -43,15 +47,29 @@ def check_one_clock(plan: Plan) -> None:
     """Raise if a column of other moments, under a name of its own, runs along with the time."""
     shape, time = plan.shape, plan.at["time"]
     for column in () if plan.layout or "time" in plan.options.columns else plan.free:
-        known = any(own.fits(shape.names[column]) for own in (roles.TIME, roles.START, roles.END))
-        runs = (
-            shape.kinds[column] == "d" and 2 * len(set(shape.cells(column))) > len(shape.rows) > 1
-        )
-        if runs and not known and not _same_moments(plan, [time[0], column]):
+        name, own = shape.names[column], shape.names[time[0]]
+        local = roles.START.fits(name) and (roles.START.fits(own) or "utc" in words(own))
+        known = local or roles.TIME.fits(name) or roles.END.fits(name)
+        runs = 2 * len(set(shape.cells(column))) > len(shape.rows) > 1
+        if runs and not known and _holds_moments(plan, column):
+            if _same_moments(plan, [time[0], column]):
+                continue
+            cures = [plan.paste(time=time), plan.paste(time=column)]
             raise plan.doubt(
                 f"either {plan.label('time')} or {shape.label(column)} could be the time",
-                [plan.paste(time=time), plan.paste(time=column)],
+                cures[::-1] if _distinct(plan, time) < _distinct(plan, (column,)) else cures,
             )
+
+
+def _holds_moments(plan: Plan, column: int) -> bool:
+    if plan.shape.kinds[column] != "n":
+        return plan.shape.kinds[column] == "d"
+    usual = times.middle(number_field(plan.shape, column, ".").sample(plan.shape))
+    return times.RECENT_S[0] < usual < times.RECENT_S[1]
+
+
+def _distinct(plan: Plan, columns: tuple[int, ...]) -> int:
+    return len({tuple(row[column] for column in columns) for row in plan.shape.rows})
 
 
 def _is_like(plan: Plan, column: int) -> bool:
@@ -67,8 +85,12 @@ def with_time_of_day(plan: Plan, column: int) -> tuple[int, ...]:
     if clocks:
         return column, min(clocks, key=lambda c: (roles.END.fits(shape.names[c]), abs(c - column)))
     numbers = [c for c in plan.named(Role("time")) if c != column and shape.kinds[c] == "n"]
-    hours = (plan.named(HOUR) or numbers)[:1]
-    return column, *hours, *(plan.named(MINUTE)[:1] if hours else ())
+    hours = (plan.named(roles.HOUR) or numbers)[:1]
+    periods = [c for c in plan.counts(plan.named(roles.PERIOD)) if _distinct(plan, (c,)) > 1]
+    if _distinct(plan, (column, *hours, *periods)) == _distinct(plan, (column, *hours)):
+        periods = []
+    minutes = [c for c in plan.named(roles.MINUTE) if hours or words(shape.names[c]) != ("min",)]
+    return column, *hours, *(minutes or periods)[:1]
 
 
 def _candidates(plan: Plan, daily: bool) -> list[int]:
@@ -87,6 +109,7 @@ def _candidates(plan: Plan, daily: bool) -> list[int]:
     ]
     columns = next(filter(None, kinds), [])
     columns = [c for c in columns if times.holds_dates(shape, c)] or columns
+    columns.sort(key=lambda column: bool(WRITTEN.search(shape.names[column])))
     in_utc = [c for c in columns if "utc" in words(shape.names[c])]
     if len(columns) > 1 and len(in_utc) == 1:
         local = (c for c in columns if c not in in_utc)
@@ -112,18 +135,24 @@ def _hours(plan: Plan, own: TimeField) -> np.ndarray | None:
 
 
 def _hours_from_one(plan: Plan, own: TimeField) -> bool:
-    """Tell whether hours are numbered from 1 to 24, by their ends."""
+    """Tell whether a day's hours or periods go by their ends, as from 1 to 24."""
+    if isinstance(own, DateField) and not own.numbered and not own.half:
+        clocks = " ".join(plan.shape.cells(own.columns[-1]))
+        at_0, at_1, at_24 = (re.search(rf"(?<![^ T]){h}:00", clocks) for h in ("0?0", "0?1", "24"))
+        return bool(at_1 and at_24 and not at_0)
     hours = _hours(plan, own)
     if hours is None or np.isnan(hours).all() or getattr(own, "packed", 0):
         return False
-    if isinstance(own, DateField) and np.nanmax(hours) > 25:
+    size_s = own.counters[0][1] if isinstance(own, DateField) else 3_600
+    last = np.nanmax(hours) * size_s / 3_600
+    if isinstance(own, DateField) and last > 25:
         cure = [f"{plan.paste(time=own.columns[0])} with the time of day in the same column"]
         raise plan.doubt(f"{plan.shape.label(own.columns[1])} holds no hours of a day", cure)
-    return bool(np.nanmin(hours) == 1 and np.nanmax(hours) == 24)
+    return bool(np.nanmin(hours) == 1 and (24 <= last <= 25 or size_s not in (60, 3_600)))
 
 
 def _period_s(plan: Plan, own: TimeField) -> float:
     gap_s = times.usual_gap(plan.shape, plan.series or (), own.sample(plan.shape))
-    if isinstance(own, DateField) and own.numbered and len(own.columns) == 2 and not own.packed:
-        return 3_600
+    if isinstance(own, DateField) and own.numbered and not own.packed:
+        return own.counters[0][1]
     return gap_s or 0

@@ -1,6 +1,7 @@
 """Local times as moments, across the changes of the clock."""
 
 import re
+from collections.abc import Mapping
 from datetime import datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -15,7 +16,7 @@ NAMED = {
     "wet": "Europe/Lisbon",
 }
 # These mean several zones, or one with or without summer time.
-UNCLEAR = {"local", "bst", "ist", "jst", "aest", "aedt"} | {
+UNCLEAR = {"local", "bst", "ist", "jst", "aest", "aedt", "daylight", "eastern", "pacific"} | {
     zone + season + "t" for zone in "ecmp" for season in "sdp"
 }
 # Between them, these change their clocks at the same local hours as most zones do.
@@ -26,6 +27,10 @@ CHANGING = (
     "America/New_York",
     "Australia/Sydney",
     "Pacific/Auckland",
+)
+SPELT = re.compile(  # in a column's name
+    r"(?i:UTC|GMT) ?[+-] ?\d\d?(?::?\d\d)?"
+    r"|(?:Africa|America|Asia|Atlantic|Australia|Europe|Pacific|US)/[\w/-]+"
 )
 QUARTER_S = 900  # every change of a clock falls on a quarter of an hour
 EPOCH = datetime(1970, 1, 1)
@@ -41,6 +46,13 @@ def find_zone(name: str) -> tzinfo:
         raise TraceError(
             f"there is no time zone {name!r}: write it like Europe/Berlin, UTC or +05:30"
         ) from error
+
+
+def is_zone(name: str) -> bool:
+    try:
+        return name.lower() not in UNCLEAR and bool(find_zone(name))
+    except TraceError:
+        return False
 
 
 def _offsets_s(local_s: np.ndarray, zone: tzinfo) -> np.ndarray:
@@ -68,7 +80,10 @@ def to_utc(local_s: np.ndarray, zone: tzinfo, series: np.ndarray | None = None) 
     time_s = np.where(before < after, np.nan, local_s - before)
     if series is not None:
         latest: dict[tuple[int, float], float] = {}
-        for row in np.flatnonzero(before > after).tolist():
+        twice = np.flatnonzero(before > after).tolist()
+        if twice and _newest_first(local_s, series):
+            twice.reverse()
+        for row in twice:
             night = series[row], local_s[row] // 86_400
             if local_s[row] <= latest.get(night, -np.inf):
                 time_s[row] = local_s[row] - after[row]
@@ -77,21 +92,33 @@ def to_utc(local_s: np.ndarray, zone: tzinfo, series: np.ndarray | None = None) 
     return time_s
 
 
+def _newest_first(local_s: np.ndarray, series: np.ndarray) -> bool:
+    steps_s = np.diff(local_s[np.argsort(series, kind="stable")])
+    return bool(np.count_nonzero(steps_s < 0) > np.count_nonzero(steps_s > 0))
+
+
 def check_no_skipped_hour(name: str, hours: np.ndarray) -> None:
     """Raise if the only hour missing around it is one that clocks skip. `hours` are distinct."""
     lone = (hours[3:] - hours[:-3] == 4) & (hours[2:-1] - hours[1:-2] == 2)
     lone = (hours[1:-2][lone] + 1) * 3_600.0
     for zone in CHANGING if len(lone) else ():
         if len(skipped := lone[np.isnan(to_utc(lone, ZoneInfo(zone)))]):
-            clock = EPOCH + timedelta(seconds=skipped[0])
-            raise TraceError(
-                f"{name} has no row in the hour from {clock:%Y-%m-%d %H:%M}, which clocks skip in "
-                f"{zone} and zones like it, so its times look local: pass --time-zone {zone} or "
-                "your own zone, or --time-zone UTC"
-            )
+            raise _looks_local(f"{name} has no row", skipped[0], "skip", zone)
 
 
-def may_come_twice(hours: np.ndarray) -> bool:
-    """Tell whether clocks go back over any of these hours."""
-    offsets = (_offsets_s(hours * 3_600.0, ZoneInfo(zone)) for zone in CHANGING)
-    return len(hours) > 0 and any(np.any(before > after) for before, after in offsets)
+def check_no_doubled_hour(name: str, rows: Mapping[int, int]) -> None:
+    """Raise if an hour that clocks show twice has far more `rows` than those around it."""
+    around = {hour: max(rows.get(hour - 1, 0), rows.get(hour + 1, 0)) for hour in rows}
+    doubled_s = 3_600.0 * np.array([h for h in rows if rows[h] > 1.7 * around[h] > 0])
+    for zone in CHANGING if len(doubled_s) else ():
+        before, after = _offsets_s(doubled_s, ZoneInfo(zone))
+        if len(twice_s := doubled_s[before > after]):
+            raise _looks_local(f"{name} has twice the rows", twice_s[0], "repeat", zone)
+
+
+def _looks_local(finding: str, hour_s: float, change: str, zone: str) -> TraceError:
+    return TraceError(
+        f"{finding} in the hour from {EPOCH + timedelta(seconds=hour_s):%Y-%m-%d %H:%M}, which "
+        f"clocks {change} in {zone} and zones like it, so its times look local: pass --time-zone "
+        f"{zone} or your own zone, or --time-zone UTC"
+    )

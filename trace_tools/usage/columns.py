@@ -7,13 +7,14 @@ from itertools import pairwise
 import numpy as np
 
 from trace_tools.tables import roles, units, when
-from trace_tools.tables.columns import Table
-from trace_tools.tables.options import FILE_NAME, HEADER, NONE
+from trace_tools.tables.columns import Filter, Table
+from trace_tools.tables.fields import number_field
+from trace_tools.tables.options import HEADER, NONE
 from trace_tools.tables.plan import Plan
 from trace_tools.tables.roles import HOST, Role
 from trace_tools.tables.shape import words
 from trace_tools.tables.times import CountField, DateField, middle
-from trace_tools.usage import wide
+from trace_tools.usage import machines, wide
 from trace_tools.usage.options import ReadOptions
 
 _WHOLE = f"(?:avg|mean|average|total|overall|all|{HOST})*"
@@ -30,7 +31,10 @@ ROLES = {
         units.USAGE,
         hint="us(ag)?e|util|busy|load|value",
     ),
-    "idle": Role(f"{_WHOLE}(?:cpu|processor)?(?:usage)?idle(?:cpu|time)?{_WHOLE}", units.SHARE),
+    "idle": Role(
+        f"{_WHOLE}(?:cpu|processor)?(?:usage)?idle(?:cpu|time)?{_WHOLE}|cpu(?:free|available)",
+        units.SHARE,
+    ),
     "memory": Role(f"{_MEMORY}{_USE}{_WHOLE}", units.SHARE),
     "memory_used": Role(f"{_MEMORY}(?:usage|used)?", units.MEMORY),
     "memory_total": Role(f"{_MEMORY}(?:total|capacity|size)(?:provisioned)?", units.MEMORY),
@@ -39,6 +43,14 @@ ROLES = {
 }
 PROCESSOR = Role("(?:cpu|core|processor|instance)(?:id|number|no)?")
 MODE = Role("(?:cpu)?(?:usage)?(?:idle|user|usr|system|sys)", units.SHARE)
+BUSY_MODE = Role("(?:cpu)?(?:usage)?(?:user|usr|us|system|sys|sy|nice|irq|softirq)", units.SHARE)
+ANY_USAGE = Role(
+    f"{_WHOLE}(?:util(?:i[sz]ation)?|usage|busy|%|pct|percent|load(?:pct|percent|%))", units.SHARE
+)
+CAPACITY = Role(
+    "(?:cpu|cores?)(?:capacity|total|allocatable|limits?)|(?:capacity|total|allocatable)(?:cpu|cores)",
+    units.CORES,
+)
 ALL_PROCESSORS = "(?i)^(|-1|all|_?total|cpu-?total|cpu)$"
 # A plain `cpu` is percent, unless it never passes so few cores that this would be a coincidence.
 FEW_CORES = 32
@@ -53,15 +65,19 @@ def plan_usage(table: Table, options: ReadOptions) -> tuple[Plan, tuple[int, ...
     plan = Plan(table, options, ROLES)
     shape, given = plan.shape, options.columns
     processor = _keep_totals(plan)
-    machines = [c for c in plan.named(roles.MACHINE) if c != processor]
-    plan.find("machine", machines[:1] if _one_to_one(plan, machines) else machines, needed=True)
+    machines.find_machine(plan, processor)
     plan.series = plan.at.get("machine", ())
     if not (plan.layout and plan.layout.step_s):
         time = when.read_when(plan, EXAMPLE)
         if isinstance(time, DateField) and time.half:
             plan.times["end"] = replace(time, half=2)
         starts = roles.START.fits(shape.names[plan.at["time"][0]])
-        if starts and "end" not in plan.times and "end" not in given and plan.find("duration"):
+        if "end" not in plan.times and "end" not in given and plan.find("duration"):
+            if not starts and "duration" not in given:
+                raise plan.doubt(
+                    f"{plan.label('duration')} could be how long a row holds from its time",
+                    [plan.paste(duration=plan.at["duration"]), plan.paste(duration=NONE)],
+                )
             counted = time.unit if isinstance(time, CountField) else "s"
             plan.read_number("duration", plan.stated_unit("duration") or counted)
     if given.get("machine") == HEADER or (
@@ -75,17 +91,18 @@ def plan_usage(table: Table, options: ReadOptions) -> tuple[Plan, tuple[int, ...
     _read_cpu(plan, processor)
     plan.find("site")
     if "machine" not in plan.at and "machine" not in given:
-        _check_one_machine(plan)
+        machines.check_one_machine(plan)
     if "machine" in plan.at:
         plan.read_text("machine")
     else:
         plan.read_file_name("machine")
     plan.read_text("site")
+    if "machine" in plan.at and "time" in plan.times and not plan.layout:
+        machines.check_one_place(plan, options)
+        machines.check_no_total(plan)
     plan.read_text("cores")
     _read_memory(plan)
-    plan.numbers = {role: own.as_whole(shape) for role, own in plan.numbers.items()}
-    if isinstance(counts := plan.times.get("time"), CountField) and counts.unit == "s":
-        plan.times["time"] = replace(counts, number=counts.number.as_whole(shape))
+    plan.read_whole_numbers()
     plan.said = {role: plan.said[role] for role in ("layout", *ROLES) if role in plan.said}
     return plan, ()
 
@@ -109,7 +126,9 @@ def _keep_totals(plan: Plan) -> int | None:
             if not from_zero and not (name[0] == "cpu" and _counts_within_a_time(plan, column)):
                 continue
         if len(single) < len(cells):
-            plan.filters[column] = ALL_PROCESSORS, "one processor, beside its machine's total"
+            plan.filters[column] = Filter(
+                ALL_PROCESSORS, "one processor, beside its machine's total"
+            )
         return column
     return None
 
@@ -125,15 +144,9 @@ def _counts_within_a_time(plan: Plan, column: int) -> bool:
         and all(a[c] == b[c] for c in same)
         for a, b in pairwise(shape.rows[:50])
     ]
-    return bool(same) and sum(rises) > 1 and 2 * sum(rises) >= len(rises)
-
-
-def _one_to_one(plan: Plan, columns: list[int]) -> bool:
-    """Tell whether the columns are several names for the same machines."""
-    combined = {tuple(row[column] for column in columns) for row in plan.shape.rows}
-    return len(combined) > 1 and all(
-        len(set(plan.shape.cells(c))) == len(combined) for c in columns
-    )
+    cells = shape.cells(column)
+    starts_again = len(set(cells)) < len(cells) or "0" in cells[:2]
+    return bool(same) and starts_again and sum(rises) > 1 and 2 * sum(rises) >= len(rises)
 
 
 def _read_wide(plan: Plan) -> tuple[int, ...]:
@@ -154,22 +167,28 @@ def _read_cpu(plan: Plan, processor: int | None) -> None:
         plan.drop("cpu")
     else:
         named = [c for c in plan.named(ROLES["cpu"]) if not roles.CORES.fits(shape.names[c])]
-        named = [c for c in named if c != processor]
+        named = [c for c in named if c != processor and c not in plan.filters]
         stated = {c: units.USAGE.named(words(shape.names[c])) for c in named}
         in_percent = [c for c in named if stated[c] == "percent"]
         shares = [c for c in named if stated[c] in (None, "fraction")]
+        if not in_percent and "cpu" not in plan.at:  # `cpu` may count processors, or be a load
+            shares = [c for c in plan.named(ANY_USAGE) if shares and shape.kinds[c] == "n"] + shares
         plan.find("cpu", in_percent or shares or named, needed=True)
     if "cpu" in plan.at and _says_idle(plan):
         plan.at["idle"] = plan.at.pop("cpu")
-    if "cpu" not in plan.at and not plan.find("idle"):
+    vmstat = plan.named(Role("id")) if plan.named(Role("us")) and plan.named(Role("sy")) else None
+    if "cpu" not in plan.at and not plan.find("idle", vmstat):
         more = f". If each column is a machine, pass --columns machine={HEADER}"
-        raise plan.lacking("cpu", EXAMPLE, more)
+        modes = tuple(plan.named(BUSY_MODE))
+        raise plan.lacking("cpu", EXAMPLE, more, [modes] if modes[1:] else [])
     role = "cpu" if "cpu" in plan.at else "idle"
     suffixed = any(re.fullmatch(r"\d+m", cell) for cell in shape.cells(plan.at[role][0]))
     unit = "cores" if suffixed else _share_unit(plan, role)
-    if unit in ("cores", "millicores") and (role == "idle" or "cores" not in plan.at):
+    if unit == "percent" and role == "cpu" and not plan.options.cpu_unit:
+        _check_percent_of_all_cores(plan)
+    if unit in units.OF_CORES and (role == "idle" or "cores" not in plan.at):
         problem = f"{plan.label(role)} is in {unit}, and no column has the machine's cores"
-        raise plan.doubt(problem, ["--columns cores=NAME"])
+        raise plan.doubt(problem, [plan.paste(cores=next(iter(plan.named(CAPACITY)), "NAME"))])
     suffixes = {"m": float(units.USAGE.size("millicores"))} if unit == "cores" else {}
     plan.roles = {**plan.roles, role: Role("", replace(units.USAGE, suffixes=suffixes))}
     plan.read_number(role, unit)
@@ -177,12 +196,26 @@ def _read_cpu(plan: Plan, processor: int | None) -> None:
         plan.said[role] += "; the CPU is the rest"
 
 
+def _check_percent_of_all_cores(plan: Plan) -> None:
+    """`top` and `docker stats` give 100% for each busy core."""
+    if "cores" in plan.at and not plan.layout:
+        used, cores = plan.sample("cpu"), plan.sample("cores")
+        names = ([row[c] for c in plan.at.get("machine", ())] for row in plan.shape.rows)
+        totals = [any(re.match(roles.TOTALS, name) for name in own) for own in names]
+        used = np.where(totals, np.nan, used)
+        if np.mean(used > 101) > 0.02 and not np.any(used > 102 * cores):
+            raise plan.doubt(
+                f"{plan.label('cpu')} passes 100%, so it could be percent of one core",
+                ["--cpu-unit core-percent", "--cpu-unit percent"],
+            )
+
+
 def _says_idle(plan: Plan) -> bool:
     """Tell whether the CPU column is the idle share, by its name or by what every row says."""
-    kept = [value.lower() for value in plan.options.where.values()]
-    constants = [set(map(str.lower, plan.shape.cells(column))) for column in plan.free]
+    said = [value for name, value in plan.options.where.items() if not name.endswith("!")]
+    said += [own.pop() for c in plan.free if len(own := set(plan.shape.cells(c))) == 1]
     name = "".join(plan.words("cpu"))
-    return bool(re.search("(?<!non)(?<!not)idle", name)) or "idle" in kept or {"idle"} in constants
+    return bool(re.search("(?<!non)(?<!not)idle", name)) or any(map(ROLES["idle"].fits, said))
 
 
 def _share_unit(plan: Plan, role: str) -> str:
@@ -204,10 +237,14 @@ def _share_unit(plan: Plan, role: str) -> str:
     if stated == "percent" and np.all(values % 1 == 0):
         return stated  # an idle machine in whole percents
     seen = f"values such as {middle(values):.4g}" if len(values) else "the first values"
-    if stated is None and role == "cpu" and _could_be_cores(plan):
-        problem = f"{seen} in {plan.label(role)} could be cores in use, of {plan.label('cores')}"
-        cures = ["cores", "fraction" if small else "percent"]
-        raise plan.doubt(problem, [f"--cpu-unit {unit}" for unit in cures])
+    for column in plan.at.get("cores") or plan.named(CAPACITY):
+        if stated is None and role == "cpu" and _could_be_cores(plan, column):
+            of = plan.shape.label(column)
+            also = "" if "cores" in plan.at else f" {plan.paste(cores=column)}"
+            raise plan.doubt(
+                f"{seen} in {plan.label(role)} could be cores in use, of {of}",
+                [f"--cpu-unit cores{also}", f"--cpu-unit {'fraction' if small else 'percent'}"],
+            )
     if stated is None and small is False:
         return "percent"
     raise plan.doubt(
@@ -219,35 +256,24 @@ def _share_unit(plan: Plan, role: str) -> str:
 def _unit_column(plan: Plan) -> str | None:
     """Return the unit that a column such as `Unit` gives for every row."""
     cells = {cell for column in plan.named(Role("units?")) for cell in plan.shape.cells(column)}
-    return units.USAGE.named(words(cells.pop())) if len(cells) == 1 else None
+    if len(cells) != 1:
+        return None
+    unit = units.USAGE.named(words(cell := cells.pop()))
+    if not unit and re.fullmatch("(?i)[kmg]?hz|m?s|(milli)?seconds?", cell):
+        problem = f"{plan.label('cpu' if 'cpu' in plan.at else 'idle')} is in {cell!r}, no share"
+        raise plan.doubt(problem, ["--columns cpu=NAME with a column in percent"])
+    return unit
 
 
-def _could_be_cores(plan: Plan) -> bool:
-    if "cores" not in plan.at or any(word.startswith("util") for word in plan.words("cpu")):
+def _could_be_cores(plan: Plan, column: int) -> bool:
+    if any(word.startswith("util") for word in plan.words("cpu")):
         return False
-    used, cores = (plan.sample(role) for role in ("cpu", "cores"))
+    used = plan.sample("cpu")
+    cores = number_field(plan.shape, column, plan.options.decimal_mark).sample(plan.shape)
     known = np.isfinite(used) & (cores > 0)
     if plan.words("cpu") == ("cpu",) and middle(cores[known]) > FEW_CORES:
         return False
     return bool(known.any() and np.all(used[known] <= 1.02 * cores[known]))
-
-
-def _check_one_machine(plan: Plan) -> None:
-    """Averaging several machines as one would pass unnoticed, so look for ids under any name."""
-    shape = plan.shape
-    for column in plan.free:
-        ids = shape.cells(column)
-        if len(ids) < 0.9 * len(shape.rows) or not 1 < len(set(ids)) < len(ids):
-            continue
-        named = words(shape.names[column])[-1:] == ("id",)
-        if named or (shape.kinds[column] == "t" and not any(" " in cell for cell in ids)):
-            raise plan.doubt(
-                f"no column is named as the machine, but {shape.label(column)} could be it",
-                [
-                    plan.paste(machine=column),
-                    f"{plan.paste(machine=FILE_NAME)} if the whole file is one machine",
-                ],
-            )
 
 
 def _read_memory(plan: Plan) -> None:

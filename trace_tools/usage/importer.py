@@ -1,5 +1,6 @@
 """Tables of CPU samples in, one series file out."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -70,7 +71,8 @@ def import_usage(
             raise TraceError(
                 f"there is no usable CPU sample in {inputs.name}: {report.rows.reasons}"
             )
-        zones.check_no_skipped_hour(inputs.name, job.unzoned_hours)
+        zones.check_no_skipped_hour(inputs.name, np.array(sorted(job.unzoned_rows), np.int64))
+        zones.check_no_doubled_hour(inputs.name, job.unzoned_rows)
         machines = job.machines(lambda share: progress(1 - (1 - READING_SHARE) * (1 - share), 1))
         write_series(
             partial, machines, step_s=step_s, source=inputs.name, normalised=report.normalised
@@ -86,7 +88,7 @@ class _Import:
     facts: Facts = field(default_factory=Facts)
     labels: Labels = field(default_factory=Labels)
     named_by_file: dict[str, str] = field(default_factory=dict)
-    unzoned_hours: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    unzoned_rows: Counter[int] = field(default_factory=Counter)  # by hour since 1970
 
     def read(self, table: Table) -> None:
         shape, (plan, wide) = table.shape, plan_usage(table, self.options)
@@ -109,8 +111,8 @@ class _Import:
             self.binner.add(samples)
             self.facts.add(samples.facts, reading.cores_decimal)
             if unzoned:
-                hours = np.flatnonzero(np.bincount(samples.values["time_s"] // 3_600))
-                self.unzoned_hours = np.union1d(self.unzoned_hours, hours)
+                rows = np.bincount(samples.values["time_s"] // 3_600)
+                self.unzoned_rows.update({int(h): int(rows[h]) for h in np.flatnonzero(rows)})
 
     def machines(self, progress: Callable[[float], None]) -> Iterator[Machine]:
         spellings: dict[str, str] = {}
@@ -129,5 +131,3 @@ class _Import:
             progress(self.report.machines / self.binner.machine_count)
             yield machine
         self.report.repeated = self.binner.repeats.count
-        if self.report.repeated and zones.may_come_twice(self.unzoned_hours):
-            self.report.note("If these are local times from when clocks go back, pass --time-zone.")

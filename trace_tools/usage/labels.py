@@ -10,16 +10,18 @@ import shlex
 import numpy as np
 
 from trace_tools.errors import TraceError
+from trace_tools.tables.fields import mixed
 from trace_tools.tables.options import FILE_NAME
 from trace_tools.tables.plan import Plan
 from trace_tools.tables.rows import Rows
+from trace_tools.tables.shape import words
 from trace_tools.tables.times import holds_days_only
 from trace_tools.usage.options import ReadOptions
 
 SLOTS, SLOT_BITS = 4, 16
 MEASURE = re.compile(
     r"(?i)mem|ram|swap|disk|net|load|temp|power|watt|util|us(ag)?e|pct|percent|%|byte|read|write"
-    r"|idle|sys|wait|steal|nice|hz|count|rate|\bio|_io|^(index|unnamed.*|)$"
+    r"|idle|sys|wait|steal|nice|hz|(?<!ac)count|rate|\bio|^(index|unnamed.*|)$"
 )
 
 
@@ -35,8 +37,10 @@ def label_columns(plan: Plan, options: ReadOptions) -> list[int]:
             return False
         if shape.kinds[column] != "n":
             return shape.kinds[column] == "t"
-        numbered = all(re.fullmatch(r"-?\d+(\.0)?", cell) for cell in cells)
-        return numbered and not MEASURE.search(shape.names[column])
+        numbered = all(re.fullmatch(r"-?\d+(\.0|(\.\d+){2,})?", cell) for cell in cells)
+        name = words(shape.names[column])
+        is_id = name[-1:] in (("id",), ("no",))
+        return numbered and (is_id or not MEASURE.search(" ".join(name)))
 
     if plan.options.columns.get("machine") == FILE_NAME:  # which says that all rows are one's
         return []
@@ -67,8 +71,10 @@ class Labels:
         ]
         plan, column = max(differing, key=lambda own: len(set(own[0].shape.cells(own[1]))) > 1)
         name, values = plan.shape.spelt(column), list(dict.fromkeys(plan.shape.cells(column)))
-        telling = [value for value in values if re.search("(?i)^idle$|cpu", value)]
-        kept = next((value for value in telling if value.lower() == "idle"), None)
+        telling = [
+            value for value in values if re.search("(?i)idle|cpu|^(average|avg|mean)$", value)
+        ]
+        kept = next((value for value in telling if "idle" in value.lower()), None)
         where = f"{name}={kept or (telling or values or ['VALUE'])[0]}"
         cures = [
             f"{plan.paste(machine=(column, *plan.at.get('machine', ())))} if each is a machine",
@@ -96,5 +102,5 @@ class Labels:
 def tags(rows: Rows, slots: dict[str, int]) -> np.ndarray:
     tag = np.zeros(rows.count, np.uint64)
     for role, slot in slots.items():
-        tag ^= rows.keys[role] >> (64 - SLOT_BITS) << (slot * SLOT_BITS)
+        tag ^= mixed(rows.keys[role]) >> (64 - SLOT_BITS) << (slot * SLOT_BITS)
     return tag

@@ -12,7 +12,7 @@ from trace_tools.tables.units import USAGE
 class ReadOptions(TableOptions):
     """`average` names columns whose rows are parts of one machine, such as its processors."""
 
-    roles = ("machine", "time", "cpu", "idle", "end", "memory", "site", "cores")
+    roles = ("machine", "time", "cpu", "idle", "end", "duration", "memory", "site", "cores")
     cpu_units = tuple(USAGE.known)
 
     average: Sequence[str] = ()

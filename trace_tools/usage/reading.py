@@ -7,12 +7,13 @@ import pyarrow.compute as pc
 
 from trace_tools.arrays import text_to_arrow, to_numpy
 from trace_tools.errors import TraceError
+from trace_tools.tables import roles, units
 from trace_tools.tables.fields import Text, number_field
 from trace_tools.tables.numerals import parse_numbers
 from trace_tools.tables.plan import Plan
 from trace_tools.tables.rows import Rows
 from trace_tools.tables.times import TIME_LIMIT_S
-from trace_tools.usage import labels, wide
+from trace_tools.usage import labels
 from trace_tools.usage.binning import Samples, stored_type
 from trace_tools.usage.facts import distinct_pairs
 
@@ -43,7 +44,7 @@ class Reading:
         layout, machine = self.plan.layout, self._machines(rows)
         time_s = rows.lines * float(layout.step_s) if layout and layout.step_s else rows["time"]
         if self.wide or "machine" in self.plan.at:  # a file may have any name
-            for reason, pattern in (("no machine id", "^$"), (TOTALS, wide.TOTALS)):
+            for reason, pattern in (("no machine id", "^$"), (TOTALS, roles.TOTALS)):
                 if to_numpy(pc.match_substring_regex(machine.names, pattern)).any():
                     reject = rows.leave_out if reason == TOTALS else rows.reject
                     reject(reason, machine.matching(pattern))
@@ -95,7 +96,7 @@ class Reading:
     def _cpu_pct(self, rows: Rows) -> np.ndarray:
         role = "cpu" if "cpu" in rows else "idle"
         share, unit = rows[role], self.plan.units[role]
-        if unit in ("cores", "millicores"):
+        if unit in units.OF_CORES:
             cores = rows.texts["cores"]
             share = share / parse_numbers(cores.names, self.cores_decimal)[cores.codes]
         if not _all_within(share, 100):

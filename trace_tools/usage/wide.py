@@ -6,16 +6,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from trace_tools.errors import TraceError
+from trace_tools.tables.roles import TOTALS
 from trace_tools.tables.shape import Shape
 
-_MARKS = r"[-_*:<>()\[\] ]*"
-TOTALS = (
-    rf"(?i)^{_MARKS}((grand|sub|cluster|fleet)[ _-]?)?"
-    r"(totals?|sum|summary|average|avg|mean|all|overall|aggregate|gesamt|summe)"
-    rf"([ _-](hosts|machines|nodes|servers|vms)| \(.*\))?{_MARKS}$|^\*$"
-)
 INDEX = re.compile(r"(?i)|index|unnamed: \d+|__index_level_\d+__")
-PLAINLY_A_MACHINE = re.compile(r"(?i)(m|machine|node|host|server|srv|vm|)[-_ ]?\d+")
+PLAINLY_A_MACHINE = re.compile(r"(?i)(m|machine|node|host|server|srv|vm|)[-_ ]?\d+|[\w.-]+:\d{4,5}")
 SAMPLE_CELLS = 3_000
 
 

@@ -20,7 +20,11 @@ def to_numpy(column: pa.Array) -> np.ndarray:
     """Return a column of numbers, in which nulls become NaN, or of truth values."""
     if column.type == pa.bool_():
         return to_numpy(column.cast(pa.uint8())) == 1
-    return column.to_numpy(zero_copy_only=False) if column.null_count else np.from_dlpack(column)
+    if not column.null_count:
+        return np.from_dlpack(column)
+    data = [None, column.buffers()[1]]
+    values = np.from_dlpack(pa.Array.from_buffers(column.type, len(column), data, 0, column.offset))
+    return np.where(to_numpy(column.is_valid()), values, np.nan)
 
 
 def text_to_arrow(texts: list[str]) -> pa.Array:

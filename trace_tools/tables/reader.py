@@ -143,17 +143,16 @@ def _read_block(
     for reason, numbers in bad_lines.items():
         if len(numbers := lines.filled(numbers)):
             first = int(numbers.min())
-            text = lines.text[first].as_py()[:SAMPLE_CHARS]
+            text = lines.shown(first)[:SAMPLE_CHARS]
             tally.skipped[reason] = Skipped(len(numbers), shape.name, first + 1, text)
     return _Part(result, tally, count)
 
 
 def _parse(shape: Shape, data: bytes | pa.Buffer, types: Mapping[int, pa.DataType]) -> Cells:
     """Parse a row from every line, the empty ones too, so that rows keep their line numbers."""
-    if pa.int32() in types.values():
-        with suppress(pa.ArrowInvalid):
-            return _parse_as(shape, data, types, [""])
-        types = {c: pa.float64() if kind == pa.int32() else kind for c, kind in types.items()}
+    with suppress(pa.ArrowInvalid):  # Arrow is faster with a single spelling of null
+        return _parse_as(shape, data, types, [""])
+    types = {c: pa.float64() if kind == pa.int32() else kind for c, kind in types.items()}
     return _parse_as(shape, data, types, None)
 
 
@@ -210,11 +209,26 @@ class _Lines:
         return self._block[self._block.rfind(b"\n", 0, -1) + 1 :]
 
     @cached_property
-    def text(self) -> pa.Array:
+    def _content(self) -> bytes:
         block = self._block
-        if b"\r" in block:
-            block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        decoded = block.decode(errors="backslashreplace").removesuffix("\n")
+        return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
+
+    @cached_property
+    def _raw(self) -> pa.Array:
+        """Each line's bytes with its end, not copied, for a look at a few of them."""
+        content = self._content
+        ends = np.flatnonzero(np.frombuffer(content, np.uint8) == ord("\n")) + 1
+        bounds = np.concatenate([[0], ends, [len(content)]]).astype(np.int32)
+        buffers = [None, pa.py_buffer(bounds), pa.py_buffer(content)]
+        return pa.Array.from_buffers(pa.binary(), len(bounds) - 1, buffers)
+
+    def shown(self, number: int) -> str:
+        line: bytes = self._raw[number].as_py()
+        return line.decode(errors="backslashreplace").removesuffix("\n")
+
+    @cached_property
+    def text(self) -> pa.Array:
+        decoded = self._content.decode(errors="backslashreplace").removesuffix("\n")
         return pc.split_pattern(text_to_arrow([decoded]), "\n").values
 
     def match(self, pattern: str) -> np.ndarray:
@@ -229,5 +243,6 @@ class _Lines:
         if not len(numbers):
             return numbers
         distinct, places = np.unique(numbers, return_inverse=True)
-        rest = pc.utf8_trim(self.text.take(to_arrow(distinct)), f' \t"\x1a{self._separator}')
+        own = self._raw.take(to_arrow(distinct)).view(pa.string())
+        rest = pc.ascii_trim(own, f' \t\n"\x1a{self._separator}')
         return numbers[to_numpy(pc.binary_length(rest))[places] > 0]

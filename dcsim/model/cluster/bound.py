@@ -103,7 +103,8 @@ def _least_cost(
     ]
     limits = [np.zeros(steps), np.zeros(count * steps), -earliest[:, :-1].ravel(), -latest.ravel()]
     if rules["keeps_background"] and not len(world.outages):
-        rows, limits = [*rows, [-part for part in flow[:2] if part is not None] + flow[2:]], [*limits, np.zeros(steps)]
+        rows = [*rows, [-part for part in flow[:2] if part is not None] + flow[2:]]
+        limits = [*limits, np.zeros(steps)]
     upper = np.concatenate(uppers)
     solution = linprog(
         np.concatenate(costs),

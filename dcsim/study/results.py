@@ -55,6 +55,7 @@ class Basis(Result):
     filled_share: float = 0
     replay: dict[str, int | float] | None = None  # how a job table was altered
     notes: list[str] = []
+    stay: bool = False  # whether jobs never leave, so that only their packing matters
 
 
 class Played(Counted, Basis):

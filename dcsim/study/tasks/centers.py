@@ -171,7 +171,7 @@ class DataCenters(Task):
 
     def basis(self, episodes: int, run: Evaluation) -> Basis:
         scenario = self.scenario
-        return Basis(
+        basis = Basis(
             episodes=episodes,
             record=scenario.record,
             blocks=self.sampling(episodes).blocks,
@@ -180,6 +180,7 @@ class DataCenters(Task):
             filled_share=run.filled_share,
             replay=scenario.arrivals.alterations or None,
         )
+        return basis.model_copy(update={"stay": True}) if scenario.config.arrivals.stay else basis
 
     def bound(self, best: np.ndarray, work: Work) -> tuple[float | None, str]:
         """Bound the first episodes, and carry their lead over the best policy to the mean."""

@@ -23,7 +23,10 @@ from trace_tools.atomic import atomic_output
 LIST, RECORD = ".dcsim-files.json", "run.json"
 PAGE, REPORT = "report.html", "report"
 CONFIG, UNFINISHED = "config.toml", "unfinished.json"
-TABLES = ("episodes", "blocks", "load", "learning", "ticks", "decisions", "sweep")
+TABLES = (
+    *("episodes", "blocks", "load", "learning", "ticks", "decisions", "sweep"),
+    *("waits", "schedule"),
+)
 RESULT_FILES = (RECORD, CONFIG, "weights.safetensors", *(f"{name}.parquet" for name in TABLES))
 DRAWN = (
     "results",
@@ -35,6 +38,7 @@ DRAWN = (
     "offloads",
     "curves",
     "gridworld",
+    *("waits", "queues", "resources", "memory", "gpus", "schedule"),
 )
 REPORT_FILES = (
     PAGE,

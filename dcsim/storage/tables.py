@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from dcsim.learners.protocol import RoundRecord
 from dcsim.model.accounting import PRIORITIES, TALLY
 from dcsim.model.layout import load_edges
-from dcsim.model.metrics import Metric
+from dcsim.model.metrics import Metric, wait_counts
 from dcsim.model.records import OUTCOMES
 from dcsim.scenario.scenario import Scenario
 from dcsim.scenario.streams import Purpose
@@ -20,6 +20,7 @@ from dcsim.storage.record import FORMAT_VERSION
 Columns = Mapping[str, Any]
 
 SWEEP, BLOCKS = "sweep.parquet", "blocks.parquet"
+WAITS, SCHEDULE = "waits.parquet", "schedule.parquet"
 EPISODES, LEARNING, LOAD = "episodes.parquet", "learning.parquet", "load.parquet"
 CURVE = (
     *("episode", "stage", "validation_reward", "episodes", "epsilon", "reward", "loss"),
@@ -67,12 +68,26 @@ def episode_columns(
     rows = tallies.ravel()
     amounts = {name: rows[name] for name in TALLY.names or () if name not in ("jobs", "digest")}
     amounts |= {m.name: m.part(rows[:, None]) for m in metrics if m.is_amount}
+    ratios = {}
+    for metric in metrics:
+        if metric.needs and metric.whole:
+            whole = metric.whole(rows[:, None])
+            ratios[metric.name] = metric.part(rows[:, None]) / np.where(whole, whole, np.nan)
     jobs = {
         f"{outcome}_{priority}": rows["jobs"][:, i, j].astype(np.int64)
         for j, outcome in enumerate(OUTCOMES)
         for i, priority in enumerate(PRIORITIES)
     }
-    return {key: episode, "site": site} | amounts | jobs
+    return {key: episode, "site": site} | amounts | ratios | jobs
+
+
+def wait_columns(tallies: np.ndarray) -> Columns:
+    """Return a row for each site and each wait that its jobs had, in all episodes together."""
+    pieces = []
+    for site, own in enumerate(tallies.T):
+        waits_s, (jobs,) = wait_counts(own[None])
+        pieces.append([np.full(len(jobs), site), waits_s, jobs.astype(np.int64)])
+    return dict(zip(("site", "wait_s", "jobs"), np.hstack(pieces), strict=True))
 
 
 def round_columns(rounds: Sequence[RoundRecord]) -> Columns:

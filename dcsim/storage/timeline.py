@@ -16,14 +16,19 @@ from dcsim.scenario.needs import CARD
 from dcsim.scenario.recorded import RecordedArrivals
 from dcsim.scenario.scenario import Scenario
 from dcsim.scenario.streams import Purpose
-from dcsim.storage.tables import as_table, with_site_names
+from dcsim.storage.tables import SCHEDULE, as_table, with_site_names
+
+MOST_SCHEDULED = 5000  # jobs of the first episode, for it to be stored and drawn
 
 
 @contextmanager
 def recorder(
     folder: Path, scenario: Scenario, decisions: bool
 ) -> Iterator[Callable[[Scores], None]]:
-    """Yield a listener that writes ticks.parquet and, if asked, decisions.parquet."""
+    """Yield a listener that writes ticks.parquet and, if asked, decisions.parquet.
+
+    Of a small queued run it writes the first episode's jobs in any case.
+    """
     writers: dict[str, pq.ParquetWriter] = {}
     first = 0
 
@@ -43,6 +48,10 @@ def recorder(
         write("ticks.parquet", tick_columns(scenario.config, first, starts_s, log, jobs, step))
         if decisions:
             write("decisions.parquet", decision_columns(scenario, first, starts_s, jobs))
+        if scenario.config.queues and not first:
+            opening = jobs["episode"] == 0
+            if 0 < np.count_nonzero(opening) <= MOST_SCHEDULED:
+                write(SCHEDULE, decision_columns(scenario, first, starts_s, jobs[opening]))
         first += len(log)
 
     with ExitStack() as stack:

@@ -28,6 +28,8 @@ def save_evaluation(folder: Path, task: Task, run: Evaluation) -> None:
         tables.EPISODES: tables.episode_columns(run.tallies, task.metrics)
     }
     written[tables.LOAD] = tables.load_columns(task.scenario, run.load)
+    if task.scenario.config.queues:
+        written[tables.WAITS] = tables.wait_columns(run.tallies)
     if run.blocks is not None:
         written[tables.BLOCKS] = tables.episode_columns(run.blocks, task.metrics, "block")
     for name, columns in written.items():
@@ -42,18 +44,21 @@ def save_training(folder: Path, task: Task, policy: Untrained, run: Evaluation) 
 
 
 def save_comparison(folder: Path, task: Task, compared: Compared) -> None:
-    """Write every seed's episodes and learning curve, and each policy's first seed's load."""
+    """Write every seed's episodes, waits and learning curve, and each policy's first seed's load."""
     tables.write(folder / tables.LEARNING, compared.curves)
-    episodes, loads, config = [], [], task.scenario.config
+    episodes, waits, loads, config = [], [], [], task.scenario.config
     for entry in compared.entries:
         if (first := entry.evaluations[0].load) is None:
             continue
         for seed, run in enumerate(entry.evaluations, config.seed):
             columns = tables.episode_columns(run.tallies, task.metrics)
             episodes.append(tables.labelled(columns, policy=entry.label, seed=seed))
+            if config.queues:
+                own = tables.wait_columns(run.tallies)
+                waits.append(tables.labelled(own, policy=entry.label, seed=seed))
         load = tables.load_columns(task.scenario, first)
         loads.append(tables.labelled(load, policy=entry.label))
-    for name, pieces in ((tables.EPISODES, episodes), (tables.LOAD, loads)):
+    for name, pieces in ((tables.EPISODES, episodes), (tables.WAITS, waits), (tables.LOAD, loads)):
         tables.write(folder / name, pieces, compared.result.site_names or ())
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import dcsim
 from dcsim.learners.search import mean_reward, validation_batch
 from dcsim.model.simulator import Simulator
-from dcsim.report.sentences import relative
+from dcsim.report.numbers import relative
 from dcsim.study.saving import run_name
 from dcsim.study.statistics import estimate
 

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from dcsim.cli.output import note, print_json, print_table, say
+from dcsim.report.numbers import is_cluster
 from dcsim.report.planning import capacity_table, sweep_shortage, sweep_table, sweep_verdict
 from dcsim.report.sentences import (
     as_json,
@@ -21,7 +22,7 @@ from dcsim.report.sentences import (
     throughput,
     training_effort,
 )
-from dcsim.report.tables import Table, comparison_tables, site_table
+from dcsim.report.tables import WIDTH, Table, comparison_tables, site_tables
 from dcsim.study.results import (
     Basis,
     Capacity,
@@ -39,19 +40,36 @@ def _note_filling(result: Basis) -> None:
         note(sentence)
 
 
+def _print_tables(tables: Sequence[Table]) -> None:
+    for table in tables:
+        for number, part in enumerate(table.parts()):
+            if number:
+                say()
+            print_table(part.header, part.rows)
+        say(click.wrap_text(table.caption, width=WIDTH) + "\n")
+
+
 def _simulation(result: Simulation) -> None:
     _note_filling(result)
-    say(simulation_verdict(result.policy, result), bold=True)
-    table = site_table(result)
-    print_table(table.header, table.rows)
-    effort = f"{result.decisions:,} decisions {throughput(result)} Digest {result.digest[:16]}."
-    say("\n".join([*losses(result), table.caption, effort]))
+    verdict, tables = simulation_verdict(result.policy, result), site_tables(result)
+    if is_cluster(result):
+        say(f"{verdict}\n", bold=True)
+        _print_tables(tables)
+    else:
+        say(verdict, bold=True)
+        print_table(tables[0].header, tables[0].rows)
+        say("\n".join([*losses(result), tables[0].caption]))
+    say(f"{result.decisions:,} decisions {throughput(result)} Digest {result.digest[:16]}.")
 
 
 def _training(result: Training) -> None:
     _note_filling(result.test or Basis())
-    digest = f"Digest {result.digest[:16]}."
-    say("\n".join([earnings(result), *training_effort(result), digest]))
+    if result.test and is_cluster(result.test):
+        say(f"{earnings(result)}\n", bold=True)
+        _print_tables(site_tables(result.test))
+    else:
+        say(earnings(result))
+    say("\n".join([*training_effort(result), f"Digest {result.digest[:16]}."]))
 
 
 def _tuning(result: Tuning) -> None:
@@ -68,9 +86,7 @@ def _print_study(shortage: Sequence[str], tables: Sequence[Table], verdict: Sequ
     lead = " ".join(shortage)
     if lead:
         say(f"{lead}\n", bold=True)
-    for table in tables:
-        print_table(table.header, table.rows)
-        say(click.wrap_text(table.caption, width=100) + "\n")
+    _print_tables(tables)
     say("\n".join(verdict).removeprefix(lead).lstrip(), bold=True)
 
 

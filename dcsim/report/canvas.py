@@ -1,20 +1,32 @@
 """The figures' common look, and their files."""
 
 import io
+import math
 import textwrap
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import matplotlib.style
+import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
 
+from dcsim.report.numbers import duration
 from dcsim.text import printable
+from trace_tools.durations import is_dated
 
 INK, GREY, PALE, BLUE, ORANGE = "#1c2430", "#6b7480", "#dfe3e8", "#1763b5", "#c8571b"
+COLOURS = (BLUE, ORANGE, "#2a9168", "#8a56b0", "#d9a318", "#c73e7c", "#3fb0cf", GREY)
 WIDTH_IN = 9.5
+TIME_UNITS_S = {"days": 86_400, "hours": 3_600, "minutes": 60, "seconds": 1}
+WAIT_TICKS = {
+    **{1: "1 s", 10: "10 s", 60: "1 min", 600: "10 min", 3_600: "1 h", 21_600: "6 h"},
+    **{86_400: "1 d", 604_800: "7 d", 2_592_000: "30 d", 31_536_000: "1 y"},
+}
 STYLE: dict[Any, Any] = {
     "font.size": 9,
     "font.family": "sans-serif",
@@ -39,6 +51,7 @@ STYLE: dict[Any, Any] = {
     "ytick.color": GREY,
     "xtick.labelcolor": INK,
     "ytick.labelcolor": INK,
+    "savefig.dpi": 200,  # of what is drawn as a picture
     "svg.fonttype": "none",  # text stays text, in any script that the reader has a font for
     "svg.hashsalt": "dcsim",
     "pdf.fonttype": 42,  # publishers refuse Type 3
@@ -67,6 +80,48 @@ def share(value: float, _position: float | None = None) -> str:
 
 def number(value: float, _position: float | None = None) -> str:
     return f"{round(value, 9) + 0:,.9g}".replace("-", "−")
+
+
+def line_style(place: int) -> dict[str, Any]:
+    """Tell many curves apart. Earlier ones are wider, so that an equal one hides none."""
+    lap, colour = divmod(place, len(COLOURS))
+    dashes, width = ("-", "--", ":")[lap % 3], max(1.2, 2.2 - 0.3 * place)
+    return {"color": COLOURS[colour], "linestyle": dashes, "linewidth": width}
+
+
+def wait_ticks(first_s: float, last_s: float) -> dict[int, str]:
+    """Return round times for a logarithmic axis, and their texts."""
+    ticks = {size: text for size, text in WAIT_TICKS.items() if first_s <= size <= last_s}
+    if len(ticks) > 7:  # which leaves room only for those a power of ten apart, or so
+        return {size: text for size, text in ticks.items() if text not in ("6 h", "30 d")}
+    if len(ticks) > 1:
+        return ticks
+    return {size: duration(size) for size in (math.ceil(first_s), math.floor(last_s))}
+
+
+def time_unit(length_s: float) -> str:
+    return next((name for name, size in TIME_UNITS_S.items() if length_s > 3 * size), "seconds")
+
+
+@dataclass(frozen=True)
+class Clock:
+    """An axis of time: dates where the run has them, and otherwise the time since its start."""
+
+    first_s: float
+    last_s: float
+
+    def __call__(self, times_s: np.ndarray) -> np.ndarray:
+        if is_dated(self.first_s):
+            return np.asarray(date2num(times_s.astype("int64").astype("datetime64[s]")))
+        return (times_s - self.first_s) / TIME_UNITS_S[time_unit(self.last_s - self.first_s)]
+
+    def label(self, figure: Figure, plots: Sequence[Axes], since: str) -> None:
+        dated = is_dated(self.first_s)
+        for axes in plots if dated else ():
+            axes.xaxis.set_major_locator(days := AutoDateLocator(minticks=3, maxticks=7))
+            axes.xaxis.set_major_formatter(ConciseDateFormatter(days))
+        unit = time_unit(self.last_s - self.first_s)
+        figure.supxlabel("time, UTC" if dated else f"{unit} {since}")
 
 
 def panels(count: int, height_in: float, most_columns: int = 4) -> tuple[Figure, list[Axes]]:

@@ -9,7 +9,20 @@ from matplotlib.lines import Line2D
 
 from dcsim.model.metrics import METRICS, Metric
 from dcsim.report.blocks import Chart
-from dcsim.report.canvas import BLUE, GREY, INK, ORANGE, WIDTH_IN, label, share
+from dcsim.report.canvas import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    TIME_UNITS_S,
+    WIDTH_IN,
+    label,
+    number,
+    share,
+    time_unit,
+)
+from dcsim.report.numbers import Scale
+from dcsim.report.tables import heading
 from dcsim.study.results import Comparison, Row
 
 CLOSE = 0.2  # of the widest difference: what lies within it is shown again, enlarged
@@ -20,6 +33,8 @@ def difference_chart(result: Comparison) -> Chart:
     metric = METRICS[result.metric]
     others = (r for r in result.policies if r.name != result.baseline)
     rows = sorted(others, key=lambda row: -metric.sign * row.metrics[metric.name].vs_baseline)
+    if result.stay:  # a packing is the same on any day
+        rows = [row.model_copy(update={"by_day": []}) for row in rows]
     reaches = np.abs([row.metrics[metric.name].vs_baseline_ci for row in rows]).max(axis=1)
     close = np.flatnonzero(reaches < CLOSE * reaches.max())
     views: dict[str, Sequence[int]] = {"All policies": range(len(rows))}
@@ -30,13 +45,16 @@ def difference_chart(result: Comparison) -> Chart:
 
     figure = Figure((WIDTH_IN, 1.1 + row_in * len(rows)), layout="constrained")
     plots = figure.subplots(1, len(views), squeeze=False)[0]
-    whole = result.baseline_row.metrics[metric.name].mean
+    scale = Scale.of(result, result.baseline_row.metrics[metric.name])
     for axes, (title, places) in zip(plots, views.items(), strict=True):
-        _draw(axes, rows, places, whole if whole > 0 else 1, metric)
+        size, unit = scale.size, ", in points" if scale.kind == "points" else ""
+        if scale.kind == "time":
+            name = time_unit(reaches[list(places)].max())
+            size, unit = TIME_UNITS_S[name], f", in {name}"
+        _draw(axes, rows, places, size, metric)
         axes.set_title(title if len(views) > 1 else "")
-        if whole > 0:
-            axes.xaxis.set_major_formatter(share)
-        axes.set_xlabel(f"{metric.title} against the baseline")
+        axes.xaxis.set_major_formatter(share if scale.kind == "share" else number)
+        axes.set_xlabel(f"{heading(result, metric)} against the baseline{unit}")
     plots[0].set_yticks(range(len(rows)), names)
     keys = [Line2D([], [], color=colour, marker="o", linewidth=2) for colour in MEANINGS]
     figure.legend(keys, MEANINGS.values(), loc="outside upper right", ncols=3)

@@ -5,22 +5,22 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from dcsim.report.blocks import Block, Listing, Report, Section
+from dcsim.report.cluster_sections import cluster_sections
 from dcsim.report.curves import run_chart, study_chart
 from dcsim.report.differences import difference_chart
+from dcsim.report.numbers import amount, is_cluster, per_episode
 from dcsim.report.provenance import assumed
 from dcsim.report.sentences import (
-    amount,
     best_other,
     comparison_verdict,
     losses,
-    per_episode,
     simulation_verdict,
     training_effort,
 )
-from dcsim.report.sites import flow_chart, load_chart
+from dcsim.report.sites import FIRST_SEEDS, flow_chart, load_charts
 from dcsim.report.stored import StoredRun
 from dcsim.report.sweeps import sweep_report
-from dcsim.report.tables import comparison_tables, site_table
+from dcsim.report.tables import comparison_tables, site_tables
 from dcsim.storage.tables import BLOCKS, EPISODES, LEARNING, LOAD
 from dcsim.study.results import Comparison, Played, Simulation, Sweep
 from dcsim.study.statistics import Sampling, estimate
@@ -48,14 +48,18 @@ def _comparison(run: StoredRun, result: Comparison) -> Report:
     fitted = [Listing("\n".join(tuned), "Tuned parameters, seed by seed")] if tuned else []
     differences = [difference_chart(result)] if best else []
     curves = [study_chart(run.table(LEARNING), result.quality)] if "learners" in tables else []
-    loads = load_chart({name: load[load["policy"] == name] for name in (baseline, *best)}, names)
-    shown = "The baseline and the best of the others are shown, each with its first seed."
+    loads = {name: load[load["policy"] == name] for name in (baseline, *best)}
+    if is_cluster(result):
+        details = cluster_sections(run, {row.name: row for row in rows}, loads, tables)
+    else:
+        note = [FIRST_SEEDS] if best and run.scenario.config.holds else []
+        details = [Section("Load", [*note, *load_charts(loads, names)])]
     sections = [
         assumed(run, result),
         Section("Results", [*tables["results"], *fitted]),
         Section("Differences", [*differences, *tables.get("days", [])]),
         Section("Learning", [*curves, *tables.get("learners", [])]),
-        Section("Load", [shown, loads] if best and run.scenario.config.holds else [loads]),
+        *details,
         _offloads({row.name: row.flows or [] for row in rows}, names),
     ]
     return Report("Comparison of policies", comparison_verdict(result), sections)
@@ -80,12 +84,19 @@ def _one_policy(
     if not scenario.record:
         covered = f"covers the arrivals of {len(rewards):,} episodes, given the days"
     scope = f"The interval {covered}{', for this one trained seed' if learning else ''}."
-    results: list[Block] = [site_table(played), *losses(played)]
+    scopes, loads = [scope] if len(rewards) > 1 else [], {name: run.table(LOAD)}
+    first, *others = site_tables(played)
+    if is_cluster(played):
+        results: list[Block] = [first, " ".join([f"The reward is {earnings}.", *scopes])]
+        details = cluster_sections(run, {name: played}, loads, {t.name: [t] for t in others})
+    else:
+        results = [*scopes, first, *losses(played)]
+        details = [Section("Load", [*load_charts(loads, names)])]
     sections = [
         assumed(run, played),
-        Section("Results", [scope, *results] if len(rewards) > 1 else results),
+        Section("Results", results),
         Section("Learning", learning),
-        Section("Load", [load_chart({name: run.table(LOAD)}, names)]),
+        *details,
         _offloads({name: played.flows}, names),
     ]
     return Report(title, verdict, sections)
@@ -97,4 +108,4 @@ def _offloads(flows: Mapping[str, Sequence[Sequence[float]]], names: Sequence[st
     blocks: list[Block] = [flow_chart(sending, names)] if sending else []
     if idle := [name for name in flows if name not in sending]:
         blocks.append(f"No job is offloaded under {', '.join(idle)}.")
-    return Section("Who offloads to whom", blocks)
+    return Section("Who offloads to whom", blocks if len(names) > 1 else [])

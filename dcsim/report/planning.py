@@ -1,16 +1,21 @@
 """Sweeps and capacity as tables of text."""
 
 from dcsim.model.metrics import METRICS
-from dcsim.report.sentences import (
-    amount,
-    break_even,
-    figure,
-    interval_scope,
-    percent,
-    shortage,
-    unserved,
+from dcsim.report.cluster_columns import SWEPT, SWEPT_PACKED, applying
+from dcsim.report.cluster_sentences import courses, troubles
+from dcsim.report.numbers import amount, figure_in, is_cluster, is_queued, percent
+from dcsim.report.sentences import break_even, interval_scope, shortage, unserved
+from dcsim.report.tables import (
+    ENERGY,
+    SHARES,
+    UNSERVED,
+    Cells,
+    Table,
+    against,
+    among,
+    heading,
+    shared_cover,
 )
-from dcsim.report.tables import ENERGY, SHARES, UNSERVED, Cells, Table, against, among
 from dcsim.study.results import Capacity, Sized, Sweep, SweepRow
 
 DEMAND = {"work_arrived": "jobs' demand", "background": "services' demand"}
@@ -30,20 +35,26 @@ def sweep_table(result: Sweep) -> Table:
     sizes = ["machines"] * (len({row.machines for row in rows}) > 1)
     short = UNSERVED if any(map(unserved, rows)) else {}
     beside = among({"reward": "reward"} | SHARES | short | ENERGY, rows[0])
+    if is_cluster(result):
+        beside = applying(SWEPT_PACKED if result.stay else SWEPT, [row.totals for row in rows])
     beside.pop(metric.name, None)
+    covers = shared_cover(result, rows)
 
     def cells(row: SweepRow) -> list[str]:
         own = row.metrics[metric.name]
+        point = [*(f"{row.machines:,}" for _ in sizes), *(amount(row.totals[k]) for k in demand)]
         return [
             *map(str, row.point.values()),
-            *(f"{row.machines:,}" for _ in sizes),
-            *(amount(row.totals[key]) for key in demand),
-            row.name,
-            figure(metric, own.mean),
-            against(own, theirs[str(row.point)]),
-            row.interval_covers,
-            *(figure(METRICS[key], row.totals[key]) for key in beside),
+            *ordered(point, row.name),
+            figure_in(result, metric, own.mean),
+            against(result, own, theirs[str(row.point)]),
+            *([] if covers else [row.interval_covers]),
+            *(figure_in(result, METRICS[key], row.totals[key]) for key in beside),
         ]
+
+    def ordered(point: list[str], policy: str) -> list[str]:
+        """Where the table may come in parts, the columns that name a row go first."""
+        return [policy, *point] if is_cluster(result) else [*point, policy]
 
     records: list[Cells] = [
         {
@@ -56,22 +67,30 @@ def sweep_table(result: Sweep) -> Table:
     ]
     same = "Demand is the same at every point."
     differs = "Demand, in core-hours, differs between the points."
-    caption = (
-        f"{interval_scope(result)} ~ is no detectable difference. {differs if demand else same}"
-    )
-    header = [*result.vary, *sizes, *demand.values(), "policy", metric.title]
-    header += [f"against {baseline}", "covers", *beside.values()]
-    return Table("results", header, list(map(cells, rows)), caption, records)
+    caption = f"{interval_scope(result, covers)} ~ is no detectable difference. "
+    caption += differs if demand else same
+    header = [*result.vary, *ordered([*sizes, *demand.values()], "policy"), heading(result, metric)]
+    header += [f"against {baseline}", *([] if covers else ["covers"]), *beside.values()]
+    keys = len(result.vary) + 1 if is_cluster(result) else None
+    return Table("results", header, list(map(cells, rows)), caption, records, keys)
+
+
+def _point(row: SweepRow) -> str:
+    return ", ".join(f"{key} = {value}" for key, value in row.point.items())
 
 
 def sweep_shortage(result: Sweep) -> list[str]:
     worst = max(result.points, key=unserved)
-    where = ", ".join(f"{key} = {value}" for key, value in worst.point.items())
-    return shortage(unserved(worst), worst.span_episodes, f" at {where}")
+    rows = {f"{row.name} at {_point(row)}": row for row in result.points}
+    return [
+        *shortage(unserved(worst), worst.span_episodes, f" at {_point(worst)}"),
+        *(troubles(result, rows) if is_queued(result) else []),
+    ]
 
 
 def sweep_verdict(result: Sweep) -> list[str]:
     said = [break_even(result, crossing) for crossing in result.break_even]
+    said += courses(result) if is_cluster(result) else []
     if demand := _differing_demand(result):
         said.append(f"The points differ in the {' and the '.join(demand.values())}.")
     return said

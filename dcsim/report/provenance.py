@@ -20,7 +20,7 @@ def assumed(run: StoredRun, played: Basis) -> Section:
         notes = [note.replace(scenario.trace, Path(scenario.trace).name) for note in notes]
     episode = "" if scenario.record else f"An episode lasts {written['episode']}. "
     ticks = " ".join([f"{episode}Time moves in ticks of {written['tick']}.", *filling(played)])
-    return Section("What was assumed", [*notes, ticks])
+    return Section("What was assumed", notes if played.stay else [*notes, ticks])
 
 
 def reproduction(run: StoredRun) -> Section:

@@ -1,18 +1,26 @@
 """Results in words, for the terminal, the page and `--json` alike."""
 
 import shlex
-from collections.abc import Sequence
 from itertools import pairwise
 
 from pydantic import JsonValue
 
-from dcsim.model.metrics import METRICS, REWARD, Metric
+from dcsim.model.metrics import METRICS, REWARD
+from dcsim.report import cluster_sentences
+from dcsim.report.numbers import (
+    amount,
+    figure,
+    gain,
+    is_cluster,
+    is_queued,
+    per_episode,
+    percent,
+)
 from dcsim.study.results import (
     Basis,
     BreakEven,
     Capacity,
     Comparison,
-    Paired,
     Played,
     Result,
     Row,
@@ -33,44 +41,8 @@ CAUSES = {
 }
 
 
-def relative(differences: Sequence[float], whole: float) -> list[str]:
-    """Write differences as shares of the baseline's value, if that is positive."""
-    return [f"{value / whole:+.2%}" if whole > 0 else f"{value:+,.2f}" for value in differences]
-
-
-def amount(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:,.2f}"
-
-
-def percent(share: float, digits: int = 1) -> str:
-    """Only all is 100%."""
-    return f"{min(share, 1 - 0.01 / 10**digits) if share < 1 else share:.{digits}%}"
-
-
-def duration(seconds: float) -> str:
-    for unit, size, least in (("d", 86_400, 4), ("h", 3600, 1.5), ("min", 60, 1.5)):
-        if abs(seconds) >= least * size:
-            return f"{seconds / size:,.1f} {unit}"
-    return f"{seconds:.0f} s"
-
-
-def figure(metric: Metric, value: float) -> str:
-    if metric.unit == "s":
-        return duration(value)
-    return percent(value) if metric.is_share else amount(value)
-
-
-def gain(paired: Paired, baseline: Paired) -> list[str]:
-    """Write a difference from the baseline, and the ends of its interval."""
-    return relative([paired.vs_baseline, *paired.vs_baseline_ci], baseline.mean)
-
-
 def unserved(totals: Totals) -> float:
     return totals.totals.get("background_unserved", 0)
-
-
-def per_episode(record: bool | None) -> str:
-    return "over the span" if record else "an episode"
 
 
 def shortage(unserved: float, span_episodes: int | None, where: str = "") -> list[str]:
@@ -84,19 +56,24 @@ def shortage(unserved: float, span_episodes: int | None, where: str = "") -> lis
 
 def played_shortage(played: Played) -> list[str]:
     short = ", ".join(site.name for site in played.sites if unserved(site))
-    return shortage(unserved(played), played.span_episodes, f", from {short}")
+    troubles = cluster_sentences.troubles(played, {"": played}) if is_queued(played) else []
+    return [*shortage(unserved(played), played.span_episodes, f", from {short}"), *troubles]
 
 
 def simulation_verdict(policy: str, played: Played, earnings: str = "") -> str:
-    """`earnings` goes before what the policy serves."""
+    """`earnings` goes before what the policy serves, where that is what a run is about."""
+    if is_cluster(played):
+        said = cluster_sentences.outcome(policy, played, played)
+        return " ".join([*played_shortage(played), *said])
     served, offloaded = played.totals["served_share"], played.totals["offloaded_share"]
     outcome = f"serves {percent(served)} of the work and offloads {offloaded:.1%} of the jobs."
     return " ".join([*played_shortage(played), f"{policy} {earnings}{outcome}"])
 
 
-def interval_scope(result: Study) -> str:
-    """Say what a study's amounts are, and what their intervals cover."""
+def interval_scope(result: Study, covers: str | None = None) -> str:
+    """Say what a study's amounts are, and what their intervals cover: in every row, `covers`."""
     covered = "An interval covers what its row says, and a difference also what the baseline's says"
+    covered = f"Intervals cover the {covers}" if covers else covered
     if result.episodes is None:
         return f"Returns are exact. {covered}."
     if result.record:
@@ -146,6 +123,8 @@ def earnings(result: Training) -> str:
     """Say what a trained policy earns."""
     earns = f"{result.agent} earns {result.reward:,.2f}"
     if test := result.test:
+        if is_cluster(test):
+            return simulation_verdict(result.agent, test)
         episodes = f"an episode over {test.episodes} held-out episodes"
         earns += " over the test days." if test.record else f" {episodes}."
         return " ".join([*played_shortage(test), earns])
@@ -166,22 +145,31 @@ def best_other(result: Comparison) -> Row | None:
 
 
 def comparison_shortage(result: Comparison) -> list[str]:
-    return shortage(unserved(result.policies[0]), result.span_episodes)
+    rows = {row.name: row for row in result.policies}
+    troubles = cluster_sentences.troubles(result, rows) if is_queued(result) else []
+    return [*shortage(unserved(result.policies[0]), result.span_episodes), *troubles]
 
 
 def comparison_verdict(result: Comparison) -> str:
-    return " ".join([*comparison_shortage(result), _standing(result), *_less_work(result)])
+    said, best = [_standing(result), *_less_work(result)], best_other(result)
+    if best and result.stay:
+        said.insert(0, cluster_sentences.packed(result, best))
+    elif best and is_queued(result):
+        said += cluster_sentences.side_effects(result, best)
+    return " ".join([*comparison_shortage(result), *said])
 
 
 def _standing(result: Comparison) -> str:
     metric, baseline, best = METRICS[result.metric], result.baseline, best_other(result)
-    theirs, on = result.baseline_row.metrics[metric.name], _on(metric)
+    theirs, on = result.baseline_row.metrics[metric.name], _on(result)
+    if best is None and is_cluster(result):
+        return " ".join(cluster_sentences.outcome(baseline, result.baseline_row, result))
     if best is None and metric is REWARD:
         return f"{baseline} earns {theirs.mean:,.2f} {per_episode(result.record)}."
     if best is None:
         return f"{baseline}'s {metric.name} is {figure(metric, theirs.mean)}."
     own = best.metrics[metric.name]
-    figures = "{} (95% interval {} to {})".format(*gain(own, theirs))
+    figures = "{} (95% interval {} to {})".format(*gain(result, own, theirs))
     if not own.detectable:
         return (
             f"There is no detectable difference{on} between {best.name} and {baseline}: {figures}."
@@ -191,7 +179,10 @@ def _standing(result: Comparison) -> str:
     return f"No policy beats {baseline}{on}; the closest is {best.name} at {figures}."
 
 
-def _on(metric: Metric) -> str:
+def _on(study: Comparison | Sweep) -> str:
+    metric = METRICS[study.metric]
+    if is_cluster(study):
+        return f" on {cluster_sentences.noun(metric)}"
     return "" if metric is REWARD else f" on {metric.name}"
 
 
@@ -211,7 +202,7 @@ def break_even(sweep: Sweep, crossing: BreakEven) -> str:
     key = crossing.key
     curve = sweep.curves[crossing.name, crossing.where]
     values, gains = [row.point[key] for row in curve], [row.metrics[metric.name] for row in curve]
-    wins, baseline = [each.wins(metric) for each in gains], sweep.baseline + _on(metric)
+    wins, baseline = [each.wins(metric) for each in gains], sweep.baseline + _on(sweep)
     subject = f"With {crossing.where}, {crossing.name}" if crossing.where else crossing.name
     if not crossing.between:
         loses = all(each.detectable for each in gains)

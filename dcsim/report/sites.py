@@ -1,109 +1,133 @@
 """The figures of what happened at the sites: their load, and the jobs sent between them."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
 
 from dcsim.report.blocks import Chart
-from dcsim.report.canvas import BLUE, ORANGE, PALE, label, number, panels, share
-from trace_tools.durations import is_dated
+from dcsim.report.canvas import COLOURS, PALE, Clock, label, number, panels, share
 
 MOST_PANELS = 8  # with more sites, each is a row of a heat map
 MOST_NUMBERED = 16  # cells across the page that still have room for their numbers
-TIME_UNITS_S = {"days": 86_400, "hours": 3_600, "minutes": 60, "seconds": 1}
+FIRST_SEEDS = "The baseline and the best of the others are shown, each with its first seed."
+MEAN = "as a mean over each step and any episodes"
+
+Loads = Mapping[str, pd.DataFrame]  # one or two policies' rows of the load table
 
 
-def load_chart(loads: Mapping[str, pd.DataFrame], names: Sequence[str]) -> Chart:
-    """Draw the load under one or two policies, from their rows of the load table."""
-    first = next(iter(loads.values()))
-    background = first.pivot(index="time_s", columns="site", values="background_share")
-    since_s = background.index.to_numpy() - background.index[0]
-    unit = next((name for name, s in TIME_UNITS_S.items() if since_s[-1] > 3 * s), "seconds")
-    dated = is_dated(background.index[0])
-    times = (
-        date2num(pd.to_datetime(background.index, unit="s"))
-        if dated
-        else since_s / TIME_UNITS_S[unit]
-    )
-    totals = {
-        name: (background + load.pivot(index="time_s", columns="site", values="held_share")).values
-        for name, load in loads.items()
-        if load["held_share"].any()
-    }
-    draw = _load_lines if background.shape[1] <= MOST_PANELS else _load_maps
-    figure, plots = draw(times, background.values, totals, names)
-    for axes in plots if dated else ():
-        axes.xaxis.set_major_locator(days := AutoDateLocator(minticks=3, maxticks=7))
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(days))
-    figure.supxlabel("time, UTC" if dated else f"{unit} into the days that count")
-    caption = (
-        "The share of each site's cores in use, as a mean over each step and any episodes. "
-        + (
-            "Jobs come on top of the trace's background load."
-            if totals
-            else "Jobs hold no cores here, so this is the trace's background load."
-        )
-    )
-    return Chart("load", figure, caption)
+class Curves(NamedTuple):
+    """Values [times, sites] by their labels."""
+
+    title: str
+    lines: dict[str, np.ndarray]
+    colours: Sequence[str]
+    background: np.ndarray | None = None
+    are_shares: bool = True
+
+    @property
+    def all(self) -> dict[str, np.ndarray]:
+        return ({} if self.background is None else {"background": self.background}) | self.lines
+
+    @property
+    def top(self) -> float:
+        return float(max(int(self.are_shares), *(own.max() for own in self.all.values())))
 
 
-def _load_lines(
-    times: np.ndarray,
-    background: np.ndarray,
-    totals: Mapping[str, np.ndarray],
-    names: Sequence[str],
-) -> tuple[Figure, list[Axes]]:
-    figure, plots = panels(background.shape[1], 1.7, most_columns=2)
-    top = 1.03 * max(1, background.max(), *(total.max() for total in totals.values()))
+def _by_site(load: pd.DataFrame, column: str) -> np.ndarray:
+    return load.pivot(index="time_s", columns="site", values=column).to_numpy()
+
+
+def load_chart(loads: Loads, names: Sequence[str], colours: Sequence[str] = COLOURS) -> Chart:
+    background = _by_site(next(iter(loads.values())), "background_share")
+    jobs = {name: _by_site(load, "held_share") for name, load in loads.items()}
+    totals = {f"with jobs, under {n}": background + own for n, own in jobs.items() if own.any()}
+    curves, caption = Curves("cores in use", totals, colours, background), ""
+    if not totals:
+        caption = " Jobs hold no cores here, so this is the trace's background load."
+    elif background.any():
+        caption = " Jobs come on top of the trace's background load."
+    else:
+        curves = Curves("cores in use", jobs, colours)
+    figure = _over_time(loads, curves, names)
+    return Chart("load", figure, f"The share of each site's cores in use, {MEAN}.{caption}")
+
+
+def load_charts(
+    loads: Loads, names: Sequence[str], colours: Sequence[str] = COLOURS
+) -> list[Chart]:
+    """Draw the cores, and any other resource that the machines have."""
+    charts = []
+    for name, column, noun in (("memory", "memory_share", "memory"), ("gpus", "gpu_share", "GPUs")):
+        if column in next(iter(loads.values())):
+            lines = {policy: _by_site(load, column) for policy, load in loads.items()}
+            figure = _over_time(loads, Curves(f"{noun} in use", lines, colours), names)
+            charts.append(Chart(name, figure, f"The share of each site's {noun} in use, {MEAN}."))
+    busy = any(load[["background_share", "held_share"]].any(axis=None) for load in loads.values())
+    return [load_chart(loads, names, colours), *charts] if busy or not charts else charts
+
+
+def queue_chart(loads: Loads, names: Sequence[str], colours: Sequence[str]) -> Chart:
+    lines = {policy: _by_site(load, "waiting") for policy, load in loads.items()}
+    figure = _over_time(loads, Curves("jobs waiting", lines, colours, are_shares=False), names)
+    caption = f"The jobs in each site's queue, {MEAN}. One that is held, or on a link, is in none."
+    return Chart("queues", figure, caption)
+
+
+def _over_time(loads: Loads, curves: Curves, names: Sequence[str]) -> Figure:
+    times_s = np.unique(next(iter(loads.values()))["time_s"])
+    clock, sites = Clock(times_s[0], times_s[-1]), next(iter(curves.all.values())).shape[1]
+    draw = _lines if sites <= MOST_PANELS else _maps
+    figure, plots = draw(clock(times_s), curves, names[:sites])
+    clock.label(figure, plots, "into the days that count")
+    return figure
+
+
+def _lines(times: np.ndarray, curves: Curves, names: Sequence[str]) -> tuple[Figure, list[Axes]]:
+    figure, plots = panels(len(names), 1.7 if len(names) > 3 else 2, 2 if len(names) % 3 else 3)
     for site, axes in enumerate(plots):
-        axes.fill_between(times, background[:, site], color=PALE, label="background")
-        axes.plot(times, background[:, site], color="#a9b1bb", linewidth=0.7)
-        for (name, total), colour in zip(totals.items(), (BLUE, ORANGE), strict=False):
-            text = label(f"with jobs, under {name}", 38)
-            axes.plot(times, total[:, site], color=colour, linewidth=1, label=text)
-        axes.set(title=label(names[site], 60), ylim=(0, top), yticks=[0, 0.5, 1])
+        if curves.background is not None:
+            axes.fill_between(times, curves.background[:, site], color=PALE, label="background")
+            axes.plot(times, curves.background[:, site], color="#a9b1bb", linewidth=0.7)
+        for (name, values), colour in zip(curves.lines.items(), curves.colours, strict=False):
+            text = f" {label(name, 38)}" if name.startswith("_") else label(name, 38)
+            axes.plot(times, values[:, site], color=colour, linewidth=1, label=text)
+        axes.set(
+            title=label(names[site], 60) if len(names) > 1 else "", ylim=(0, 1.03 * curves.top)
+        )
         axes.margins(x=0)
         axes.locator_params(axis="x", nbins=5, steps=[1, 2, 3, 6, 10])
-        axes.yaxis.set_major_formatter(share)
+        if curves.are_shares:
+            axes.set_yticks([0, 0.5, 1])
+        axes.yaxis.set_major_formatter(share if curves.are_shares else number)
         axes.grid(axis="y")
+    figure.supylabel(curves.title)
     figure.legend(*plots[0].get_legend_handles_labels(), loc="outside upper right", ncols=3)
     return figure, plots
 
 
-def _load_maps(
-    times: np.ndarray,
-    background: np.ndarray,
-    totals: Mapping[str, np.ndarray],
-    names: Sequence[str],
-) -> tuple[Figure, list[Axes]]:
-    maps = {"background": background} | {f"with jobs, under {n}": t for n, t in totals.items()}
-    sites, top = background.shape[1], max(1, *(values.max() for values in maps.values()))
-    figure, plots = panels(len(maps), 2 + sites / 32)
-    extent = (
-        times[0],
-        times[-1] + (times[1] - times[0] if len(times) > 1 else 1),
-        sites - 0.5,
-        -0.5,
-    )
-    for axes, (title, values) in zip(plots, maps.items(), strict=True):
+def _maps(times: np.ndarray, curves: Curves, names: Sequence[str]) -> tuple[Figure, list[Axes]]:
+    figure, plots = panels(len(curves.all), 2 + len(names) / 32)
+    end = times[-1] + (times[1] - times[0] if len(times) > 1 else 1)
+    for axes, (title, values) in zip(plots, curves.all.items(), strict=True):
         image = axes.imshow(
             values.T,
             "viridis",
             vmin=0,
-            vmax=top,
-            extent=extent,
+            vmax=curves.top,
+            extent=(times[0], end, len(names) - 0.5, -0.5),
             aspect="auto",
             interpolation="none",
         )
         axes.set_title(label(title))
         axes.set_yticks(*_site_ticks(names, 16))
     plots[0].set_ylabel("site")
-    figure.colorbar(image, ax=plots, format=share, label="cores in use", aspect=30, pad=0.02)
+    text = share if curves.are_shares else number
+    figure.colorbar(image, ax=plots, format=text, label=curves.title, aspect=30, pad=0.02)
     return figure, plots
 
 

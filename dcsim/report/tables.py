@@ -1,14 +1,28 @@
 """Results as tables of text, for the terminal and the page alike."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from dcsim.model.metrics import METRICS
-from dcsim.report.sentences import figure, gain, interval_scope, percent, relative, unserved
-from dcsim.study.results import Comparison, Counted, LearningCost, Paired, Played, Row, Totals
+from dcsim.model.metrics import METRICS, REWARD, Metric
+from dcsim.report.cluster_columns import Values, cell, topics
+from dcsim.report.cluster_sentences import leading, noun
+from dcsim.report.numbers import Scale, figure, figure_in, gain, is_cluster, percent
+from dcsim.report.sentences import interval_scope, unserved
+from dcsim.study.results import (
+    Basis,
+    Comparison,
+    Counted,
+    LearningCost,
+    Paired,
+    Played,
+    Row,
+    Sweep,
+    Totals,
+)
 
 Cells = Mapping[str, object]
 
+WIDTH, GAP = 100, 2  # characters of a line, and between two columns
 ENERGY = {metric.name: metric.title for metric in METRICS.values() if metric.needs == "energy"}
 UNSERVED = {"background_unserved": "services unserved"}
 SHARES = {"served_share": "served", "offloaded_share": "offloaded"}
@@ -21,25 +35,82 @@ class Table:
     rows: Sequence[Sequence[str]]
     caption: str
     records: Sequence[Cells] = ()  # the same results unrounded, one to a row of a CSV file
+    keys: int | None = None  # the columns that name a row, if a wide table may be shown in parts
+
+    def parts(self, most: int = WIDTH) -> list["Table"]:
+        """Return the table in parts of at most so many characters across, each with the keys."""
+        if self.keys is None:
+            return [self]
+        columns = list(zip(self.header, *self.rows, strict=True))
+        groups = [keys := columns[: self.keys]]
+        for column in columns[self.keys :]:
+            width = sum(max(map(len, own)) + GAP for own in (*groups[-1], column)) - GAP
+            if width > most and len(groups[-1]) > self.keys:
+                groups.append(keys)
+            groups[-1] = [*groups[-1], column]
+        lines = (list(zip(*group, strict=True)) for group in groups)
+        return [replace(self, header=header, rows=rows) for header, *rows in lines]
 
 
 def among(titles: Mapping[str, str], totals: Totals) -> dict[str, str]:
     return {key: title for key, title in titles.items() if key in totals.totals}
 
 
-def against(own: Paired, baseline: Paired) -> str:
+def against(study: Comparison | Sweep, own: Paired, baseline: Paired) -> str:
     if own is baseline:
         return "baseline"
-    return "{} ({} to {})".format(*gain(own, baseline)) + " ~" * (not own.detectable)
+    return "{} ({} to {})".format(*gain(study, own, baseline)) + " ~" * (not own.detectable)
 
 
-def site_table(result: Played) -> Table:
-    """Sum up one policy's episodes, site by site."""
+def shared_cover(study: Comparison | Sweep, rows: Sequence[Row]) -> str | None:
+    """Return what all intervals cover, where a caption may say that in place of a column."""
+    covers = {row.interval_covers for row in rows}
+    return covers.pop() if is_cluster(study) and len(covers) == 1 else None
+
+
+def heading(study: Comparison | Sweep, metric: Metric) -> str:
+    return noun(metric) if is_cluster(study) and not metric.is_amount else metric.title
+
+
+def site_tables(result: Played) -> list[Table]:
+    """Sum up one policy's episodes, site by site. The first table is `results`."""
     sites: list[tuple[str, Counted]] = [
         (result.site_names[n] if result.site_names else f"site {n}", site)
         for n, site in enumerate(result.sites)
+        if len(result.sites) > 1
     ]
     sites.append(("total", result))
+    if not is_cluster(result):
+        return [_served(result, sites)]
+
+    def values(own: Counted) -> Values:
+        jobs = {"jobs": own.jobs["arrived"], "lost": own.jobs["lost"]}
+        return own.totals | {key: total / (result.episodes or 1) for key, total in jobs.items()}
+
+    first, *rest = _by_topic(result, "site", [(name, values(own)) for name, own in sites])
+    where = " A job counts at its origin, and a resource where it is." if len(sites) > 1 else ""
+    records: list[Cells] = [{"site": name, **values(own)} for name, own in sites]
+    return [replace(first, name="results", caption=first.caption + where, records=records), *rest]
+
+
+def _by_topic(result: Basis, key: str, rows: Sequence[tuple[str, Values]]) -> list[Table]:
+    return [
+        Table(
+            topic.name,
+            [key, *topic.columns.values()],
+            [
+                [name, *(cell(column, own[column]) for column in topic.columns)]
+                for name, own in rows
+            ],
+            topic.caption,
+            [{key: name} | {column: own[column] for column in topic.columns} for name, own in rows],
+            keys=1,
+        )
+        for topic in topics(result, [own for _, own in rows])
+    ]
+
+
+def _served(result: Played, sites: Sequence[tuple[str, Counted]]) -> Table:
     amounts = {
         "reward": "reward",
         "work_served": "work",
@@ -71,7 +142,11 @@ def site_table(result: Played) -> Table:
 
 
 def comparison_tables(result: Comparison) -> list[Table]:
-    tables = [_standings(result), _days(result), _learners(result)]
+    days = [] if result.stay else [_days(result)]  # a packing is the same on any day
+    tables = [_standings(result), *days, _learners(result)]
+    if is_cluster(result):
+        tables[1:1] = _by_topic(result, "policy", [(r.name, r.totals) for r in result.policies])
+        tables = [replace(table, keys=1) for table in tables]
     return [table for table in tables if table.rows]
 
 
@@ -87,18 +162,24 @@ def _standings(result: Comparison) -> Table:
     rows, baseline, metric = result.policies, result.baseline, METRICS[result.metric]
     beside = among({"reward": "reward"} | SHARES | ENERGY, rows[0])
     beside.pop(metric.name, None)
+    shown, covers = {} if is_cluster(result) else beside, shared_cover(result, rows)
+    stored = [key for key in rows[0].totals if key != metric.name] if is_cluster(result) else beside
+    lead = [leading(result, rows[0])] if result.stay and metric is REWARD else []
     gap = ["gap closed"] if rows[0].gap_closed is not None else []
 
     def cells(row: Row) -> list[str]:
         own = row.metrics[metric.name]
         return [
             row.name,
-            figure(metric, own.mean),
-            " to ".join(figure(metric, end) for end in own.ci),
-            row.interval_covers,
-            against(own, result.baseline_row.metrics[metric.name]),
+            *(figure_in(result, each, row.totals[each.name]) for each in lead),
+            figure_in(result, metric, own.mean),
+            " to ".join(
+                figure_in(result, metric, end) for end in _possible(result, metric, own.ci)
+            ),
+            *([] if covers else [row.interval_covers]),
+            against(result, own, result.baseline_row.metrics[metric.name]),
             *(f"{row.gap_closed:.1%}" for _ in gap),
-            *(figure(METRICS[key], row.totals[key]) for key in beside),
+            *(figure(METRICS[key], row.totals[key]) for key in shown),
         ]
 
     def record(row: Row) -> Cells:
@@ -110,29 +191,40 @@ def _standings(result: Comparison) -> Table:
             **_estimate("vs_baseline", own.vs_baseline, own.vs_baseline_ci),
             "detectable": own.detectable,
             **({"gap_closed": row.gap_closed} if gap else {}),
-            **_picked(row, beside),
+            **_picked(row, stored),
             "interval_covers": row.interval_covers,
         }
 
     header = [
         "policy",
-        metric.title,
+        *map(noun, lead),
+        heading(result, metric),
         "95% interval",
-        "covers",
+        *([] if covers else ["covers"]),
         f"against {baseline}",
         *gap,
-        *beside.values(),
+        *shown.values(),
     ]
-    caption = f"{interval_scope(result)} ~ is no detectable difference. {result.bound_note}"
+    caption = f"{interval_scope(result, covers)} ~ is no detectable difference."
+    if metric is REWARD or not is_cluster(result):
+        caption += f" {result.bound_note}"
     return Table("results", header, list(map(cells, rows)), caption, list(map(record, rows)))
+
+
+def _possible(result: Comparison, metric: Metric, interval: Sequence[float]) -> Sequence[float]:
+    """Waits are so skewed that an interval may reach below 0, where there are none."""
+    if metric is REWARD or not is_cluster(result):
+        return interval
+    low, high = interval
+    return max(0, low), min(1, high) if metric.is_share else high
 
 
 def _days(result: Comparison) -> Table:
     days = [day.day for day in result.policies[0].by_day]
-    whole = result.baseline_row.metrics[result.metric].mean
+    scale = Scale.of(result, result.baseline_row.metrics[result.metric])
     others = [row for row in result.policies if row.name != result.baseline]
     rows = [
-        [day, *("{} ({} to {})".format(*relative([own.mean, *own.ci], whole)) for own in same_day)]
+        [day, *("{} ({} to {})".format(*scale.written(own.mean, own.ci)) for own in same_day)]
         for day, *same_day in zip(days, *(row.by_day for row in others), strict=True)
         if len(days) > 1 and others
     ]

@@ -44,7 +44,7 @@ def save_training(folder: Path, task: Task, policy: Untrained, run: Evaluation) 
 
 
 def save_comparison(folder: Path, task: Task, compared: Compared) -> None:
-    """Write every seed's episodes, waits and learning curve, and each policy's first seed's load."""
+    """Write every seed's episodes, waits and learning curve, and each first seed's load."""
     tables.write(folder / tables.LEARNING, compared.curves)
     episodes, waits, loads, config = [], [], [], task.scenario.config
     for entry in compared.entries:

@@ -1,7 +1,6 @@
 """The figures' common look, and their files."""
 
 import io
-import math
 import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
@@ -15,7 +14,6 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
 
-from dcsim.report.numbers import duration
 from dcsim.text import printable
 from trace_tools.durations import is_dated
 
@@ -23,10 +21,12 @@ INK, GREY, PALE, BLUE, ORANGE = "#1c2430", "#6b7480", "#dfe3e8", "#1763b5", "#c8
 COLOURS = (BLUE, ORANGE, "#2a9168", "#8a56b0", "#d9a318", "#c73e7c", "#3fb0cf", GREY)
 WIDTH_IN = 9.5
 TIME_UNITS_S = {"days": 86_400, "hours": 3_600, "minutes": 60, "seconds": 1}
-WAIT_TICKS = {
-    **{1: "1 s", 10: "10 s", 60: "1 min", 600: "10 min", 3_600: "1 h", 21_600: "6 h"},
-    **{86_400: "1 d", 604_800: "7 d", 2_592_000: "30 d", 31_536_000: "1 y"},
-}
+ROUND_TIMES = (  # for a logarithmic axis, from the most to the fewest
+    "1 s,2 s,5 s,10 s,30 s,1 min,2 min,5 min,10 min,30 min,1 h,2 h,6 h,12 h,1 d,2 d,7 d,30 d,90 d",
+    "1 s,10 s,1 min,10 min,1 h,6 h,1 d,7 d,30 d,365 d",
+    "1 s,1 min,1 h,1 d,30 d,365 d",
+)
+SUFFIXES_S = {"s": 1, "min": 60, "h": 3_600, "d": 86_400}
 STYLE: dict[Any, Any] = {
     "font.size": 9,
     "font.family": "sans-serif",
@@ -91,12 +91,13 @@ def line_style(place: int) -> dict[str, Any]:
 
 def wait_ticks(first_s: float, last_s: float) -> dict[int, str]:
     """Return round times for a logarithmic axis, and their texts."""
-    ticks = {size: text for size, text in WAIT_TICKS.items() if first_s <= size <= last_s}
-    if len(ticks) > 7:  # which leaves room only for those a power of ten apart, or so
-        return {size: text for size, text in ticks.items() if text not in ("6 h", "30 d")}
-    if len(ticks) > 1:
-        return ticks
-    return {size: duration(size) for size in (math.ceil(first_s), math.floor(last_s))}
+    for times in ROUND_TIMES:
+        words = map(str.split, times.split(","))
+        every = {int(count) * SUFFIXES_S[unit]: f"{count} {unit}" for count, unit in words}
+        ticks = {size: text for size, text in every.items() if first_s <= size <= last_s}
+        if len(ticks) <= 8:
+            break
+    return ticks
 
 
 def time_unit(length_s: float) -> str:

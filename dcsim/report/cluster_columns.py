@@ -47,7 +47,7 @@ RESOURCES = Topic(
         "co2_kg": "kg CO2",
         "reward": "reward",
     },
-    "The reward is minus the jobs' costs: the nearer to 0, the better.",
+    "Use is a mean over the time that counts.",
 )
 PACKED = Topic(
     "resources",
@@ -96,6 +96,8 @@ def topics(result: Basis, rows: Sequence[Values]) -> list[Topic]:
     for name, wanted, caption in [PACKED] if result.stay else [WAITS, RESOURCES]:
         columns = applying(wanted, rows)
         caption = " ".join([caption, *(IN_CORE_HOURS[k] for k in columns if k in IN_CORE_HOURS)])
+        if "reward" in columns and all(row["reward"] < 0 for row in rows):
+            caption += " A reward below 0 is a cost: the nearer to 0, the better."
         if any(key not in METRICS or METRICS[key].is_amount for key in columns):
             caption += f" Amounts are {'totals over the span' if result.record else 'per episode'}."
         found.append(Topic(name, columns, caption))

@@ -102,7 +102,7 @@ def side_effects(result: Comparison, best: Row) -> list[str]:
     changes = [
         f"{noun(METRICS[name])} {_value(best, name)} against {_value(theirs, name)}"
         for name in dict.fromkeys([result.metric, *WATCHED])
-        if name != "reward" and (best.totals.get(name) or theirs.totals.get(name))
+        if name != "reward" and name in best.totals and _value(best, name) != _value(theirs, name)
     ]
     return [f"Under {best.name}: {', '.join(changes)}."] if changes else []
 

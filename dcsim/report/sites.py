@@ -60,10 +60,10 @@ def load_chart(loads: Loads, names: Sequence[str], colours: Sequence[str] = COLO
 def load_charts(
     loads: Loads, names: Sequence[str], colours: Sequence[str] = COLOURS
 ) -> list[Chart]:
-    """Draw the cores, and any other resource that the machines have."""
+    """Draw the cores, and any other resource that jobs hold."""
     charts = []
     for name, column, noun in (("memory", "memory_share", "memory"), ("gpus", "gpu_share", "GPUs")):
-        if column in next(iter(loads.values())):
+        if any(column in load and load[column].any() for load in loads.values()):
             lines = {policy: _by_site(load, column) for policy, load in loads.items()}
             figure = _over_time(loads, Curves(f"{noun} in use", lines, colours), names)
             charts.append(Chart(name, figure, f"The share of each site's {noun} in use, {MEAN}."))

@@ -88,9 +88,12 @@ def site_tables(result: Played) -> list[Table]:
         return own.totals | {key: total / (result.episodes or 1) for key, total in jobs.items()}
 
     first, *rest = _by_topic(result, "site", [(name, values(own)) for name, own in sites])
-    where = " A job counts at its origin, and a resource where it is." if len(sites) > 1 else ""
+    if len(sites) > 1:
+        first = replace(first, caption=f"{first.caption} A job counts at its origin.")
+        where = "Reward and waste count at a job's origin, and the rest where it runs."
+        rest = [replace(table, caption=f"{table.caption} {where}") for table in rest]
     records: list[Cells] = [{"site": name, **values(own)} for name, own in sites]
-    return [replace(first, name="results", caption=first.caption + where, records=records), *rest]
+    return [replace(first, name="results", records=records), *rest]
 
 
 def _by_topic(result: Basis, key: str, rows: Sequence[tuple[str, Values]]) -> list[Table]:
@@ -216,7 +219,9 @@ def _possible(result: Comparison, metric: Metric, interval: Sequence[float]) -> 
     if metric is REWARD or not is_cluster(result):
         return interval
     low, high = interval
-    return max(0, low), min(1, high) if metric.is_share else high
+    return max(1 if metric.name == "slowdown" else 0, low), min(
+        1, high
+    ) if metric.is_share else high
 
 
 def _days(result: Comparison) -> Table:

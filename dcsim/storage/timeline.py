@@ -18,7 +18,7 @@ from dcsim.scenario.scenario import Scenario
 from dcsim.scenario.streams import Purpose
 from dcsim.storage.tables import SCHEDULE, as_table, with_site_names
 
-MOST_SCHEDULED = 5000  # jobs of the first episode, for it to be stored and drawn
+MOST_SCHEDULED = 2000  # jobs of the first episode, for it to be stored and drawn
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from tests.worlds import scenario
 
 # On 4 cores, fcfs starts these at 0, 3600 and 7200 s, and easy slips the third in at once.
 # The last never fits.
-JOBS = "submit,duration,cores\n0,3600,3\n0,3600,4\n0,600,1\n0,60,9\n"
+JOBS = "submit,duration,cores,memory_gib\n0,3600,3,1\n0,3600,4,1\n0,600,1,1\n0,60,9,1\n"
 SMALL_PACKING = ("--set", "sites.inventory=[{count=4,cores=96,memory_gib=384,gpus=8}]")
 
 

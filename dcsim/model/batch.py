@@ -20,6 +20,7 @@ from dcsim.model.records import (
     DOT_PRODUCT,
     FGD,
     JOBS,
+    LONGEST_HOLD,
     MAX_ROWS,
     NONE,
     OFFLOADS,
@@ -38,7 +39,6 @@ from dcsim.scenario.scenario import Scenario
 CALL_WORK = 50_000_000  # numbers that one compiled call may read, in about a tenth of a second
 SITE_WORK = 50  # those that a tick or a decision reads for each site
 KEPT_IN_A_CALL = 4096  # views of queued jobs, for which there must be room before it
-LONGEST_HOLD = 2**31 - 1
 NO_PARAMETERS, NO_NETWORKS = np.zeros(0, np.float32), np.zeros((0, 0), np.float32)
 
 

@@ -9,7 +9,7 @@ from dcsim.model.dynamics import advance, apply, expect, observe
 from dcsim.model.features import write_features
 from dcsim.model.mail import is_sound_offload, is_sound_report
 from dcsim.model.observation import new_report
-from dcsim.model.records import BUDGET, JOBS, NEVER, NONE, World
+from dcsim.model.records import BUDGET, JOBS, LONGEST_HOLD, NEVER, NONE, World
 from dcsim.model.subroutines import by_reference
 
 
@@ -134,7 +134,7 @@ def step_flat(
     If an action is out of range, change nothing and return its episode. Otherwise return NONE.
     """
     for episode in range(first, end):
-        actions_there = len(world.sites) + world.rules.holds
+        actions_there = LONGEST_HOLD if world.rules.queues else len(world.sites) + world.rules.holds
         if rows[episode] != NONE and not 0 <= actions[episode] < actions_there:
             return episode
     for episode in range(first, end):

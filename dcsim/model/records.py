@@ -13,6 +13,7 @@ from dcsim.scenario.config_tables import PLACEMENTS
 
 NONE = -1
 NEVER = 1 << 62  # as a tick
+LONGEST_HOLD = 2**31 - 1  # as an action
 MAX_ROWS = 2**31 - 1  # of jobs in a batch, which are numbered in 32 bits
 
 OUTCOMES = ("local", "offloaded", "rejected", "no_room", "no_room_on_landing", "outage")
@@ -20,6 +21,7 @@ LOCAL, OFFLOADED, REJECTED, NO_ROOM, NO_ROOM_ON_LANDING, OUTAGE = range(len(OUTC
 FIRST_FIT, BEST_FIT, WORST_FIT, RANDOM_FIT, DOT_PRODUCT, FGD, VALUE_FIT, OWN_SCORE = range(
     len(PLACEMENTS) + 1
 )
+PICKED = OWN_SCORE + 1  # the machine that an environment's agent has picked, or else the first
 
 
 def record(**fields: Any) -> np.dtype:

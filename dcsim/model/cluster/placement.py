@@ -17,7 +17,7 @@ from dcsim.model.cluster.records import SiteArrays
 from dcsim.model.cluster.scores import best_scored, cost
 from dcsim.model.cluster.tree import scrambled
 from dcsim.model.compiled import call_rule, called, inlined, int64
-from dcsim.model.records import DOT_PRODUCT, FGD, NONE, OWN_SCORE, RANDOM_FIT, VALUE_FIT
+from dcsim.model.records import DOT_PRODUCT, FGD, NONE, OWN_SCORE, PICKED, RANDOM_FIT, VALUE_FIT
 from dcsim.scenario.needs import CARD
 
 GUESSES = 24  # of `random-fit`, before it lists the machines that fit
@@ -45,6 +45,8 @@ def _choose_machine(site: SiteArrays, row: int, use: int) -> int:
     job, placement = site.jobs[row], site.rules.placement
     if placement in (DOT_PRODUCT, FGD, VALUE_FIT):
         return best_scored(site, job)
+    if placement == PICKED and fitting(site.machines[site.state.picked], site.cards, job):
+        return site.state.picked
     if placement == RANDOM_FIT:
         for guess in range(2, GUESSES):
             number = _drawn(job, use + guess, len(site.machines))

@@ -79,6 +79,7 @@ CLUSTER_STATE = extended(
     changes="i8",  # counts those of its machines
     measured="i8",  # that count when they last changed all at once
     newest="i8",  # the machine that changed last
+    picked="i8",  # the machine for the next job, where the placement is PICKED
     waiting="i8",
     turns="i8",
     claimed_cores="f8",  # by waiting jobs that a new one would not pass

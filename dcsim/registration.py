@@ -14,5 +14,7 @@ def register_environments() -> None:
             vector_entry_point="dcsim.envs.vector:DataCenterVectorEnv",
             kwargs={"config": preset},
         )
+    gymnasium.register("Batch-v0", entry_point="dcsim.envs.batch:BatchEnv")
+    gymnasium.register("Packing-v0", entry_point="dcsim.envs.packing:PackingEnv")
     for grid in ("RoomMaze", "TwoGoals", "FourRooms"):
         gymnasium.register(f"{grid}-v0", entry_point=f"dcsim.envs.gridworlds:{grid}")

@@ -79,5 +79,5 @@ class DataCenterAECEnv(AECEnv):
         site = self._stepper.batch.world.clocks["site"][0]
         self.agent_selection = self.possible_agents[site]
         self._seen[self.agent_selection] = self._stepper.features[0].copy()
-        mask = self._stepper.observation().legal[0].astype(np.int8)
+        mask = self._stepper.masks()[0].astype(np.int8)
         self.infos[self.agent_selection] = {"action_mask": mask}

@@ -9,8 +9,9 @@ import numpy as np
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
+from dcsim.envs.episodes import whole_number
 from dcsim.envs.reward_parts import costs_so_far, parts_since
-from dcsim.envs.stepper import Stepper, whole_number
+from dcsim.envs.stepper import Stepper
 from dcsim.errors import UserError
 from dcsim.model.boundary import whole_actions
 from dcsim.model.observation import Observation
@@ -87,8 +88,8 @@ class DataCenterVecEnv(VecEnv):
         }
 
     def action_masks(self) -> np.ndarray:
-        """[copies, actions] false where a copy's waiting job does not seem to fit."""
-        return self.observation.legal
+        """[copies, actions] each copy's mask, as in `DataCenterEnv`."""
+        return self._stepper.masks()
 
     @property
     def observation(self) -> Observation:

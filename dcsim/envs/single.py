@@ -16,7 +16,8 @@ class DataCenterEnv(gymnasium.Env[np.ndarray, np.int64]):
     """One agent decides on every job of every site, in the order (tick, site, job).
 
     - Action: 0 keeps the job at its origin, i sends it to site (origin + i) mod K and, where jobs
-      hold capacity, K rejects it.
+      hold capacity, K rejects it. Where they queue, K holds it for `service.retry`, and it is asked
+      about again. K + n, which is outside the action space, holds it for n ticks, as heuristics do.
     - Observation: `model.features`, each divided by a typical size. `observation` has the same
       moment with named fields, as policies see it.
     - Reward: whatever has settled since the last step, so an offload pays when it lands. With
@@ -62,8 +63,11 @@ class DataCenterEnv(gymnasium.Env[np.ndarray, np.int64]):
         return stepper.features.flatten(), stepper.rewards.item(), False, over, info
 
     def action_masks(self) -> np.ndarray:
-        """[actions] false where the waiting job does not seem to fit."""
-        return self.observation.legal[0]
+        """[actions] false where a held job does not seem to fit, or a queued one never could.
+
+        Holding a queued job is masked once it has no slack left.
+        """
+        return self._stepper.masks()[0]
 
     @property
     def observation(self) -> Observation:

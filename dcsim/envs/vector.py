@@ -8,8 +8,9 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from dcsim.envs.episodes import whole_number
 from dcsim.envs.reward_parts import costs_so_far, parts_since
-from dcsim.envs.stepper import Stepper, whole_number
+from dcsim.envs.stepper import Stepper
 from dcsim.errors import UserError
 from dcsim.model.boundary import whole_actions
 from dcsim.model.observation import Observation
@@ -85,8 +86,8 @@ class DataCenterVectorEnv(VectorEnv):
         return stepper.features.copy(), stepper.rewards.copy(), terminated, truncated, info
 
     def action_masks(self) -> np.ndarray:
-        """[copies, actions] false where a copy's waiting job does not seem to fit."""
-        return self.observation.legal
+        """[copies, actions] each copy's mask, as in `DataCenterEnv`."""
+        return self._stepper.masks()
 
     @property
     def observation(self) -> Observation:

@@ -8,17 +8,19 @@ import numpy as np
 from dcsim.errors import UserError
 from dcsim.model.boundary import Setting
 from dcsim.model.compiled import by_record, compiled, inlined
-from dcsim.model.layout import link_table, tariff_table
-from dcsim.model.observation import Observation
+from dcsim.model.layout import link_table, site_kw, tariff_table
+from dcsim.model.observation import Observation, allowed
 from dcsim.model.own_features import own_count, own_features
 from dcsim.scenario.config import Config
 from dcsim.scenario.fields import DAY_S
+from dcsim.scenario.needs import CARD
 from dcsim.scenario.own_arrivals import OwnArrivals
 from dcsim.scenario.scenario import Scenario
 
 JOB_FEATURES = 6
 SITE_FEATURES = 7
 CLUSTER_JOB_FEATURES, CLUSTER_SITE_FEATURES = 4, 8  # which follow all of those
+WORK, DURATION, COST = 0, 2, 5  # among the job's features, and among a site's
 
 
 def feature_count(config: Config) -> int:
@@ -60,34 +62,61 @@ def feature_ranges(scenario: Scenario) -> np.ndarray:
     ]
     site: list[Any] = [(most, 0, most * 1.01) for most in (cores, total, total)]
     site += [(1, 0, 2), (lag, 0, most_lag), (cost, -cost * bool(most_charge), cost), (1, 0, 1)]
-    columns = job + site * config.site_count
     if config.has_resources:
-        sizes = [each[0] for each in columns] + _cluster_sizes(scenario, tariffs)
-        columns = [(size or 1, -np.inf, np.inf) for size in sizes]
-    return np.array(columns, np.float32).T.copy()
+        return _cluster_ranges(scenario, tariffs, job, site)
+    return np.array(job + site * config.site_count, np.float32).T.copy()
 
 
-def _cluster_sizes(scenario: Scenario, tariffs: np.ndarray) -> list[float]:
+def _cluster_ranges(
+    scenario: Scenario, tariffs: np.ndarray, job: list[Any], site: list[Any]
+) -> np.ndarray:
+    """Add to the ranges of a held job and a site. A queue has no most, and a price no least."""
     config, fleet = scenario.config, scenario.fleet
     memory, cards = (max(own.column(key).max() for own in fleet) for key in ("memory_gib", "gpus"))
-    gpus, day = max(machines.column("gpus").sum() for machines in fleet), DAY_S / config.tick_s
+    gpus = max(machines.column("gpus").sum() for machines in fleet)
     price, carbon = (float(np.abs(tariffs[name][:-1]).mean()) for name in ("price", "carbon"))
-    site = [1, gpus, 1, day / 24, price, price, carbon, carbon]
-    return [memory, cards, day, day, *site * config.site_count]
+    day = np.log1p(DAY_S / config.tick_s)
+    job[WORK], job[DURATION] = (np.log1p(job[WORK][0]), 0), (day, 0)
+    site[COST] = (
+        link_table(config)["cost"].max() + _usual_charge(scenario, price, carbon),
+        -np.inf,
+    )
+    more_job = [(size, 0) for size in (memory, cards, day, day)]
+    more_site = [(size, 0) for size in (1, gpus, 1, day)]
+    more_site += [(size, -np.inf) for size in (price, price, carbon, carbon)]
+    columns = job + site * config.site_count + more_job + more_site * config.site_count
+    return np.array(
+        [(size or 1, least, np.inf) for size, least, *_ in columns], np.float32
+    ).T.copy()
 
 
-def _write_cluster(job: Any, sites: Any, out: Any) -> None:
-    out[0], out[1], out[2], out[3] = job.memory, job.gpus, job.slack, job.waited
+def _usual_charge(scenario: Scenario, price: float, carbon: float) -> float:
+    """Return the charge for a core-hour of the average job, with its GPUs, at these rates."""
+    energy, needs = scenario.config.energy, scenario.arrivals.needs
+    if not energy:
+        return 0
+    _, kw, gpu_kw = site_kw(scenario.config, scenario.fleet).mean(axis=1)
+    if needs is not None and len(needs := needs[needs["each_cores"] > 0]):
+        kw += gpu_kw * np.mean(needs["each_gpus"] / CARD / needs["each_cores"])
+    return kw * (energy.price_weight * price + energy.carbon_weight * carbon)
+
+
+def _write_cluster(job: Any, sites: Any, whole: Any) -> None:
+    """Work and times span many powers of ten, so they are shown as log(1 + x)."""
+    whole[WORK], whole[DURATION] = np.log1p(job.work), np.log1p(job.duration)
+    out = whole[JOB_FEATURES + SITE_FEATURES * len(sites) :]
+    out[0], out[1], out[2], out[3] = job.memory, job.gpus, np.log1p(job.slack), np.log1p(job.waited)
     for choice in range(len(sites)):
         site, part = sites[choice], out[CLUSTER_JOB_FEATURES + CLUSTER_SITE_FEATURES * choice :]
-        part[0], part[1], part[2], part[3] = site.fits, site.free_gpus, site.gpu_load, site.wait
+        part[0], part[1], part[2] = site.fits, site.free_gpus, site.gpu_load
+        part[3] = np.log1p(site.wait)
         per_kwh = 1 / (site.kw * job.hours) if site.kw else 0
         part[4], part[5] = site.run_cost * per_kwh, site.later_cost * per_kwh
         part[6], part[7] = site.run_co2 * per_kwh, site.later_co2 * per_kwh
 
 
 @by_record("memory", _write_cluster)
-def _write_more(job: Any, sites: Any, out: Any) -> None:
+def _write_more(job: Any, sites: Any, whole: Any) -> None:
     """Only a cluster has more."""
 
 
@@ -112,15 +141,22 @@ def write_features(job: Any, sites: np.ndarray, cpu_pct: np.ndarray, out: np.nda
         part[0], part[1], part[2], part[3] = site.room, site.free, site.held, site.load
         part[4], part[5] = site.age + site.delay, site.cost + site.charge
         part[6] = job.site == choice
-    written = JOB_FEATURES + SITE_FEATURES * len(sites)
-    if len(out) > written:
-        _write_more(job, sites, out[written:])
+    if len(out) > JOB_FEATURES + SITE_FEATURES * len(sites):
+        _write_more(job, sites, out)
 
 
 @compiled
 def _write_batch(jobs: np.ndarray, sites: np.ndarray, cpu_pct: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(out)):
         write_features(jobs[i], sites[i], cpu_pct[i], out[i])
+
+
+@compiled
+def write_masks(jobs: np.ndarray, sites: np.ndarray, out: np.ndarray) -> None:
+    """Write `Observation.legal` of these views."""
+    for i in range(len(out)):
+        for action in range(out.shape[1]):
+            out[i, action] = allowed(jobs[i], sites[i], action)
 
 
 def features(obs: Observation, config: Config) -> np.ndarray:

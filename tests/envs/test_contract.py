@@ -166,7 +166,7 @@ def test_what_would_not_fit_in_memory_is_refused(monkeypatch):
         gymnasium.make_vec("dcsim:Regions-v0", 10**9)
     with pytest.raises(dcsim.UserError, match="num_envs is 0"):
         gymnasium.make_vec("dcsim:Regions-v0", 0)
-    monkeypatch.setattr("dcsim.envs.stepper.available_bytes", lambda: 50e6)
+    monkeypatch.setattr("dcsim.envs.episodes.available_bytes", lambda: 50e6)
     gymnasium.make("dcsim:Regions-v0")
     with pytest.raises(dcsim.UserError, match="GB of memory"):
         gymnasium.make("dcsim:Regions-v0", overrides={"sites.machines": 1000})

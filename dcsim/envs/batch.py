@@ -47,7 +47,8 @@ class _Starts(SiteChoices):
 
     def _look(self, chosen: int) -> int:
         shown = self.progress, self.rows, self.mask, self.features
-        return choices.next_choice(self.batch.world, self.batch.cluster, self.tick, chosen, *shown)
+        arrays = self.batch.world, self.batch.cluster
+        return self.call(choices.next_choice, *arrays, self.tick, chosen, *shown)
 
     def _run_from(self, tick: int) -> None:
         world = self.batch.world

@@ -48,7 +48,7 @@ class SiteChoices(Episodes):
     def play(self, until: int, rule: int) -> None:
         """Run up to a tick. With no rule, stop at the next job, whose row is then in `routed`."""
         arrays, route = (self.batch.world, self.batch.cluster), (self.routed, self._routes)
-        driving.play(*arrays, 0, until, *route, rule, NO_PARAMETERS, NO_NETWORKS)
+        self.call(driving.play, *arrays, 0, until, *route, rule, NO_PARAMETERS, NO_NETWORKS)
 
     @abstractmethod
     def choose(self, action: int) -> None:

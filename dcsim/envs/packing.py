@@ -43,7 +43,8 @@ class _Placements(SiteChoices):
             self.play(self.batch.end_tick, rule=0)
             if (row := self.routed.item()) == NONE:
                 break
-            fits = choices.show_machines(world, cluster, row, self.memory, self.mask, self.features)
+            shown = self.mask, self.features
+            fits = self.call(choices.show_machines, world, cluster, row, self.memory, *shown)
         self.under_way = fits
 
     @property

@@ -64,7 +64,8 @@ class Stepper(Episodes):
 
     def step(self, first: int, end: int) -> None:
         """Apply `actions` in the places from `first` up to `end`."""
-        refused = step_flat(
+        refused = self.call(
+            step_flat,
             self.batch.world,
             self.batch.cluster,
             first,

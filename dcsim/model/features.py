@@ -82,7 +82,7 @@ def _cluster_ranges(
         -np.inf,
     )
     more_job = [(size, 0) for size in (memory, cards, day, day)]
-    more_site = [(size, 0) for size in (1, gpus, 1, day)]
+    more_site: list[Any] = [(size, 0) for size in (1, gpus, 1, day)]
     more_site += [(size, -np.inf) for size in (price, price, carbon, carbon)]
     columns = job + site * config.site_count + more_job + more_site * config.site_count
     return np.array(

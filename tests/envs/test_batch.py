@@ -132,3 +132,13 @@ def test_training_episodes_are_cut_from_a_tables_training_days(tmp_path):
     result = dcsim.simulate(held_out.scenario, "fcfs")
     assert play(held_out, head_only)[0].sum() == pytest.approx(result["reward"])
     assert 0 < result["jobs"]["arrived"] < len(arrival_s) / 2
+
+
+def test_a_users_reward_takes_the_place_of_the_waiting(tmp_path):
+    (tmp_path / "mine.py").write_text("def reward(job):\n    return -(job.wait_h**2)\n")
+    env = make(CASES["pool"] | {"problem.reward": f"{tmp_path}/mine.py:reward"})
+    rewards, totals = play(env, head_only)
+    assert rewards.sum() == pytest.approx(
+        dcsim.simulate(env.scenario, "fcfs", episodes=1)["reward"]
+    )
+    assert rewards.sum() < -((totals["wait_max_s"] / 3600) ** 2)

@@ -67,3 +67,20 @@ def test_a_worked_example():
     *_, terminated, _, info = env.step(1)
     assert terminated
     assert info["totals"]["gpu_allocated"] == pytest.approx(0.6)
+
+
+def test_jobs_that_leave_again_are_placed_beside_the_services():
+    job = {"share": 1, "cores": 3, "gpus": 0.5, "duration": "10m"}
+    overrides = {"arrivals.stay": False, "arrivals.classes": [job], "background.source": "trace"}
+    env = make(
+        overrides | {"sites.inventory": TWO, "tick": "1m", "episode": "6h", "service.ties": "first"}
+    )
+    env.reset(seed=0)
+    total, over = 0, False
+    while not over:
+        _, reward, terminated, over, info = env.step(first_fit(env))
+        total += reward
+    result = dcsim.simulate(env.scenario, "first-fit", episodes=1)
+    assert (total, terminated) == (pytest.approx(result["reward"]), False)
+    assert info["totals"]["jobs"] == result["jobs"]
+    assert min(result["jobs"]["lost"], result["jobs"]["local"]) > 10

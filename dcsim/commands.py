@@ -41,7 +41,7 @@ from dcsim.study.results import (
     Tuning,
     stored_result,
 )
-from dcsim.study.studies import Entrant, Policies, all_policies, announce, training_item
+from dcsim.study.studies import Entrant, Policies, all_policies, announce, entrants, training_item
 from dcsim.study.tasks import task_of
 from dcsim.study.tasks.centers import DataCenters
 from dcsim.study.tasks.task import Task
@@ -286,15 +286,28 @@ def sweep(
 
 def capacity(
     scenario: Scenario,
-    target: str = "served=99%",
+    target: str | Sequence[str] = (),
     policies: Policies = (),
     *,
     find: str = "machines",
     episodes: int | None = None,
+    out: str | Path | None = None,
+    force: bool = False,
     progress: Progress = no_progress,
 ) -> Capacity:
-    """Find the fewest machines, or with `find="load"` the highest load, that meet a target."""
-    return capacities.find(_centers(scenario), target, policies, find, episodes, progress)
+    """Find the fewest machines, or with `find="load"` the highest load, that meet all targets."""
+    task, targets = _centers(scenario), [target] if isinstance(target, str) else list(target)
+    if not out:
+        return capacities.find(task, targets, policies, find, episodes, progress)
+    rows = entrants(task, policies)
+    inputs = [policy.text for policy in all_policies(rows)]
+    with claim(Path(out)) as own, new_results(own, force, inputs=inputs) as folder:
+        result = capacities.find(task, targets, policies, find, episodes, progress)
+        options = [f"--target={text}" for text in targets]
+        options += _options({"find": find, "episodes": episodes}, rows)
+        write_record(folder, "capacity", scenario, options, as_json(result))
+    _draw_report(out)
+    return result
 
 
 RESUMED: dict[str, Callable[..., Stored]] = {"train": train, "compare": compare, "sweep": sweep}

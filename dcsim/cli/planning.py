@@ -31,7 +31,7 @@ episodes_option = click.option("--episodes", type=EPISODE_COUNT, help="To play. 
     metavar="KEY=VALUES",
     help="As a,b,c or first:last:step. The break-even is along the first key.",
 )
-@click.option("-p", "--policy", "policies", multiple=True, help="[default: local overflow reserve]")
+@click.option("-p", "--policy", "policies", multiple=True, help="[default: three that suit CONFIG]")
 @click.option("-o", "--out", type=FOLDER, help="Store the sweep here, and reuse what is finished.")
 @episodes_option
 @click.option("--seeds", type=click.IntRange(1, 1000), help="Of training and tuning.  [default: 1]")
@@ -60,9 +60,8 @@ def sweep(
 @takes_scenario
 @click.option(
     "--target",
-    default="served=99%",
-    show_default=True,
-    help="The share of the work (served), of the jobs (jobs) or of the high-priority jobs (high).",
+    multiple=True,
+    help="A limit on a metric, as in late=1%.  [default: served=99%, or for queues wait_p95=1h]",
 )
 @click.option(
     "--find",
@@ -72,7 +71,9 @@ def sweep(
     help="The fewest machines for these jobs, or the highest load on these machines.",
 )
 @click.option("-p", "--policy", "policies", multiple=True, help="[default: overflow least-loaded]")
+@click.option("-o", "--out", type=FOLDER, help="Store the answer and its report here.")
 @episodes_option
+@force_option
 @json_option
 def capacity(scenario: "Scenario", as_json: bool, **options: Any) -> None:
     """Find what each policy needs to meet a target on CONFIG, and what it saves over `local`."""

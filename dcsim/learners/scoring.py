@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from dcsim.learners.costing import PARAMETER_COUNT, USUAL_RATE
 from dcsim.model.observation import fits
-from dcsim.policies.heuristics import HOME, turn_away
+from dcsim.model.records import NONE
+from dcsim.policies.heuristics import HOME, shortest_wait, turn_away
 from dcsim.policies.spec import Parameter
 
 Array = np.ndarray
@@ -21,6 +23,38 @@ WEIGHTS = {
     for place, constant in (("local", 0.7), ("remote", 1.3))
     for term, start in zip(TERMS, [constant] + [0] * (TERM_COUNT - 1), strict=True)
 }
+
+# For queued jobs. Prices are multiples of the usual rate of a kWh.
+QUEUE_WEIGHTS = {
+    "fullness": Parameter(0.2, -1, 3),
+    "fullness_for_length": Parameter(0, -1, 1),
+    "margin": Parameter(1, 0, 6),  # the job's own size, that a peer must have free beside it
+    "level": Parameter(0.9, 0, 2),  # above which a job is held
+    "level_for_length": Parameter(0, -1, 1),
+    "level_for_size": Parameter(0, -1, 1),
+    "level_for_slack": Parameter(0, -1, 1),
+    "level_for_best": Parameter(0, -2, 2),  # the lowest rate of any site, full or not
+    "spare_hours": Parameter(1.5, 0, 12),
+}
+
+
+def lowest_price(job: Any, sites: Array, cpu: Array, parameters: Array, networks: Array) -> int:
+    """Send a queued job where its rate and the site's fullness cost least, or hold it."""
+    usual, weights = max(parameters[USUAL_RATE], 1e-9), parameters[PARAMETER_COUNT:]
+    length, slack_h = np.log(job.hours) / 3, job.slack * job.hours / job.duration
+    best, least, lowest = NONE, np.inf, np.inf
+    for choice in range(len(sites)):
+        site = sites[choice]
+        lowest = min(lowest, site.rate / usual) if site.able else lowest
+        sizes = site.free_gpus / job.gpus if job.gpus else site.free / job.cores
+        if site.fits and site.delay <= job.slack and (choice == HOME or sizes >= 1 + weights[2]):
+            price = site.rate / usual + (weights[0] + weights[1] * length) * min(site.load, 1) ** 4
+            best, least = (choice, price) if price < least else (best, least)
+    level = weights[3] + weights[4] * length + weights[5] * np.log(job.gpus or job.cores / 8) / 3
+    level += weights[6] * np.log((slack_h + 1) / 8) + weights[7] * lowest
+    if least > level and slack_h > max(weights[8], 0):
+        return int(job.reject)
+    return shortest_wait(sites) if best == NONE else best
 
 
 def best_score(job: Any, sites: Array, cpu: Array, parameters: Array, networks: Array) -> int:

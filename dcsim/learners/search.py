@@ -11,8 +11,9 @@ from threadpoolctl import threadpool_limits
 
 from agents.schedule import Round
 from dcsim.errors import UserError
+from dcsim.learners.costing import cost_parameters
 from dcsim.learners.protocol import Learner, RoundRecord
-from dcsim.learners.scoring import WEIGHTS, best_score
+from dcsim.learners.scoring import QUEUE_WEIGHTS, WEIGHTS, best_score, lowest_price
 from dcsim.model.batch import Batch
 from dcsim.model.boundary import Setting
 from dcsim.model.policy import Policy, Rule
@@ -59,11 +60,16 @@ def generations(
     from cmaes import CMA  # slow to import
 
     defaults = {name: parameter.default for name, parameter in parameters.items()}
+    if replays := scenario.record and scenario.config.queues:  # a queue remembers for weeks
+        scenario = scenario.on_training_days()
     config, simulator = scenario.config, Simulator(scenario, policy=make(defaults))
     budget, seed = config.search, int(stream(config.seed, Purpose.SEARCH, None, 0).integers(2**32))
     start = np.array([parameter.start for parameter in parameters.values()])
     optimiser = CMA(start, FIRST_SPREAD, population_size=budget.population, seed=seed)
-    validation = validation_batch(simulator, config.learning.validation_episodes)
+    if replays:
+        validation = simulator.start([Episode(config.seed, Purpose.TEST, 0)])
+    else:
+        validation = validation_batch(simulator, config.learning.validation_episodes)
 
     def values(point: np.ndarray) -> dict[str, float]:
         positions = zip(parameters.items(), point.tolist(), strict=True)
@@ -79,11 +85,12 @@ def generations(
     for generation in range(budget.generations + 1):
         if generation:
             numbers = range((generation - 1) * budget.episodes, generation * budget.episodes)
-            batch = simulator.start([Episode(config.seed, Purpose.TRAIN, n) for n in numbers])
+            episodes = [Episode(config.seed, Purpose.TRAIN, n) for n in numbers]
+            batch = validation if replays else simulator.start(episodes)
             with threadpool_limits(1):  # the last bits of the covariance depend on the threads
                 points = [optimiser.ask() for _ in range(budget.population)]
                 optimiser.tell([(point, cost(batch, point)) for point in points])
-            played += budget.population * budget.episodes
+            played += budget.population * len(batch.episodes)
             decisions += budget.population * batch.own_count
         centre = values(optimiser.mean)
         reward = mean_reward(validation, make(centre))
@@ -133,25 +140,25 @@ def validation_reward(policy: PolicySpec, context: Context) -> float:
     return mean_reward(validation_batch(Simulator(context.scenario, policy=built), count), built)
 
 
+def _weights(config: Config) -> Mapping[str, Parameter]:
+    return QUEUE_WEIGHTS if config.queues else WEIGHTS
+
+
 class PriceSearch(Learner):
     """Fits the prices of `scoring` in one process."""
 
     low_level = True
     settings_table, alone = "search", True
 
-    @classmethod
-    def obstacle(cls, config: Config) -> str | None:
-        if config.queues:
-            return "prices jobs that can be rejected, and queued ones can't: tune `threshold`"
-        return None
-
     def policy(self, context: Context, weights: Weights, round_: Round | None) -> Policy:
         prices = weights.get(SCORES, {}).get("weights", np.zeros(0))
-        if prices.shape != (len(WEIGHTS),) or len(weights) > 1:
-            raise UserError(
-                f"{SCORES} needs {len(WEIGHTS)} weights alone, not the shape {prices.shape}"
-            )
-        return Rule(best_score, prices, setting=Setting.of(context.config), looks_ahead=False)
+        count = len(_weights(context.config))
+        if prices.shape != (count,) or len(weights) > 1:
+            raise UserError(f"{SCORES} needs {count} weights alone, not the shape {prices.shape}")
+        function = best_score
+        if context.config.queues:
+            function, prices = lowest_price, np.append(cost_parameters(context), prices)
+        return Rule(function, prices, setting=Setting.of(context.config), looks_ahead=False)
 
     def fit(
         self, context: Context, progress: Callable[[float, float], None]
@@ -161,7 +168,7 @@ class PriceSearch(Learner):
 
         history = _history(
             context.scenario,
-            WEIGHTS,
+            _weights(context.config),
             lambda own: self.policy(context, weights(own), None),
             progress,
         )

@@ -129,7 +129,7 @@ def optimal(job: Any, sites: Array, cpu: Array, parameters: Array, networks: Arr
 
 
 @inlined
-def _shortest_wait(sites: Array) -> int:
+def shortest_wait(sites: Array) -> int:
     best = HOME
     for site in range(len(sites)):
         able, wait = sites[site].able, sites[site].wait + sites[site].delay
@@ -156,7 +156,7 @@ def best_hour(job: Any, sites: Array, cpu: Array, parameters: Array, networks: A
         )
         if ticks and later + NEGLIGIBLE * abs(later) < least:
             least, hold = later, int(ticks)
-    return int(job.reject) + hold if hold else _shortest_wait(sites) if best == NONE else best
+    return int(job.reject) + hold if hold else shortest_wait(sites) if best == NONE else best
 
 
 def threshold(job: Any, sites: Array, cpu: Array, parameters: Array, networks: Array) -> int:
@@ -169,7 +169,7 @@ def threshold(job: Any, sites: Array, cpu: Array, parameters: Array, networks: A
     level, spare = parameters[0], farthest + parameters[1]
     if job.slack > spare and (best == NONE or sites[best].rate > level):
         return int(job.reject)
-    return _shortest_wait(sites) if best == NONE else best
+    return shortest_wait(sites) if best == NONE else best
 
 
 def reserve_margins(context: Context) -> dict[str, Parameter]:

@@ -9,9 +9,12 @@ from dcsim.report.cluster_sections import cluster_sections
 from dcsim.report.curves import run_chart, study_chart
 from dcsim.report.differences import difference_chart
 from dcsim.report.numbers import amount, is_cluster, per_episode
+from dcsim.report.planning import capacity_table
 from dcsim.report.provenance import assumed
 from dcsim.report.sentences import (
     best_other,
+    capacity_advice,
+    capacity_verdict,
     comparison_verdict,
     losses,
     simulation_verdict,
@@ -22,7 +25,7 @@ from dcsim.report.stored import StoredRun
 from dcsim.report.sweeps import sweep_report
 from dcsim.report.tables import comparison_tables, site_tables
 from dcsim.storage.tables import BLOCKS, EPISODES, LEARNING, LOAD
-from dcsim.study.results import Comparison, Played, Simulation, Sweep
+from dcsim.study.results import Capacity, Comparison, Played, Simulation, Sweep
 from dcsim.study.statistics import Sampling, estimate
 
 
@@ -32,6 +35,10 @@ def centers_report(run: StoredRun) -> Report:
             return _comparison(run, result)
         case Sweep():
             return sweep_report(run, result)
+        case Capacity():
+            results: list[Block] = [capacity_table(result), *capacity_advice(result)]
+            sections = [assumed(run, result), Section("Results", results)]
+            return Report("Capacity", capacity_verdict(result), sections)
         case Simulation():
             return _one_policy(run, "Simulation", result.policy, result, [])
     assert result.test

@@ -3,7 +3,7 @@
 from dcsim.model.metrics import METRICS
 from dcsim.report.cluster_columns import SWEPT, SWEPT_PACKED, applying
 from dcsim.report.cluster_sentences import courses, troubles
-from dcsim.report.numbers import amount, figure_in, is_cluster, is_queued, percent
+from dcsim.report.numbers import amount, figure, figure_in, is_cluster, is_queued, percent
 from dcsim.report.sentences import break_even, interval_scope, shortage, unserved
 from dcsim.report.tables import (
     ENERGY,
@@ -103,28 +103,58 @@ def capacity_table(result: Capacity) -> Table:
     def written(value: float | None) -> str:
         return "out of reach" if value is None else f"{value:.3g} ×" if by_load else f"{value:,}"
 
+    def achieved(name: str, value: float) -> str:
+        return percent(value, 2) if METRICS[name].is_share else figure(METRICS[name], value)
+
+    titles = [METRICS[name].title for name in result.policies[0].metrics]
+    costs = any(row.cost for row in result.policies)
+
     def cells(row: Sized) -> list[str]:
         found = written(row.load_factor if by_load else row.machines)
         found = "over " * row.at_least + found
         interval = " to ".join(map(written, row.ci)) if any(row.ci) else ""
-        cells = [row.name, found, interval, percent(row.achieved, 2)]
+        cells = [row.name, found, interval, *(achieved(*each) for each in row.metrics.items())]
         if by_load:
             return cells
         split = [f"{count:,}" for count in row.by_site or ()] or [""] * len(names)
         saved = "" if row.saved is None else f"{row.saved:,}"
-        return [*cells, *(split if apart else [" + ".join(filter(None, split))]), saved]
+        cost = [amount(row.cost) if row.cost else ""] if costs else []
+        return [*cells, *(split if apart else [" + ".join(filter(None, split))]), saved, *cost]
 
-    header = ["policy", result.find, "95% interval", "achieved"]
-    header += [] if by_load else [*(names if apart else ["by site"]), "saved"]
+    header = ["policy", result.find, "95% interval", *(titles if len(titles) > 1 else ["achieved"])]
+    header += (
+        []
+        if by_load
+        else [*(names if apart else ["by site"]), "saved", *(["cost a year"] if costs else [])]
+    )
     rows = list(map(cells, result.policies))
     over = f"{result.episodes:,} episodes."
     over = f"one replay. Intervals are over its {result.blocks}." if result.blocks else over
     caption = f"For {result.target} and all of the services' demand, over {over} "
+    records: list[Cells] = [
+        {
+            "policy": row.name,
+            "machines": row.machines,
+            "load_factor": row.load_factor,
+            **row.metrics,
+        }
+        for row in result.policies
+    ]
     if by_load:
-        return Table("capacity", header, rows, f"{caption}The load is a multiple of the config's.")
+        caption += "The load is a multiple of the config's."
+        return Table("capacity", header, rows, caption, records)
     today = [f"{count:,}" for count in result.configured_by_site]
-    rows.append(["(today)", f"{result.configured:,}", "", "", *(today if apart else [""]), ""])
+    rows.append(
+        [
+            "(today)",
+            f"{result.configured:,}",
+            "",
+            *([""] * len(titles)),
+            *(today if apart else [""]),
+        ]
+    )
+    rows[-1] += [""] * (len(header) - len(rows[-1]))
     caption += "Demand stays the same, and each site keeps its mix of machines. "
     searched = "No site can lose one more." if apart else "Sites grow in proportion to their jobs."
     caption += searched if any(row.machines for row in result.policies) else ""
-    return Table("capacity", header, rows, caption)
+    return Table("capacity", header, rows, caption, records)

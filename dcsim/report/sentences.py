@@ -37,6 +37,7 @@ CAUSES = {
     "services": "some of the services find no room",
     "outage": "too many jobs are lost to the outage",
     "no_room": "too many jobs fit on no machine",
+    "waiting": "jobs still wait too long, or miss another target",
     "overload": "too much work runs above the machines' limit",
 }
 

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dcsim.scenario import cluster_notes
 from dcsim.scenario.config_tables import TableJobs
 from dcsim.scenario.fields import DAY_S, cycle
+from dcsim.scenario.made_up_tariffs import is_made_up
 from dcsim.scenario.scenario import Scenario, span_text
-from dcsim.scenario.signals import signal_notes
+from dcsim.scenario.signals import rate_file, signal_notes
 from dcsim.scenario.streams import Purpose
 from dcsim.text import MOST_NAMED, counted, some
 from trace_tools.durations import format_duration, format_moment
@@ -295,11 +295,18 @@ def _table(settings: TableJobs) -> "JobTable":
 def _energy(scenario: Scenario) -> Iterator[str]:
     config = scenario.config
     for key in ("price", "carbon") if config.energy and config.sites.names else ():
-        if len(rates := getattr(config.energy, key)) > 1:
+        if len(rates := getattr(config.energy, key)) > 1 and not all(map(is_made_up, rates)):
             given = zip(config.site_names, cycle(rates, config.site_count), strict=True)
-            each = [f"{name} {Path(r).name if isinstance(r, str) else r}" for name, r in given]
+            each = [f"{name} {_file_name(r)}" for name, r in given]
             yield f"{key.title()}: {some(each)}."
     yield from signal_notes(config, scenario.whole_s)
+
+
+def _file_name(rate: float | str) -> float | str:
+    if not isinstance(rate, str) or is_made_up(rate):
+        return rate
+    file, column = rate_file(rate)
+    return f"{file.name}:{column}" if column else file.name
 
 
 def _outages(scenario: Scenario) -> Iterator[str]:

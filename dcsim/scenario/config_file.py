@@ -127,7 +127,7 @@ def plain(value: Any) -> Any:
 def _read(source: str) -> TypedConfig:
     path = Path(source)
     if not path.exists() or path.is_dir():
-        return TypedConfig(source=source, preset=_preset(source))
+        return TypedConfig(source=source, preset=preset_tree(source))
     if path.stat().st_size > MAX_CONFIG_BYTES:
         raise UserError(f"{source} is too large for a config. A trace goes after --trace")
     try:
@@ -147,13 +147,13 @@ def _read(source: str) -> TypedConfig:
             if isinstance(value, str) and ".py:" in value
         }
     base = tree.pop("base", None)
-    return TypedConfig(source=source, preset=_preset(str(base)) if base else {}, layers=(tree,))
+    return TypedConfig(source=source, preset=preset_tree(str(base)) if base else {}, layers=(tree,))
 
 
-def _preset(name: str) -> Tree:
+def preset_tree(name: str) -> Tree:
     tree = _parse(preset_text(name), name)
     base = tree.pop("base", None)
-    return merge(_preset(base), tree) if base else tree
+    return merge(preset_tree(base), tree) if base else tree
 
 
 def _beside(config: Path, value: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from dcsim.errors import UserError
 from dcsim.scenario.config import Config
-from dcsim.scenario.config_file import Tree, TypedConfig, merge, override, validate
+from dcsim.scenario.config_file import Tree, TypedConfig, merge, override, preset_tree, validate
 from dcsim.scenario.config_tables import MAX_SITES
 from dcsim.scenario.fields import cycle, listed, word
 from dcsim.scenario.inventory import Stock, in_order, read_stock
@@ -81,6 +81,8 @@ def configure(typed: TypedConfig, hosts: Mapping[str, int]) -> Config:
     ]
     names = listed((defaults | sites).get("names") or [])
     tree = _for_sites(typed.preset, len(names) or sites.get("count") or (1 if stock else 0))
+    if typed.table("service").get("kind") == "queued":  # whose episodes are far larger
+        tree = {key: preset_tree("fleet")[key] for key in ("learning", "search")} | tree
     for layer in typed.layers:
         tree = merge(tree, _in_site_order(layer, tree, names))
     if isinstance(tree.get("sites", {}), dict):

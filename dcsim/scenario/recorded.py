@@ -182,6 +182,9 @@ class RecordedArrivals:
             end_s += 1
         first, end = np.searchsorted(self.arrival_s, [first_s, end_s])
         own = first + np.flatnonzero(self.site[first:end] == site)
+        if purpose != Purpose.TEST and self.needs is not None and self.config.queues:
+            lives = self.duration[own] + self.needs["latest"][own].clip(0)
+            own = own[self.arrival_s[own] + lives * self.config.tick_s >= start_s]  # still about
         return own.repeat(self.copies[own].astype(np.int64))
 
     def draw(

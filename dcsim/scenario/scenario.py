@@ -223,7 +223,17 @@ class Scenario(BaseModel):
 
     def jobs_per_episode(self, purpose: Purpose) -> float:
         """Return the jobs to expect at all sites, those of the warm-up included."""
-        return self.arrivals.per_tick * len(self.timing(purpose).played)
+        timing = self.timing(purpose)
+        first = timing.first
+        if self.record and self.config.queues and not self.is_replay(purpose):
+            first = max(first, -timing.after - timing.ticks)  # of earlier jobs, few are left
+        return self.arrivals.per_tick * (timing.played.stop - first)
+
+    def on_training_days(self) -> "Scenario":
+        """Return the scenario whose whole span is this one's training days."""
+        (start_s, end_s), reach_s = self.train_s, self.reach_s
+        spans = {"train_s": (start_s, start_s), "test_s": self.train_s}
+        return self.model_copy(update=spans | {"reach_s": reach_s and (reach_s[0], end_s)})
 
     def parts(self, purpose: Purpose) -> int:
         """Return how many episodes fit in a span, end to end, or cover the whole one."""

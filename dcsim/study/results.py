@@ -231,7 +231,7 @@ def magnitude(value: object) -> float | None:
     return None
 
 
-Cause = Literal["services", "outage", "no_room", "overload"]
+Cause = Literal["services", "outage", "no_room", "overload", "waiting"]
 
 
 class Sized(Result):
@@ -240,12 +240,15 @@ class Sized(Result):
     name: str
     machines: int | None  # None where the target can't be met
     ci: tuple[int | float | None, int | float | None]
-    achieved: float
+    achieved: float  # of the first target
+    metrics: dict[str, float] = {}  # of all targets
     cause: Cause  # of most that is not served
     saved: int | None = None
     by_site: list[int] | None = None
     cores_by_site: list[float] | None = None
     add: list[int] | None = None
+    by_type: list[dict[str, int]] | None = None  # for each site, with an inventory
+    cost: float | None = None  # of all machines, a year
     overload_share: float = 0
     load_factor: float | None = None
     at_least: bool = False  # whether the search ended before the target failed
@@ -265,12 +268,13 @@ class Capacity(Basis):
     seconds: float
 
 
-Stored = Simulation | Training | Comparison | Sweep
+Stored = Simulation | Training | Comparison | Sweep | Capacity
 KINDS: dict[str, type[Stored]] = {
     "simulate": Simulation,
     "train": Training,
     "compare": Comparison,
     "sweep": Sweep,
+    "capacity": Capacity,
 }
 
 

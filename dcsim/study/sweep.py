@@ -96,7 +96,9 @@ class SweepPlan:
         values, task = {key: plain(list(own)) for key, own in vary.items()}, DataCenters(scenario)
         if not values or not 1 <= math.prod(map(len, values.values())) <= MAX_POINTS:
             raise UserError(f"a sweep has from 1 to {MAX_POINTS:,} combinations of values")
-        rows = entrants(task, policies) or entrants(task, POLICIES)
+        rows = entrants(task, policies) or entrants(
+            task, task.default_policies[:3] if scenario.config.has_resources else POLICIES
+        )
         rows, baseline = with_baseline(task, rows, baseline or rows[0].label)
         points = []
         for changes in _combinations(values):

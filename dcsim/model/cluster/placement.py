@@ -17,7 +17,7 @@ from dcsim.model.cluster.records import SiteArrays
 from dcsim.model.cluster.scores import best_scored, cost
 from dcsim.model.cluster.tree import scrambled
 from dcsim.model.compiled import call_rule, called, inlined, int64
-from dcsim.model.records import FGD, NEVER, NONE, OWN_SCORE, RANDOM_FIT, VALUE_FIT
+from dcsim.model.records import FGD, NEVER, NONE, OWN_SCORE, PICKED, RANDOM_FIT, VALUE_FIT
 from dcsim.scenario.needs import CARD
 
 GUESSES = 24  # of `random-fit`, before it lists the machines that fit
@@ -43,7 +43,10 @@ def list_fitting(site: SiteArrays, job: Any) -> int:
 @inlined
 def _choose_machine(site: SiteArrays, row: int, use: int) -> int:
     job, placement = site.jobs[row], site.rules.placement
-    if site.rules.keeps_scores:
+    if placement == PICKED:
+        if fitting(site.machines[site.state.picked], site.cards, job):
+            return site.state.picked
+    elif site.rules.keeps_scores:
         return best_scored(site, job, _drawn(job, use, NEVER))
     if placement == RANDOM_FIT:
         for guess in range(2, GUESSES):
@@ -81,7 +84,7 @@ def _choose_card(site: SiteArrays, machine: Any, job: Any, use: int) -> int:
 def can_place(site: SiteArrays, job: Any) -> bool:
     if job.pieces > 1:
         return has_room(site, job)
-    if site.rules.keeps_scores and site.rules.keeps_background:
+    if site.rules.keeps_scores and site.rules.keeps_background and site.rules.placement != PICKED:
         return best_scored(site, job, 0) != NONE
     if job.each_memory or job.each_gpus:
         return next_fitting(site, job, NONE) != NONE

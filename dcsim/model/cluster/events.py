@@ -78,9 +78,10 @@ def open_site(world: World, site: SiteArrays, tick: int) -> None:
     """Let the jobs that end leave, move the background, and evict what it leaves no room for."""
     rules, state = site.rules, site.state
     meter_cluster(world, site.episode, site.number, state.since, tick)
+    if state.down or not (state.waiting or state.held):  # the services have held up no job
+        state.last_end = tick
     state.since, state.down = tick, next_outage(world, site.episode, site.number, tick) == tick
     state.stranded |= tick > max(rules.ticks, state.last_end) + rules.patience and not state.down
-    state.last_end = tick if state.down else state.last_end
     notice(world, site, tick)
     number = NONE  # the machine that is evicting, once all jobs that end have left
     while number < len(site.machines):

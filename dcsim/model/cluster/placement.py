@@ -138,10 +138,11 @@ def place(site: SiteArrays, row: int) -> int:
     job, own = site.jobs[row], site.first_piece + row
     if job.pieces > 1 and not has_room(site, job):
         return NONE
-    left, at, kw = int64(job.pieces), own, 0.0
+    left, at, kw, number = int64(job.pieces), own, 0.0, NONE
     while True:
         use = (left + (int64(job.evictions) << 24)) << 8
-        number = _choose_machine(site, row, use)
+        if number == NONE or not fitting(site.machines[number], site.cards, job):
+            number = _choose_machine(site, row, use)
         if number == NONE:
             return NONE
         machine, piece = site.machines[number], site.pieces[at]

@@ -4,6 +4,7 @@ import difflib
 import hashlib
 import inspect
 import json
+import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -242,6 +243,11 @@ def is_built_in(text: str) -> bool:
     return ".py:" not in text and all(part.partition(":")[0] in names for part in PLUS.split(text))
 
 
+def _exists(path: str | Path) -> bool:
+    """`Path.exists` raises for text that is too long for a name, as a tuned policy's is."""
+    return os.path.exists(path)  # noqa: PTH110
+
+
 def parse_policy(policy: object) -> AnyPolicy:
     """Parse a policy for data centers, as `-p` takes it. A name comes before a folder."""
     if isinstance(policy, Path):
@@ -252,11 +258,11 @@ def parse_policy(policy: object) -> AnyPolicy:
         name = policy.function.__name__ if isinstance(policy, Rule) else type(policy).__name__
         return ObjectSpec(text=name, instance=policy)
     file, rest = split_reference(policy)
-    is_one = Path(policy.removeprefix("sb3:")).exists() or (
-        file and file.is_file() and "+" not in rest
-    )
+    is_one = _exists(policy.removeprefix("sb3:")) or (file and _exists(file) and "+" not in rest)
     routes, plugs = list[str](), list[Plug]()
     for part in [policy] if is_one else map(str.strip, PLUS.split(policy)):
+        if not part:
+            raise UserError(f"{policy!r} has an empty part: write one as in overflow+sjf+best-fit")
         if plug := parse_plug(part):
             plugs.append(plug)
         else:

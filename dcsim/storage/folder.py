@@ -49,6 +49,11 @@ CACHED = re.compile(r"[a-z]+-[0-9a-f]{24}\.part")
 UNHASHED = "*"  # in place of a hash, for a file from before there was a list
 
 
+def is_folder(policy: str | Path) -> bool:
+    """`Path.is_dir` raises for text that is too long for a name, as a tuned policy's is."""
+    return os.path.isdir(policy)  # noqa: PTH112
+
+
 class _List(msgspec.Struct):
     files: dict[str, list[str]]  # two hashes while a file is being replaced
     format_version: int = 1
@@ -232,7 +237,7 @@ def new_results(
         raise UserError(f"{folder.path} is not empty: choose another folder, or pass --force")
     root, places = folder.path.resolve(), [Path(str(each)).resolve() for each in inputs]
     played = [
-        p.relative_to(root).as_posix() for p in places if p.is_dir() and p.is_relative_to(root)
+        p.relative_to(root).as_posix() for p in places if is_folder(p) and p.is_relative_to(root)
     ]
     for name in sorted(set(played) & {".", *(() if carry_on else runs)}):
         raise UserError(

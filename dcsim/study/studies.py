@@ -4,7 +4,6 @@ import logging
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from dcsim.model.metrics import REWARD, Metric
 from dcsim.policies.user import ObjectSpec
 from dcsim.scenario.fields import DAY_S
 from dcsim.scenario.scenario import day_name
+from dcsim.storage.folder import is_folder
 from dcsim.study.evaluation import Evaluation
 from dcsim.study.results import Day, Paired, Row
 from dcsim.study.statistics import estimate
@@ -67,7 +67,7 @@ def _by_label(task: Task, policies: Sequence[object]) -> dict[str, list[AnyPolic
     rows: dict[str, list[AnyPolicy]] = {}
     labelled: dict[str, bool] = {}
     for given in policies:
-        match = isinstance(given, str) and not Path(given).is_dir() and LABELLED.fullmatch(given)
+        match = isinstance(given, str) and not is_folder(given) and LABELLED.fullmatch(given)
         policy = task.parse(match[2].strip() if match else given)
         label = match[1].strip() if match else policy.text
         while not policy.portable and label in rows:

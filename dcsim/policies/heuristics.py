@@ -180,12 +180,10 @@ def reserve_margins(context: Context) -> dict[str, Parameter]:
 
 
 def threshold_levels(context: Context) -> dict[str, Parameter]:
-    """The level lies among the rates of the first days, and starts at their median."""
+    """The level lies among the rates before the days that count, and starts at their median."""
     scenario, energy = context.scenario, context.config.energy
     assert energy
-    tariffs = tariff_table(
-        scenario, scenario.whole_s if scenario.counts_whole else scenario.train_s
-    )
+    tariffs = tariff_table(scenario, scenario.train_s)
     rates = energy.price_weight * tariffs["price"] + energy.carbon_weight * tariffs["carbon"]
     rates = (rates if energy.price_weight or energy.carbon_weight else tariffs["carbon"])[:-1]
     low, middle, high = (float(f"{rate:.3g}") for rate in np.quantile(rates, [0, 0.5, 1]))

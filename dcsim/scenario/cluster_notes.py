@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dcsim.scenario.config_tables import TableJobs
+from dcsim.scenario.config_tables import JobMix, TableJobs
 from dcsim.scenario.made_up_tariffs import is_made_up
 from dcsim.scenario.needs import Hardware
 from dcsim.scenario.scenario import Scenario
@@ -77,6 +77,13 @@ def job_notes(scenario: Scenario) -> Iterator[str]:
         )
     if (needs := scenario.arrivals.needs) is not None and config.has_resources:
         yield from _unable(scenario, hardware.able(needs))
+    elif config.queues and isinstance(settings, JobMix) and not config.problem.arrivals:
+        most = max(each.cores for each in hardware.types if each.machines)
+        if settings.cores[1] > most:
+            yield (
+                f"Jobs of over {most:g} cores fit on no machine, and count as lost. Those of "
+                "arrivals.classes would be split."
+            )
 
 
 def _left_out(scenario: Scenario, table: "JobTable", hardware: Hardware) -> Iterator[str]:

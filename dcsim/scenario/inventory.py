@@ -33,8 +33,13 @@ Stock = tuple[SiteStock, ...]
 
 def read_stock(typed: TypedConfig) -> Stock:
     """Return the sites in the order of their first mention, or none."""
-    if not (given := typed.table("sites").get("inventory")):
+    if (given := typed.table("sites").get("inventory")) is None:
         return ()
+    rows = given if isinstance(given, list | tuple) else [given]
+    if not (given and (isinstance(given, str | Path) or all(isinstance(r, dict) for r in rows))):
+        raise UserError(
+            f"sites.inventory is {given!r}: give a file, or rows as in [{{ cores = 64 }}]"
+        )
     try:
         listed = Sites(inventory=given).inventory or ()
     except ValidationError as error:

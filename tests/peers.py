@@ -18,9 +18,9 @@ def carried(message):
     return decode(encode(message), messages.Message)
 
 
-def run_with(scenario, policy, meddle):
+def run_with(scenario, policy, meddle, episodes=2):
     """`meddle` sees each message with its step. It may change it in place, or return another."""
-    plan = CenterPlan(scenario=scenario, policy=parse_policy(policy), episodes=2)
+    plan = CenterPlan(scenario=scenario, policy=parse_policy(policy), episodes=episodes)
     sites = [plan.site(site) for site in range(len(plan.site_names))]
 
     def meddled(step, message):

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,9 +13,12 @@ from dcsim import Context, RunError, UserError, load_policy, load_scenario
 from dcsim.envs.vector import DataCenterVectorEnv
 from dcsim.learners.acting import learned_rule
 from dcsim.learners.search import PriceSearch
+from dcsim.model.cluster.records import CLUSTER_JOB
 from dcsim.model.policy import Rule
 from dcsim.model.records import JOB, JOB_VIEW, REPORT
 from dcsim.model.simulator import Simulator
+from dcsim.scenario.config_tables import PLACEMENTS
+from tests.cluster.cases import as_written, random_case, scenario_of, start, wide_case
 from tests.model.test_properties import configs
 from tests.peers import run_with, setting
 from tests.worlds import held_out, networks, scenario
@@ -91,3 +95,32 @@ def test_any_action_and_any_observation(where, elsewhere, agent, field, value):
 def test_any_mail(where, change, value):
     with suppress(RunError):
         run_with(load_scenario(where[0], overrides=where[1]), "random", setting(*change, value))
+
+
+def cluster_batch(case, folder):
+    played = scenario_of(case, folder)
+    policy = as_written(case, played)
+    return start(case, played, policy, keep_views=True, keep_log=True), policy
+
+
+def test_a_stray_read_deep_in_a_cluster_is_caught(tmp_path):
+    batch, policy = cluster_batch(random_case(4), tmp_path)
+    batch.cluster = batch.cluster._replace(nodes=batch.cluster.nodes[:-9].copy())
+    with pytest.raises(IndexError):
+        batch.run(policy)
+
+
+@pytest.mark.parametrize("seed", range(28))
+def test_any_cluster(seed, tmp_path):
+    case = random_case(5 * seed + 4, queued=seed % 4 > 0) if seed < 21 else wide_case(5 * seed + 4)
+    batch, policy = cluster_batch(replace(case, placement=PLACEMENTS[seed % 7]), tmp_path)
+    batch.run(policy)
+    assert batch.tally()[0]["jobs"].sum() == len(case.jobs)
+
+
+@pytest.mark.parametrize("field", CLUSTER_JOB.names)
+def test_any_queued_job_in_the_mail(field, tmp_path):
+    played = scenario_of(random_case(9, least_sites=2), tmp_path)
+    for value in np.array([-(2**31), -1, 0, 1000, 2**31 - 1]).astype(CLUSTER_JOB[field]):
+        with suppress(RunError):
+            run_with(played, "remote+easy+fgd", setting("mail", "offloads", field, value), 1)

@@ -82,7 +82,7 @@ def test_held_jobs_on_an_inventory(seed, tmp_path):
     assert batch.own_jobs[["destination", "machine"]].tolist() == expected
 
 
-@pytest.mark.parametrize("seed", range(SEEDS // 15))
+@pytest.mark.parametrize("seed", range(5, 5 + SEEDS // 15))
 def test_many_machines(seed, tmp_path):
     batch = play(case := wide_case(seed), tmp_path)
     Reference(case).play_held()

@@ -50,7 +50,7 @@ def value_weights(changes: Mapping[str, float]) -> np.ndarray:
 def _usable(worth: Worth, machine: Any, cards: np.ndarray) -> float:
     """Return the free GPUs that the next job could use, on average (Weng et al. 2023, §3)."""
     level, model = 0, 0
-    while level < len(worth.levels) and worth.levels[level] <= machine.cores:
+    while level < len(worth.levels) and worth.levels[level] <= max(machine.cores, 0.0):
         level += 1
     while machine.model >> (model + 1):
         model += 1

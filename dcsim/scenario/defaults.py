@@ -105,7 +105,7 @@ def _for_sites(preset: Tree, count: Any) -> Tree:
     """Cut a preset's values by site to the sites that there are."""
     for table, keys in BY_NAME.items() if isinstance(count, int) and count > 0 else ():
         own = preset.get(table, {})
-        cut = {key: own[key][:count] for key in keys if isinstance(own.get(key), list)}
+        cut = {key: own[key][:count] for key in (*keys, "shift") if isinstance(own.get(key), list)}
         preset = merge(preset, {table: cut}) if cut else preset
     return preset
 

@@ -64,7 +64,7 @@ class Trial:
         return {target.metric.name: value.mean for target, value in self.values.items()}
 
     def shortfall(self, end: str = "mean") -> float:
-        """Return 0 if all targets are met, by the mean or by an interval's `best` or `worst` end."""
+        """Return 0 if all targets are met, by the mean or an interval's `best` or `worst` end."""
         missed = self.unserved / (sum(self.work) or 1) + self.unfinished
         for target, value in self.values.items():
             worst, best = value.interval[:: target.metric.sign]

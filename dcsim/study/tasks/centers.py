@@ -198,11 +198,15 @@ class DataCenters(Task):
         value, source = bounded(False), f", from {count} episodes," if count > 1 else ""
         config, punctual = self.scenario.config, ""
         if config.queues and config.energy and (strict := bounded(True)) < value:
-            punctual = f", or {strict:,.0f} with no job late"
+            punctual = f", or {_rounded(strict)} with no job late"
         return value, (
-            f"No policy can earn more than about {value:,.0f}{punctual}. That bound{source} is "
+            f"No policy can earn more than about {_rounded(value)}{punctual}. That bound{source} is "
             "loose: it has hindsight, pools machines and divides jobs."
         )
+
+
+def _rounded(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 10 else f"{value:.2f}"
 
 
 def _by_site(

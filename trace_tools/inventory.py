@@ -11,11 +11,12 @@ import numpy as np
 from trace_tools.errors import TraceError
 from trace_tools.inputs import Inputs
 from trace_tools.inventory_columns import FIELDS, InventoryOptions, plan_inventory
+from trace_tools.machine import alike_note, site_key
 from trace_tools.tables.numerals import MISSING
 from trace_tools.tables.options import NONE, split_source
 from trace_tools.tables.plan import Report
 from trace_tools.tables.reader import MALFORMED, Skipped
-from trace_tools.tables.roles import TOTALS
+from trace_tools.tables.roles import HIGHEST, LOWEST, TOTALS
 from trace_tools.tables.rows import Rows
 
 MAX_MACHINES = 10_000_000
@@ -71,6 +72,7 @@ def read_inventory(source: str | PathLike[str], **settings: Any) -> Inventory:
     if len({frozenset(part) for part in parts}) > 1:
         raise TraceError(f"the tables in {inputs.name} have different columns: make them alike")
     columns = {role: np.concatenate([part[role] for part in parts]) for role in parts[0]}
+    _note_alike(columns, report)
     each = _expanded(_once_each(columns, report, inputs.name), inputs.name)
     return Inventory(**{FIELDS[role]: own for role, own in each.items()}, report=report)
 
@@ -83,6 +85,7 @@ def _machines(rows: Rows) -> dict[str, np.ndarray]:
         names[role] = np.array(cells, object)[text.codes]
         if role != "gpu_model" and role in rows.cells:  # a file may have any name
             rows.leave_out("a row of totals", text.matching(TOTALS))
+    _leave_out_extremes(rows)
     numbers = {role: rows[role] for role in (*FIELDS, "count") if role in rows}
     numbers |= {
         role: rows.get(role, usual) for role, usual in (("gpus", 0), ("count", 1)) if role in rows
@@ -103,6 +106,32 @@ def _machines(rows: Rows) -> dict[str, np.ndarray]:
         if "gpu_model" in columns:
             columns["gpu_model"][columns["gpus"] == 0] = ""
     return columns
+
+
+def _leave_out_extremes(rows: Rows) -> None:
+    """A row named `Max` is no machine if it ends the table and repeats the most cores above it."""
+    labels = [
+        rows.texts[r] for r in ("site", "machine", "type") if r in rows.texts and r in rows.cells
+    ]
+    highest, lowest = (
+        np.any([np.zeros(rows.count, bool), *(text.matching(pattern) for text in labels)], axis=0)
+        for pattern in (HIGHEST, LOWEST)
+    )
+    plain = np.zeros(rows.count, bool)
+    plain[rows.good] = True
+    plain &= ~(highest | lowest) & np.isfinite(rows["cores"])
+    if plain.sum() > 1:
+        cores, below = rows["cores"], np.arange(rows.count) > np.flatnonzero(plain)[-1]
+        repeats = highest & (cores == cores[plain].max()) | lowest & (cores == cores[plain].min())
+        rows.leave_out("a row of totals", below & repeats)
+
+
+def _note_alike(columns: Mapping[str, np.ndarray], report: Report) -> None:
+    spellings: dict[str, str] = {}
+    for name in filter(None, columns.get("machine", ())):
+        if (other := spellings.setdefault(site_key(name), name)) != name:
+            report.note(alike_note(other, name))
+            return
 
 
 def _once_each(

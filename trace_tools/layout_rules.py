@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from trace_tools.arrays import to_numpy
 from trace_tools.tables.dates import parse_elapsed
 from trace_tools.tables.fields import TEXT, Text
 from trace_tools.tables.numerals import parse_numbers, parse_suffixed
@@ -15,6 +16,7 @@ from trace_tools.tables.units import MEMORY
 DLRM_WINDOW_END_S = 2_677_541
 SLURM_COUNTS = {"k": 1_024}
 SLURM_PER_CPU_GIB = 2**31 / 1_024  # Slurm's flag for memory a CPU, which ReqMem shows as MiB
+GPU_OF_A_MODEL = "(?:gres/)?gpu:([^=:,]*[a-zA-Z][^=:,]*)"
 GOOGLE_SUBMIT, GOOGLE_SCHEDULE, GOOGLE_LAST_END = 0, 1, 6
 
 
@@ -66,9 +68,8 @@ def slurm(rows: Rows) -> None:
     totals = {
         "cpu": cpu,
         "memory": _tres(rows, "mem", MEMORY.suffixes),
-        "gpus": _tres(rows, "gpu", {}),
+        "gpus": _tres_gpus(rows),
     }
-    totals["gpus"] = _first(totals["gpus"], _tres(rows, "gpu:[^=,]*[a-zA-Z][^=:,]*", {}))
     if "asked_memory" in rows.texts:
         totals["memory"] = _first(
             totals["memory"], _req_mem(rows.texts["asked_memory"], cpu, nodes)
@@ -79,7 +80,8 @@ def slurm(rows: Rows) -> None:
         totals = {role: total / rows["instances"] for role, total in totals.items()}
     rows.numbers |= totals | {"gang": np.ones(rows.count, bool)}
     if (asked := rows.texts.get("asked_tres")) and "gpu_models" not in rows.texts:
-        models = _extract(asked.names, "gpu:(?P<value>[^=:,]*[a-zA-Z][^=:,]*)")
+        models = pc.replace_substring_regex(asked.names, f"{GPU_OF_A_MODEL}[^,]*,?|[^,]*,?", r"\1|")
+        models = pc.utf8_trim(pc.replace_substring_regex(models, r"\|+", "|"), "|")
         rows.texts["gpu_models"] = Text(models, asked.codes)
 
 
@@ -99,6 +101,20 @@ def _tres(rows: Rows, name: str, suffixes: Mapping[str, float]) -> np.ndarray:
         bare = parse_numbers(cells, ".") * suffixes.get("m", 1)  # memory is in MiB
         values = _first(values, _first(bare, parse_suffixed(cells, ".", suffixes))[text.codes])
     return values
+
+
+def _tres_gpus(rows: Rows) -> np.ndarray:
+    """Return the total of GPUs, or else the sum of `gres/gpu:a100=2,gres/gpu:v100=1`."""
+    gpus = _tres(rows, "gpu", {})
+    for text in filter(None, map(rows.texts.get, ("tres", "asked_tres"))):
+        entries = pc.split_pattern(text.names, ",")
+        counts = pc.replace_substring_regex(
+            entries.flatten(), f"^{GPU_OF_A_MODEL}[=:]([0-9]+)$|^.+", r"\2"
+        )
+        owners = to_numpy(pc.list_parent_indices(entries))
+        sums = np.bincount(owners, np.nan_to_num(parse_numbers(counts, ".")), len(entries))
+        gpus = _first(gpus, np.where(sums > 0, sums, np.nan)[text.codes])
+    return gpus
 
 
 def _req_mem(text: Text, cpu: np.ndarray, nodes: np.ndarray) -> np.ndarray:

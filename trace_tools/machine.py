@@ -15,6 +15,10 @@ def site_key(name: object) -> str:
     return unicodedata.normalize("NFKC", str(name)).strip().casefold().replace("-", "_")
 
 
+def alike_note(machine_id: str, other: str) -> str:
+    return f"Ids as alike as {machine_id!r} and {other!r} are kept as two machines."
+
+
 @dataclass(frozen=True)
 class Machine:
     """The bins that have a sample: their starts (int64, rising) and their means (float32)."""

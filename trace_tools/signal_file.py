@@ -14,6 +14,7 @@ from trace_tools.inputs import Inputs
 from trace_tools.signals import Signal
 from trace_tools.tables import rates, roles, units, when
 from trace_tools.tables.columns import Table
+from trace_tools.tables.date_field import DateField
 from trace_tools.tables.options import TableOptions, split_source
 from trace_tools.tables.plan import Plan, Report
 from trace_tools.tables.rates import Rate
@@ -21,7 +22,7 @@ from trace_tools.tables.reader import MALFORMED
 from trace_tools.tables.roles import Role
 from trace_tools.tables.rows import Rows
 from trace_tools.tables.shape import split_line, words
-from trace_tools.tables.times import DAY_S, TIME_LIMIT_S, DateField
+from trace_tools.tables.times import DAY_S, TIME_LIMIT_S
 
 MAX_BYTES = 50_000_000
 UNDATED = "time unreadable"
@@ -165,7 +166,7 @@ def _rate(plan: Plan, options: SignalOptions, title: str) -> Rate | None:
         cures = [f"--unit {unit}" for unit in rates.likely_units(text)]
         raise plan.doubt(f"the unit in {text!r} is not one that dcsim knows", cures) from None
     plan.said["value"] += f", in {rate.name}" if rate else ", which names no unit, so for a kWh"
-    return rate
+    return replace(rate, vague=False) if rate and options.unit else rate
 
 
 def _readings(rows: Rows) -> tuple[np.ndarray, ...]:

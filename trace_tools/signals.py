@@ -21,7 +21,7 @@ MARKERS = (-999, -9_999, 9_999, -99_999, 99_999, -999_999, 999_999)
 MAX_CARBON = 3_000  # g/kWh; the dirtiest plants give about half of this
 # Without a unit, a usual price above this is likely in cents or for a MWh, and carbon below it
 # in kilograms.
-PLAIN_PRICE, PLAIN_CARBON = 15, 2
+PLAIN_PRICE, PLAIN_CARBON = 5, 2
 PEAK_PRICE, PEAK_RATIO = 50, 1_000  # no market gives more than both: for a kWh, and to the usual
 
 
@@ -102,10 +102,10 @@ class Signal:
                 f"{'price' if kind == 'price' else 'value'}: correct it, or take the row out"
             )
         doubts = {"price": usual > PLAIN_PRICE, "carbon": 0 < usual < PLAIN_CARBON, None: False}
-        if self.rate is None and doubts[kind]:
+        if doubts[kind] and (self.rate is None or (self.rate.vague and kind == "price")):
             units = ("EUR/MWh", "ct/kWh", "EUR/kWh") if kind == "price" else ("kg/kWh", "g/kWh")
             raise TraceError(
-                f"{self.name} names no unit, and {usual:g} is an odd {kind} for a kWh: "
+                f"{self.name} names no known unit, and {usual:g} is an odd {kind} for a kWh: "
                 f"pass {either(f'--unit {unit}' for unit in units)}"
             )
 

@@ -14,7 +14,7 @@ HOURLY = {"tick": "1h", "sites__machines": [2, 1], "sites__cores": 100, "links__
 POWER = {"idle_w": 100, "peak_w": [300, 600]}
 
 
-def day_of_prices(path, header="time,berlin\n", row="2026-01-05 {0:02}:00,{1}\n"):
+def day_of_prices(path, header="time,berlin (EUR/kWh)\n", row="2026-01-05 {0:02}:00,{1}\n"):
     path.write_text(header + "".join(row.format(hour, hour + 1) for hour in range(24)))
     return str(path)
 
@@ -47,7 +47,7 @@ def test_cheapest_and_greenest_get_what_they_say():
 @pytest.mark.parametrize(
     ("header", "row", "column"),
     [
-        ("Day-ahead prices\n\nTime;Berlin;Ohio\n", "25.01.2026 {0:02}:00;{1},0;7\n", ":berlin"),
+        ("Day-ahead prices in EUR/kWh\n\nTime;Berlin;Ohio\n", "25.01.2026 {0:02}:00;{1},0;7\n", ":berlin"),
         ("hour\tEUR/kWh\r\n", "{0}\t{1}\r\n\r\n", ""),
     ],
 )

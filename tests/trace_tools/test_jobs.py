@@ -186,3 +186,36 @@ def test_the_real_2018_table_needs_no_header(real_traces, run_jobs):
 def test_real_usage_tables_are_sent_to_the_other_command(real_traces, tmp_path, name):
     with pytest.raises(TraceError, match="dcsim trace import"):
         import_jobs([real_traces / name], tmp_path / "out.parquet")
+
+
+@pytest.mark.parametrize(
+    ("names", "cells", "gpus"),
+    [
+        ("gpu_fraction", ["0.5", "1"], [0.5, 1]),
+        ("gpu_share_pct", ["50", "100"], [0.5, 1]),
+        ("gpus,gpu_fraction", ["1,0.25", "0,0.5", "2,", "2,0", "0,0"], [0.25, 0.5, 2, 2, 0]),
+    ],
+)
+def test_a_share_of_a_card(run_jobs, names, cells, gpus):
+    text = "\n".join([f"arrival_s,duration_s,cores,{names}", *(f"0,60,2,{c}" for c in cells)])
+    assert run_jobs(text)[1].gpus.tolist() == gpus
+
+
+def test_a_share_above_one_is_not_guessed(run_jobs):
+    text = "arrival_s,duration_s,cores,gpu_fraction\n0,60,2,2\n"
+    with pytest.raises(TraceError, match="--columns gpus=gpu_fraction"):
+        run_jobs(text)
+    assert run_jobs(text, columns={"gpus": "gpu_fraction"})[1].gpus.tolist() == [2]
+
+
+def test_slurms_gpus_of_several_models_add_up(run_jobs):
+    both = "gres/gpu:a100=2,gres/gpu:v100=1"
+    cells = [both, f"{both},gres/gpu=3", "gres/gpu:1g.5gb=2,gres/gpumem=8G"]
+    rows = [
+        f"{job}|2025-05-13T09:00:00|01:00:00|cpu=8,{tres},node=1|cpu=8,{tres}"
+        for job, tres in enumerate(cells)
+    ]
+    _, table = run_jobs("\n".join(["JobID|Submit|Elapsed|AllocTRES|ReqTRES", *rows]))
+    assert table.gpus.tolist() == [3, 3, 2]
+    models = [table.gpu_model_names[code] for code in table.gpu_models]
+    assert models == ["a100|v100", "a100|v100", "1g.5gb"]

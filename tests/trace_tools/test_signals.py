@@ -33,6 +33,7 @@ def hourly(days, but=None):
         ("LMP $/MWh", "$40", 0.04),
         ("price_cents", "20", 0.2),
         ("p/kWh", "20", 0.2),
+        ("Price (mills/kWh)", "45", 0.045),
         ("co2_lbs_per_mwh", "1000", 453.59237),
         ("tCO2/MWh", "0.4", 400),
         ("kgCO2e per kWh", "0.4", 400),
@@ -111,3 +112,12 @@ def test_rows_of_several_zones_need_a_choice(read):
     with pytest.raises(TraceError, match="--where zone=N"):
         read(text).over((0, DAY))
     assert read(text, ":price --where zone=S").values.tolist() == [2, 2]
+
+
+@pytest.mark.parametrize("name", ["price", "price per kWh"])
+def test_a_price_that_could_be_cents_needs_its_money(read, name):
+    text = f"time,{name}\n00:00,14\n"
+    with pytest.raises(TraceError, match="--unit ct/kWh"):
+        read(text).over((0, DAY), "price")
+    assert read(text, " --unit ct/kWh").over((0, DAY), "price").values[0] == pytest.approx(0.14)
+    assert read(text, " --unit Rs/kWh").over((0, DAY), "price").values[0] == 14

@@ -185,7 +185,7 @@ def _as_moments(plan: Plan, column: int, any_name: bool = False) -> np.ndarray |
     if not isinstance(arrival, CountField):
         fits = shape.kinds[column] == "d" and not times.holds_days_only(shape, column)
         return (
-            replace(arrival, columns=(column,), counters=(), packed=0).sample(shape)
+            replace(arrival, columns=(column,), in_parts=False, counters=(), packed=0).sample(shape)
             if fits
             else None
         )

@@ -9,7 +9,8 @@ from trace_tools.tables.units import TIME
 
 ROLES = (
     *("arrival", "start", "wait", "end", "duration", "estimate", "deadline", "due_in"),
-    *("cpu", "memory", "gpus", "gpu_models", "instances", "gang", "priority", "site", "id"),
+    *("cpu", "memory", "gpus", "gpu_share", "gpu_models", "instances", "gang", "priority"),
+    *("site", "id"),
 )
 
 

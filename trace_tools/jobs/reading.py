@@ -68,8 +68,11 @@ class Reading:
         for role in ("memory", "gpus"):
             if role in rows and np.any(unknown := rows[role] < 0):  # as logs write -1
                 rows[role] = np.where(unknown, np.nan, rows[role])
+        if "gpu_share" in rows:  # of each card, or of one where none is counted
+            share, cards = rows.get("gpu_share", 0), rows.get("gpus", 0)
+            rows["gpus"] = np.where(share <= 0, cards, np.maximum(1, np.ceil(cards)) * share)
+            rows.reject("GPUs unreadable or too many", np.isnan(rows["gpus"]))
         cores, gpus = rows.get("cpu", 0), rows.get("gpus", 0)
-        gpus = gpus * rows.get("gpu_share", 1) if "gpu_share" in rows else gpus
         if not (self.plan.layout and self.plan.layout.zero_cpu):
             rows.leave_out("no CPU request", (cores == 0) & ~(gpus > 0))
         columns = self._times(rows) | {"cores": cores} | self._requests(rows, cores, gpus)

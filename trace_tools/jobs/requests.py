@@ -31,10 +31,7 @@ def read_requests(plan: Plan, options: JobOptions) -> None:
     joined = plan.layout.join.roles if plan.layout and plan.layout.join else ()
     has_cpu = plan.find("cpu", needed=True) or "cpu" in joined
     has_cpu |= not plan.at.keys().isdisjoint(("tres", "asked_tres"))
-    if (
-        not plan.find("gpus", plan.named(roles.ROLES["gpus"]) or plan.gres_columns())
-        and not has_cpu
-    ):
+    if not _find_gpus(plan) and not has_cpu:
         raise plan.lacking("cpu", EXAMPLE, ", or name the GPUs with gpus=NAME")
     for role in ("memory", "instances", "gang", "site"):
         plan.find(role)
@@ -65,6 +62,24 @@ def read_requests(plan: Plan, options: JobOptions) -> None:
         plan.read_key("key")
     else:
         plan.drop("key")
+
+
+def _find_gpus(plan: Plan) -> bool:
+    """A share of a card is the whole request where no column counts the cards."""
+    plan.find("gpus", plan.named(roles.ROLES["gpus"]) or plan.gres_columns())
+    if plan.find("gpu_share", list(filter(plan.shape.cells, plan.named(roles.ROLES["gpu_share"])))):
+        unit = plan.stated_unit("gpu_share") or plan.official_unit("gpu_share")
+        if not unit and (most := plan.bare_numbers("gpu_share").max(initial=0)) > 1:
+            cures = [
+                f"{plan.paste(gpus=plan.at['gpu_share'])} if it counts cards",
+                f"{plan.paste(gpu_share=NONE)} to go without; for percent, end its name in _pct",
+            ]
+            raise plan.doubt(f"{most:g} in {plan.label('gpu_share')} is no share of a card", cures)
+        if "gpus" not in plan.at:
+            share = plan.at.pop("gpu_share")
+            if "gpus" not in plan.options.columns:
+                plan.at["gpus"] = share
+    return "gpus" in plan.at
 
 
 def _keep_jobs(plan: Plan) -> None:

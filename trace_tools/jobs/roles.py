@@ -8,6 +8,7 @@ _ASKED = "(?:plan(?:ned)?|req(?:uest(?:ed|s)?|uired)?|alloc(?:ated)?|n|nr|num|nu
 _PER = "(?:per(?:node|host|task|instance|pod|worker|replica|rank|socket|executor|vm))?"
 _LENGTH = "(?:time|duration|runtime|walltime|wallclock)"
 _PARTS = "(?:node|host|machine|server|task|worker|pod|executor|vm|container|rank|socket)"
+_SHARE = "(?:fraction|frac|share|portion|ratio)"
 _BY_LAYOUT = "(?!)"
 
 
@@ -48,7 +49,9 @@ ROLES = {
         f"{_OF}{_ASKED}(?:mem|memory|ram){_ASKED}(?:{_PER}|per(?:cpu|core))", units.MEMORY
     ),
     "gpus": Role(f"{_OF}{_ASKED}(?:limits)?(?:nvidiacom|amdcom)?gpus?{_ASKED}{_PER}", units.CARDS),
-    "gpu_share": Role(_BY_LAYOUT, units.CARDS),
+    "gpu_share": Role(
+        f"{_OF}{_ASKED}(?:v?gpus?{_ASKED}{_SHARE}|{_SHARE}(?:al)?gpus?){_ASKED}", units.CARDS
+    ),
     "gpu_models": Role("gpu(?:models?|types?|spec)"),
     "instances": Role(
         "(?:n|num|number)?(?:instances|replicas|copies)|count|(?:inst|instance|replica)(?:num|count)",

@@ -4,7 +4,7 @@ from trace_tools.durations import is_dated
 from trace_tools.errors import TraceError
 from trace_tools.jobs import checks
 from trace_tools.jobs.options import JobOptions
-from trace_tools.tables import roles, times, when
+from trace_tools.tables import digit_dates, roles, times, when
 from trace_tools.tables.fields import number_field
 from trace_tools.tables.options import NONE, SPREADSHEET
 from trace_tools.tables.plan import Plan
@@ -46,7 +46,7 @@ def find_times(plan: Plan) -> None:
         plan.find("wait")
     if "arrival" not in plan.at and "start" in plan.at:
         plan.at["arrival"] = plan.at.pop("start")
-    if not _find_moment(plan, "arrival", roles.TIME):
+    if not (when.find_parts(plan, "arrival") or _find_moment(plan, "arrival", roles.TIME)):
         raise plan.lacking("arrival", EXAMPLE)
     plan.find("estimate", list(filter(plan.shape.cells, plan.named(plan.roles["estimate"]))))
     if not plan.find("due_in"):
@@ -55,7 +55,7 @@ def find_times(plan: Plan) -> None:
 
 def _find_moment(plan: Plan, role: str, naming: roles.Role | None = None) -> bool:
     columns = plan.named(naming or plan.roles[role])
-    days = [c for c in columns if times.holds_days_only(plan.shape, c)]
+    days = [c for c in columns if times.holds_days_only(plan.shape, c, plan.options.date_order)]
     of_day = [
         c
         for c in columns
@@ -98,9 +98,13 @@ def _read_moments(plan: Plan) -> tuple[str, bool]:
     dated = [
         role
         for role, column in at.items()
-        if shape.kinds[column] == "d" or (not counted and times.holds_dates(shape, column))
+        if shape.kinds[column] == "d"
+        or times.in_parts(shape, plan.at[role])
+        or (not counted and times.holds_dates(shape, column, options.date_order))
     ]
     for role, column in at.items():
+        if not counted and role not in dated:
+            digit_dates.check_none(shape, column)
         if shape.kinds[column] == "t" and role not in dated:
             raise plan.unfit(role, shape.cells(column)[0], "number or date", role != "arrival")
     counts = {role: c for role, c in at.items() if role not in dated and shape.cells(c)}

@@ -26,12 +26,12 @@ DATE = (
 )
 PERIOD = r"^(.*?[0-9]:[0-9]{2}.*?)(?: +- +| +to +| *– *|/)(.*[0-9]:[0-9]{2}.*)$"
 CLOCK_PERIOD = r"^([0-9:]{4,8})-([0-9:]{4,8})$"
-COMPACT = (
-    r"^((?:19[7-9]|20[0-9])[0-9])([01][0-9])([0-3][0-9])"
-    r"[-t_ ]?((?:[0-9]{2}){0,3})(?:\.[0-9]+)?(z?)$"
+# A weekday goes, and the year of ctime's `Tue May 13 09:00:00 2025` moves before the time.
+REWRITES = (
+    (r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]* +", ""),
+    (r"^([a-z]+|[0-9]+) +([a-z]+|[0-9]+) +([0-9]+:.*) ([0-9]{4})$", r"\1 \2 \4 \3"),
 )
-# Digits that may be a date, but with two for the year or the year last
-OTHER_COMPACT = r"(?:[0-3][0-9]){2}(?:20)?[0-3][0-9](?:[01][0-9]|2[0-3])(?:[0-5][0-9]){1,2}"
+LOST_ZERO = r"^([0-9](?:[0-9]{2}){2,6})$"  # a spreadsheet saves 010525 as 10525
 WITH_OFFSET = r"[0-9]:[0-9]{2}[0-9:.,apm ]*\(?(?:z|utc|gmt|[+-][0-9])"
 ELAPSED = (
     r"^(?:(?P<day>[0-9]{1,6})(?:-| days?,? ))?"
@@ -50,7 +50,10 @@ def _start(cell: str) -> str:
 
 
 def _match(cell: str) -> re.Match[str] | None:
-    match = _DATE.match(_start(cell))
+    start = _start(cell)
+    for pattern, rewritten in REWRITES if " " in start and start[0].isalpha() else ():
+        start = re.sub(pattern, rewritten, start)
+    match = _DATE.match(start)
     # 1.234.567 and 1 234 567 are numbers.
     return match if match and not (len(match["b"]) == 3 and match["b"].isdigit()) else None
 
@@ -67,11 +70,6 @@ def is_period(cell: str) -> bool:
     return _start(cell) != cell.lower()
 
 
-def is_compact(cell: str) -> bool:
-    """Tell whether the cell could be a date in digits alone, such as 202505130945."""
-    return bool(re.match(COMPACT, cell.lower()))
-
-
 def has_offset(cell: str) -> bool:
     return bool(re.search(WITH_OFFSET, _start(cell)))
 
@@ -81,11 +79,15 @@ def zone_name(cell: str) -> str:
     return (match["zone"] or "") if match else ""
 
 
-def spelt_out(cells: pa.Array, compact: bool, half: int) -> pa.Array:
-    """Return the cells in lower case, and of periods the start (`half` 1) or the end (2)."""
+def spelt_out(cells: pa.Array, compact: str | None, half: int) -> pa.Array:
+    """Return the cells in lower case, and of periods the start (`half` 1) or the end (2).
+
+    `compact` is the pattern of dates in digits alone, which get their marks.
+    """
     cells = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
     if compact:
-        cells = pc.replace_substring_regex(cells, COMPACT, r"\1-\2-\3 \4\5_")
+        cells = pc.replace_substring_regex(cells, LOST_ZERO, r"0\1")
+        cells = pc.replace_substring_regex(cells, compact, r"\1-\2-\3 \4\5_")
         for digits, clock in (
             ("(..)(..)(..)", r"\1:\2:\3"),
             ("(..)(..)()", r"\1:\2"),
@@ -143,7 +145,11 @@ def parse_dates(cells: pa.Array, order: str) -> np.ndarray:
             )  # as a whole cast fails slowly
             moments = pc.ascii_upper(cells).cast(pa.timestamp("ns", zone)).cast(pa.int64())
             return (to_numpy(moments) // 10**9).astype(np.float64)
-    parts = pc.extract_regex(pc.utf8_lower(pc.utf8_trim_whitespace(cells)), DATE)
+    cells = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
+    if pc.any(pc.match_substring_regex(cells, "^[a-z]")).as_py():
+        for pattern, rewritten in REWRITES:
+            cells = pc.replace_substring_regex(cells, pattern, rewritten)
+    parts = pc.extract_regex(cells, DATE)
 
     def text(name: str) -> pa.Array:
         return pc.struct_field(parts, name).fill_null("")

@@ -11,7 +11,7 @@ import pyarrow as pa
 from trace_tools.arrays import text_to_arrow
 from trace_tools.durations import format_duration
 from trace_tools.errors import TraceError
-from trace_tools.tables import numerals, times, units
+from trace_tools.tables import digit_dates, numerals, times, units
 from trace_tools.tables.columns import Columns, NoSuchColumn, Table
 from trace_tools.tables.fields import (
     KEY,
@@ -195,11 +195,15 @@ class Plan(Columns):
         """Plan dates, or counts in the layout's `unit`, or if `daily` also times of day."""
         shape, column = self.shape, columns[0]
         counts = shape.kinds[column] in "n-" and bool(self.options.time_unit or unit)
-        if (times.holds_dates(shape, column) and not counts) or (
-            daily and times.holds_clock(shape, column)
+        if (
+            times.in_parts(shape, columns)
+            or (times.holds_dates(shape, column, self.options.date_order) and not counts)
+            or (daily and times.holds_clock(shape, column))
         ):
             order = self.layout.date_order if self.layout else None
             return times.date_field(shape, columns, self.options, order)
+        if not counts:
+            digit_dates.check_none(shape, column)
         if shape.kinds[column] == "t" or columns[1:]:
             return None
         return times.count_field(shape, column, self.options, unit, self.series or ())

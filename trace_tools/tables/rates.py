@@ -9,7 +9,10 @@ from trace_tools.tables.shape import words
 Kind = Literal["price", "carbon"]
 ENERGY_KWH = {"wh": 1e-3, "kwh": 1, "mwh": 1e3, "gwh": 1e6, "mj": 1 / 3.6, "gj": 1e3 / 3.6}
 MASS_G = {"g": 1, "gram": 1, "kg": 1e3, "t": 1e6, "tonne": 1e6, "lb": 453.59237, "pound": 453.59237}
-CENTS = re.compile("c|ct|cts|cents?|eurocents?|p|pence|paise|[øöo]re|rp")
+MILLS = "mills?"  # thousandths, where the other small coins are hundredths
+COINS = re.compile(
+    f"c|ct|cts|(?:euro|us)?cents?|centimes?|centavos?|p|pence|paise|[øöo]re|rp|rappen|{MILLS}"
+)
 CURRENCY = re.compile("usd|eur|euros?|gbp|chf|cad|aud|nzd|sek|nok|dkk|pln|jpy|cny|inr|sgd|dollars?")
 SIGNS = {"€": " eur ", "$": " usd ", "£": " gbp ", "¢": " ct "}
 PRICE = re.compile(r"(?i)pri[cs]|preis|prix|precio|lmp|tariff|cost")
@@ -23,6 +26,7 @@ class Rate:
     name: str
     factor: float
     kind: Kind | None
+    vague: bool = False  # it names the energy, but no money that dcsim knows
 
 
 def kind_of(text: str) -> Kind | None:
@@ -47,8 +51,8 @@ def parse_rate(text: str) -> Rate | None:
     energy = next((word for word in parts if word in ENERGY_KWH), None)
     kind = kind_of(text)
     mass = next((word for word in parts if word in MASS_G and kind != "price"), None)
-    cents = next((w for w in parts if CENTS.fullmatch(w) and (energy or (kind and w[1:]))), None)
-    money = cents or next((word.upper() for word in parts if CURRENCY.fullmatch(word)), None)
+    coin = next((w for w in parts if COINS.fullmatch(w) and (energy or (kind and w[1:]))), None)
+    money = coin or next((word.upper() for word in parts if CURRENCY.fullmatch(word)), None)
     if not energy and (
         re.search(r"/|(?i:(?<![a-z])per(?![a-z]))", text) or (kind and mass and mass != "g")
     ):
@@ -60,7 +64,8 @@ def parse_rate(text: str) -> Rate | None:
     size = ENERGY_KWH[energy or "kwh"]
     if mass and (energy or kind):
         return Rate(f"{mass}/{per}", MASS_G[mass] / size, "carbon")
-    if energy or cents:
+    if energy or coin:
         name = f"{money}/{per}" if money else f"per {per}"
-        return Rate(name, (0.01 if cents else 1) / size, "price" if money else kind)
+        worth = 1 if not coin else 0.001 if re.fullmatch(MILLS, coin) else 0.01
+        return Rate(name, worth / size, "price" if money else kind, vague=not money)
     return None

@@ -54,6 +54,12 @@ END = moment(
     f"(?:{_PERIOD}|{CLOCK}){{0,3}}(?:end(?:ed|ing)?|stop|finish|to|until|bis){AT}|he"
     f"|.*(?:{_PERIOD}ending|end(?:of)?{_PERIOD}).*"
 )
+SETTLEMENT = moment("settlementdate")
+DATE_PARTS = (
+    Role("year|yr|yy|yyyy|jahr"),
+    Role("month|mon?|mm|monat"),
+    Role("day(?:ofmonth)?|dd|dy|tag"),
+)
 HOUR = Role(
     "(?:delivery|local|opr|trading)?(?:hour|hr|hh?|stunde)(?:ofday|ending|end|beginning|start)?"
     "(?:num|no|utc|local)?|he"
@@ -62,11 +68,29 @@ MINUTE = Role("(?:min|minute)(?:ofday)?")
 PERIOD = Role("(?:settlement|delivery|trading|opr|time)?(?:period|interval|slot)(?:id|no|num)?")
 ZONE = Role("timezone|tz|utcoffset")
 _MARKS = r"[-_*:<>()\[\] ]*"
+
+
+def _summary(names: str) -> str:
+    """Return the pattern of an id that is one of these names, alone or as in `Fleet total`."""
+    return (
+        rf"(?i)^{_MARKS}((grand|sub|cluster|fleet|row|column|overall|cpu)[ _-]?)?({names})"
+        r"([ _-](all[ _-])?(all|hosts|machines|nodes|servers|vms|cpu|usage)| ?\(.*\)| of .*)?"
+        f"{_MARKS}$"
+    )
+
+
 TOTALS = (  # as a machine's or a job's id
-    rf"(?i)^{_MARKS}((grand|sub|cluster|fleet)[ _-]?)?"
-    r"(total[se]?|sum|summary|average|avg|mean|all|overall|aggregate|gesamt(ergebnis)?|summe)"
-    rf"([ _-](hosts|machines|nodes|servers|vms)| \(.*\)| of .*)?{_MARKS}$|^\*$|^.* total$"
+    _summary(
+        "total[se]?|sum|summary|average|avg|mean|all|overall|aggregate|gesamt(ergebnis)?|summe"
+        "|median|maximum|minimum|mittelwert|durchschnitt|variance|(std?|standard)[ ._]*dev(iation)?"
+        r"|([0-9.]+(th)?[ _-]?)?(percentile|quantile)([ _-]?[0-9.]+)?|[0-9.]+ ?%"
+    )
+    + r"|^\*$|^.* total$"
 )
+# These name statistics, but also some machines and types of machine.
+HIGHEST, LOWEST = _summary("max|peak|highest"), _summary("min|lowest")
+SPREAD = _summary("std|count|range")
+PERCENTILE = _summary("[pq](05|10|25|50|75|90|95|99|99[.]?9)")
 # What a header is made of, to tell it from a title above it.
 HEADER_WORDS = re.compile(
     f"{CLOCK}|{HOST}(?:id|name)?|site|job(?:id)?|arrival|submit|start|end|duration|elapsed|"

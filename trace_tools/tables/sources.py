@@ -188,6 +188,9 @@ def _read_block(stream: IO[bytes]) -> bytes:
 
 
 def _whole_lines(first: bytes, stream: IO[bytes]) -> Iterator[bytes]:
+    if len(first) < BLOCK_BYTES:  # the whole table, whose last line counts even without an end
+        yield first
+        return
     rest = b""
     for data in chain([first], iter(partial(_read_block, stream), b"")):
         # A last CR may be half of a CRLF.

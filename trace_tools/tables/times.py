@@ -8,12 +8,11 @@ from datetime import tzinfo
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from trace_tools.arrays import text_to_arrow, to_numpy
 from trace_tools.errors import TraceError
-from trace_tools.tables import dates, roles, zones
-from trace_tools.tables.fields import TEXT, Cells, NumberField, number_field, scaled
+from trace_tools.tables import dates, digit_dates, roles, zones
+from trace_tools.tables.date_field import DateField
+from trace_tools.tables.fields import Cells, NumberField, number_field, scaled
 from trace_tools.tables.options import SPREADSHEET, TableOptions
 from trace_tools.tables.shape import Shape, words
 from trace_tools.tables.units import TIME
@@ -22,7 +21,6 @@ TIME_LIMIT_S = 2**32
 DAY_S = 86_400
 PERIODS_S = (3_600, 1_800, 900, 600, 300)
 SPREADSHEET_1970 = 25_569
-RECENT_S = (6e8, 2e9)  # counts since 1970 that a trace can have: 1989 to 2033
 # A count since 1970 that is at least this large must be in this unit.
 EPOCH_UNITS = ((1e17, "ns"), (1e14, "us"), (1e11, "ms"))
 
@@ -58,74 +56,6 @@ class CountField:
         return f"{shape.label(self.number.column)}, in {self.unit}"
 
 
-@dataclass(frozen=True)
-class DateField:
-    """Dates in `columns[0]`, with the time of day in any others: a clock, or an hour and a minute.
-
-    A `daily` field has only a time of day. Of periods, `half` 1 is the start and 2 the end.
-    `zone` is that of the dates without an offset, and None where nothing has said so.
-    """
-
-    columns: tuple[int, ...]
-    order: str = "ymd"
-    zone: tzinfo | None = None
-    compact: bool = False
-    daily: bool = False
-    half: int = 0
-    counters: tuple[tuple[int, int], ...] = ()  # of numbers of the day: the first, and its seconds
-    packed: int = 0  # the digits of one that is written like 0945 or 094500
-    early_s: float = 0
-
-    @property
-    def types(self) -> dict[int, pa.DataType]:
-        return dict.fromkeys(self.columns, TEXT)
-
-    @property
-    def numbered(self) -> bool:
-        return bool(self.counters)
-
-    @np.errstate(over="ignore")
-    def read(self, cells: Cells, series: np.ndarray | None = None) -> np.ndarray:
-        """`series` numbers each row's own, so that an hour that comes twice is told apart."""
-        own, *others = (cells[column] for column in self.columns)
-        texts, codes = dates.spelt_out(own.dictionary, self.compact, self.half), own.indices
-        if self.daily:
-            texts = pc.binary_join_element_wise("1970-01-01", texts, " ")
-        elif others and not self.numbered:
-            clocks = dates.spelt_out(others[0].dictionary, False, self.half)
-            halves = texts.take(codes), clocks.take(others[0].indices)
-            joined = pc.binary_join_element_wise(*halves, " ").dictionary_encode()
-            texts, codes = joined.dictionary, joined.indices
-        rows = to_numpy(codes)
-        time_s = dates.parse_dates(texts, self.order)[rows] - self.early_s
-        if self.packed:
-            digits = NumberField(self.columns[1], ".", plain=False).read(cells) * 10 ** (
-                6 - self.packed
-            )
-            time_s += digits // 10_000 * 3_600 + digits // 100 % 100 * 60 + digits % 100
-        elif self.numbered:
-            for column, (first, size_s) in zip(self.columns[1:], self.counters, strict=False):
-                time_s += (NumberField(column, ".", plain=False).read(cells) - first) * size_s
-        if self.zone and not self.daily:
-            local = ~to_numpy(pc.match_substring_regex(texts, dates.WITH_OFFSET))[rows]
-            own_series = None if series is None else series[local]
-            time_s[local] = zones.to_utc(time_s[local], self.zone, own_series)
-        return time_s
-
-    def sample(self, shape: Shape) -> np.ndarray:
-        texts = {c: text_to_arrow([row[c] for row in shape.rows]) for c in self.columns}
-        return self.read({column: own.dictionary_encode() for column, own in texts.items()})
-
-    def describe(self, shape: Shape) -> str:
-        kind = "times of day" if self.daily else f"dates ({self.order})"
-        said = f"{' and '.join(map(shape.label, self.columns))}, as {kind}"
-        return f"{said} in {self.zone}" if self.zone else said
-
-    def is_unzoned(self, shape: Shape) -> bool:
-        cells = shape.cells(self.columns[0 if self.numbered else -1])
-        return not (self.zone or self.daily or any(map(dates.has_offset, cells[:5])))
-
-
 TimeField = CountField | DateField
 
 
@@ -134,25 +64,32 @@ def holds_clock(shape: Shape, column: int) -> bool:
     return 2 * sum(map(dates.is_clock, cells)) > len(cells)
 
 
-def holds_compact_dates(shape: Shape, column: int) -> bool:
-    """A stray cell, such as 0 for no date, must not make counts of the others."""
-    cells = [cell for cell in shape.cells(column) if cell not in ("0", "-1")]
-    compact = list(filter(dates.is_compact, cells))
-    if not compact or len(compact) < 0.9 * len(cells):
-        return False
-    texts = dates.spelt_out(text_to_arrow(compact), compact=True, half=0)
-    return bool(np.isfinite(dates.parse_dates(texts, "ymd")).sum() >= 0.9 * len(cells))
+def holds_dates(shape: Shape, column: int, order: str | None = None) -> bool:
+    return shape.kinds[column] == "d" or bool(digit_dates.pattern(shape, column, order))
 
 
-def holds_dates(shape: Shape, column: int) -> bool:
-    return shape.kinds[column] == "d" or holds_compact_dates(shape, column)
-
-
-def holds_days_only(shape: Shape, column: int) -> bool:
+def holds_days_only(shape: Shape, column: int, order: str | None = None) -> bool:
     cells = shape.cells(column)
     if shape.kinds[column] == "d":
         return all(":" not in cell or re.search(r"[T ]0?0:00(:00)?$", cell) for cell in cells)
-    return all(len(cell) == 8 for cell in cells) and holds_compact_dates(shape, column)
+    if any(len(cell) > 8 for cell in cells):
+        return False
+    form = digit_dates.pattern(shape, column, order)
+    return bool(form) and (form != digit_dates.SHORT_YEAR or max(map(len, cells)) <= 6)
+
+
+def in_parts(shape: Shape, columns: tuple[int, ...]) -> bool:
+    """Tell whether the columns start with a year, a month and a day."""
+    years = shape.cells(columns[0]) if len(columns) > 2 else []
+    return bool(years) and all(re.fullmatch(r"(19|20)?\d\d(\.0)?", year) for year in years[:20])
+
+
+def ends_settlements(shape: Shape, columns: tuple[int, ...]) -> bool:
+    """AEMO's SETTLEMENTDATE ends its period. Elsewhere, a settlement date is just a day."""
+    if columns[1:] or not roles.SETTLEMENT.fits(shape.names[columns[0]]):
+        return False
+    clocks = (re.search(dates.CLOCK, cell) for cell in shape.cells(columns[0]))
+    return len({clock[0] for clock in clocks if clock}) > 1
 
 
 def date_field(
@@ -160,8 +97,10 @@ def date_field(
 ) -> DateField:
     """Plan to read dates, taking their order and zone from the table unless these are given."""
     first, last = columns[0], columns[-1]
+    parts = in_parts(shape, columns)
+    of_day = columns[3 if parts else 1 :]
     cells = list(filter(dates.is_date, shape.cells(first)))
-    order = options.date_order or dates.date_order(cells) or usual_order
+    order = "ymd" if parts else options.date_order or dates.date_order(cells) or usual_order
     if order is None:
         raise TraceError(
             f"{shape.name}: in {shape.label(first)}, dates such as {cells[0]!r} don't show "
@@ -171,11 +110,12 @@ def date_field(
         columns,
         order,
         _zone(shape, columns, options),
-        compact=holds_compact_dates(shape, first),
+        compact=digit_dates.pattern(shape, first, options.date_order),
+        in_parts=parts,
         daily=holds_clock(shape, first),
         half=int(any(map(dates.is_period, shape.cells(last)))),
-        counters=_counters(shape, columns[1:]) if shape.kinds[last] == "n" else (),
-        packed=_packed_digits(shape, last) if len(columns) == 2 else 0,
+        counters=_counters(shape, of_day) if shape.kinds[last] == "n" else (),
+        packed=_packed_digits(shape, last) if len(of_day) == 1 else 0,
     )
 
 
@@ -236,6 +176,11 @@ def _zone(shape: Shape, columns: tuple[int, ...], options: TableOptions) -> tzin
             f"{shape.name}: the times in {shape.label(columns[0])} are marked {unclear[0]!r}, "
             "which names no one zone: pass --time-zone with one such as America/New_York or -05:00"
         )
+    if ends_settlements(shape, columns):
+        raise TraceError(
+            f"{shape.name}: {shape.label(columns[0])} is in a market's own time: pass "
+            "--time-zone +10:00 for AEMO's National Electricity Market, or else your market's zone"
+        )
     return None
 
 
@@ -261,8 +206,6 @@ def count_field(
     number = number_field(shape, column, options.decimal_mark)
     values = number.sample(shape)
     gap = usual_gap(shape, series, values)
-    if not options.time_unit and not official:
-        _check_no_date_in_digits(shape, column)
     if unit := options.time_unit or stated_unit(shape, column, values, gap):
         return CountField(number, unit)
     values = values[np.isfinite(values)]
@@ -291,17 +234,6 @@ def count_field(
     if official == "ms" or (like_ms and (official is None or round_thousands)):
         raise unclear("milliseconds", "ms")
     return CountField(number, "s")
-
-
-def _check_no_date_in_digits(shape: Shape, column: int) -> None:
-    cells = shape.cells(column)
-    if len(set(cells)) > 1 and all(re.fullmatch(dates.OTHER_COMPACT, cell) for cell in cells):
-        unit = "s" if len(cells[0]) == 10 else "ms"
-        if not RECENT_S[0] < int(cells[0]) * TIME.size(unit) < RECENT_S[1]:
-            raise TraceError(
-                f"{shape.name}: times such as {cells[0]} in {shape.label(column)} look like dates: "
-                f"write them year first, as in 202505130945. If they count, pass --time-unit {unit}"
-            )
 
 
 def middle(values: np.ndarray) -> float:

@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from trace_tools.errors import TraceError
-from trace_tools.tables import roles, times
+from trace_tools.tables import roles, times, zones
+from trace_tools.tables.date_field import DateField
+from trace_tools.tables.digit_dates import RECENT_S
 from trace_tools.tables.fields import number_field
 from trace_tools.tables.plan import Plan
 from trace_tools.tables.roles import Role
 from trace_tools.tables.shape import words
-from trace_tools.tables.times import CountField, DateField, TimeField
+from trace_tools.tables.times import CountField, TimeField
 
 # When a row was written, as opposed to when it holds
 WRITTEN = re.compile("(?i)publi|updat|issu|creat|modif|fetch|retriev|generat")
@@ -27,16 +28,14 @@ def read_when(plan: Plan, example: str, daily: bool = False) -> TimeField:
     ending = "end" in given and "time" not in given
     if ending and "end" in plan.at:
         plan.at["time"] = plan.at.pop("end")
-    if not plan.find("time", _candidates(plan, daily), needed=True):
-        if plan.named(Role("year")) and plan.named(Role("month")):
-            raise TraceError(f"{plan.shape.name} has its dates in parts: join them in one column")
+    if not (find_parts(plan, "time") or plan.find("time", _candidates(plan, daily), needed=True)):
         raise plan.lacking("time", example)
     if len(plan.at["time"]) == 1:
         plan.at["time"] = with_time_of_day(plan, plan.at["time"][0])
     names = [plan.shape.names[column] for column in plan.at["time"]]
     own = plan.read_time("time", daily=daily)
     ending |= any(map(roles.END.fits, names)) and ("time" not in given or len(names) > 1)
-    if ending or _hours_from_one(plan, own):
+    if ending or times.ends_settlements(plan.shape, plan.at["time"]) or _hours_from_one(plan, own):
         own = plan.read_time("time", replace(own, early_s=_period_s(plan, own)))
     elif not daily and plan.find("end", [c for c in plan.named(roles.END) if _is_like(plan, c)]):
         plan.read_time("end")
@@ -65,7 +64,7 @@ def _holds_moments(plan: Plan, column: int) -> bool:
     if plan.shape.kinds[column] != "n":
         return plan.shape.kinds[column] == "d"
     usual = times.middle(number_field(plan.shape, column, ".").sample(plan.shape))
-    return times.RECENT_S[0] < usual < times.RECENT_S[1]
+    return RECENT_S[0] < usual < RECENT_S[1]
 
 
 def _distinct(plan: Plan, columns: tuple[int, ...]) -> int:
@@ -76,21 +75,39 @@ def _is_like(plan: Plan, column: int) -> bool:
     return plan.shape.kinds[column] == plan.shape.kinds[plan.at["time"][0]]
 
 
+def find_parts(plan: Plan, role: str) -> bool:
+    """Give the role the year, month and day, unless some column holds whole dates."""
+    if role in plan.at or role in plan.options.columns:
+        return False
+    day = tuple(column for part in roles.DATE_PARTS for column in plan.named(part)[:1])
+    if not times.in_parts(plan.shape, day) or any(
+        times.holds_dates(plan.shape, c)
+        or (roles.TIME.fits(plan.shape.names[c]) and _holds_moments(plan, c))
+        for c in plan.free
+    ):
+        return False
+    plan.at[role] = _with_rest(plan, day)
+    return True
+
+
 def with_time_of_day(plan: Plan, column: int) -> tuple[int, ...]:
     """Return a column of days with those that hold the time of day, and any other alone."""
-    shape = plan.shape
-    if not times.holds_days_only(shape, column):
-        return (column,)
+    days_only = times.holds_days_only(plan.shape, column, plan.options.date_order)
+    return _with_rest(plan, (column,)) if days_only else (column,)
+
+
+def _with_rest(plan: Plan, day: tuple[int, ...]) -> tuple[int, ...]:
+    shape, column = plan.shape, day[-1]
     clocks = [c for c in plan.free if times.holds_clock(shape, c)]
     if clocks:
-        return column, min(clocks, key=lambda c: (roles.END.fits(shape.names[c]), abs(c - column)))
+        return *day, min(clocks, key=lambda c: (roles.END.fits(shape.names[c]), abs(c - column)))
     numbers = [c for c in plan.named(Role("time")) if c != column and shape.kinds[c] == "n"]
     hours = (plan.named(roles.HOUR) or numbers)[:1]
     periods = [c for c in plan.counts(plan.named(roles.PERIOD)) if _distinct(plan, (c,)) > 1]
-    if _distinct(plan, (column, *hours, *periods)) == _distinct(plan, (column, *hours)):
+    if _distinct(plan, (*day, *hours, *periods)) == _distinct(plan, (*day, *hours)):
         periods = []
     minutes = [c for c in plan.named(roles.MINUTE) if hours or words(shape.names[c]) != ("min",)]
-    return column, *hours, *(minutes or periods)[:1]
+    return *day, *hours, *(minutes or periods)[:1]
 
 
 def _candidates(plan: Plan, daily: bool) -> list[int]:
@@ -129,9 +146,7 @@ def _same_moments(plan: Plan, columns: list[int]) -> bool:
 def _hours(plan: Plan, own: TimeField) -> np.ndarray | None:
     if isinstance(own, CountField):
         return own.number.sample(plan.shape) if own.unit == "h" else None
-    return (
-        number_field(plan.shape, own.columns[1], ".").sample(plan.shape) if own.numbered else None
-    )
+    return number_field(plan.shape, own.of_day[0], ".").sample(plan.shape) if own.numbered else None
 
 
 def _hours_from_one(plan: Plan, own: TimeField) -> bool:
@@ -146,8 +161,14 @@ def _hours_from_one(plan: Plan, own: TimeField) -> bool:
     size_s = own.counters[0][1] if isinstance(own, DateField) else 3_600
     last = np.nanmax(hours) * size_s / 3_600
     if isinstance(own, DateField) and last > 25:
-        cure = [f"{plan.paste(time=own.columns[0])} with the time of day in the same column"]
-        raise plan.doubt(f"{plan.shape.label(own.columns[1])} holds no hours of a day", cure)
+        day = own.columns[: -len(own.of_day)]
+        cure = [f"{plan.paste(time=day)} with the time of day in the same column"]
+        raise plan.doubt(f"{plan.shape.label(own.of_day[0])} holds no hours of a day", cure)
+    if isinstance(own, DateField) and own.zone and last == 23:  # a short day may be all there is
+        days_s = replace(
+            own, columns=own.columns[: -len(own.of_day)], zone=None, counters=()
+        ).sample(plan.shape)
+        last += int(zones.changing_days(days_s, own.zone).keys() == set(days_s.tolist()))
     return bool(np.nanmin(hours) == 1 and (24 <= last <= 25 or size_s not in (60, 3_600)))
 
 

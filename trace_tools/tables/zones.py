@@ -32,6 +32,7 @@ SPELT = re.compile(  # in a column's name
     r"(?i:UTC|GMT) ?[+-] ?\d\d?(?::?\d\d)?"
     r"|(?:Africa|America|Asia|Atlantic|Australia|Europe|Pacific|US)/[\w/-]+"
 )
+DAY_S = 86_400
 QUARTER_S = 900  # every change of a clock falls on a quarter of an hour
 EPOCH = datetime(1970, 1, 1)
 
@@ -84,7 +85,7 @@ def to_utc(local_s: np.ndarray, zone: tzinfo, series: np.ndarray | None = None) 
         if twice and _newest_first(local_s, series):
             twice.reverse()
         for row in twice:
-            night = series[row], local_s[row] // 86_400
+            night = series[row], local_s[row] // DAY_S
             if local_s[row] <= latest.get(night, -np.inf):
                 time_s[row] = local_s[row] - after[row]
             else:
@@ -95,6 +96,53 @@ def to_utc(local_s: np.ndarray, zone: tzinfo, series: np.ndarray | None = None) 
 def _newest_first(local_s: np.ndarray, series: np.ndarray) -> bool:
     steps_s = np.diff(local_s[np.argsort(series, kind="stable")])
     return bool(np.count_nonzero(steps_s < 0) > np.count_nonzero(steps_s > 0))
+
+
+def changing_days(midnight_s: np.ndarray, zone: tzinfo) -> dict[float, float]:
+    """Return the days on which the clock changes, each with its length."""
+    days_s = np.unique(midnight_s[np.isfinite(midnight_s)])
+    if not len(days_s):
+        return {}
+    lengths_s = DAY_S + _offsets_s(days_s, zone)[0] - _offsets_s(days_s + DAY_S, zone)[0]
+    changing = lengths_s != DAY_S
+    return dict(zip(days_s[changing].tolist(), lengths_s[changing].tolist(), strict=True))
+
+
+def counted_days(midnight_s: np.ndarray, local_s: np.ndarray, zone: tzinfo) -> np.ndarray:
+    """Return the moments of numbered hours that don't follow the clock, and NaN for the others.
+
+    Counted from midnight, a short day has the skipped hour but no 24th, and a long one a 25th.
+    """
+    time_s = np.full(len(local_s), np.nan)
+    for day_s, length_s in changing_days(midnight_s, zone).items():
+        (rows,) = np.nonzero((midnight_s == day_s) & np.isfinite(local_s))
+        if not len(rows):
+            continue
+        since_s, start_s = local_s[rows] - day_s, day_s - _offsets_s(np.array([day_s]), zone)[0, 0]
+        before, after = _offsets_s(local_s[rows], zone)
+        extra, twice = since_s >= DAY_S, before > after
+        if np.any(twice[:-1] & extra[1:]):  # a 25th hour that is listed as the repeated one
+            time_s[rows[extra]] = start_s + since_s[twice].min() + 3_600 + since_s[extra] - DAY_S
+        elif since_s.max() < length_s and (extra.any() or np.any(before < after)):
+            time_s[rows] = start_s + since_s
+    return time_s
+
+
+def check_no_counted_day(midnight_s: np.ndarray, local_s: np.ndarray) -> None:
+    """Raise if numbered hours without a zone give a day just the length that it has in one."""
+    hours = (local_s - midnight_s) // 3_600 + 1
+    days_s = midnight_s[hours == 25]
+    if np.any(hours == 24):
+        short_s = np.setdiff1d(midnight_s[hours == 23], midnight_s[hours == 24])
+        days_s = np.append(days_s, short_s[short_s < np.nanmax(midnight_s)])  # the last may be cut
+    for zone in CHANGING if len(days_s) else ():
+        for day_s, length_s in changing_days(days_s, ZoneInfo(zone)).items():
+            if np.nanmax(hours[midnight_s == day_s]) * 3_600 == length_s:
+                raise TraceError(
+                    f"{EPOCH + timedelta(seconds=day_s):%Y-%m-%d} has {length_s / 3_600:g} hours, "
+                    f"as in {zone} and zones like it, so the times look local: pass --time-zone "
+                    f"{zone} or your own zone, or --time-zone UTC"
+                )
 
 
 def check_no_skipped_hour(name: str, hours: np.ndarray) -> None:

@@ -8,12 +8,13 @@ import numpy as np
 
 from trace_tools.tables import roles, units, when
 from trace_tools.tables.columns import Filter, Table
+from trace_tools.tables.date_field import DateField
 from trace_tools.tables.fields import number_field
 from trace_tools.tables.options import HEADER, NONE
 from trace_tools.tables.plan import Plan
 from trace_tools.tables.roles import HOST, Role
 from trace_tools.tables.shape import words
-from trace_tools.tables.times import CountField, DateField, middle
+from trace_tools.tables.times import CountField, middle
 from trace_tools.usage import machines, wide
 from trace_tools.usage.options import ReadOptions
 

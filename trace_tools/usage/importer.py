@@ -13,12 +13,12 @@ from trace_tools.durations import format_duration
 from trace_tools.errors import TraceError
 from trace_tools.formats import SERIES, format_of
 from trace_tools.inputs import Inputs
-from trace_tools.machine import Machine, site_key
+from trace_tools.machine import Machine, alike_note, site_key
 from trace_tools.series_file import write_series
 from trace_tools.tables import zones
 from trace_tools.tables.columns import Table
+from trace_tools.tables.date_field import DateField
 from trace_tools.tables.plan import Report
-from trace_tools.tables.times import DateField
 from trace_tools.usage.binning import Binner
 from trace_tools.usage.columns import plan_usage
 from trace_tools.usage.facts import Facts
@@ -121,7 +121,7 @@ class _Import:
             own = machine.machine_id
             if (other := spellings.setdefault(site_key(own), own)) != own and not alike:
                 alike = True
-                self.report.note(f"Ids as alike as {other!r} and {own!r} are kept as two machines.")
+                self.report.note(alike_note(other, own))
             for machine_id, bits in self.binner.repeats.told_apart.items():
                 raise self.labels.doubt(machine_id, bits)
             if machine.cores is not None:

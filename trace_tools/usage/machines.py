@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from trace_tools.tables import roles
+from trace_tools.tables.fields import number_field
 from trace_tools.tables.options import FILE_NAME, NONE
 from trace_tools.tables.plan import Plan
 from trace_tools.tables.roles import Role
@@ -77,19 +78,56 @@ def check_one_place(plan: Plan, options: ReadOptions) -> None:
                 )
 
 
+def totals(plan: Plan, wide: tuple[int, ...]) -> str:
+    """Return the pattern of ids that are no machines. `max` is one if another machine passes it."""
+    shape = plan.shape
+    names = {shape.names[c] for c in wide} or set(_machine_of_each_row(plan))
+    names = {name for name in names if not re.match(roles.TOTALS, name)}
+    patterns = [roles.TOTALS, roles.SPREAD]
+    others = {name for name in names if not re.match(roles.PERCENTILE, name)}
+    if others and not any(re.fullmatch(r"(?i)[pq]\d+", name) for name in others):
+        patterns.append(roles.PERCENTILE)
+    for pattern, sign in ((roles.HIGHEST, 1), (roles.LOWEST, -1)):
+        named = {name for name in names if re.match(pattern, name)}
+        machines = {name for name in others if not re.match(roles.SPREAD, name)}
+        passed = (
+            sign * (value - moment[name]) > 1  # which is more than rounding
+            for moment in (_moments(plan, wide) if named else ())
+            for name in named & moment.keys()
+            for other, value in moment.items()
+            if other in machines
+        )
+        if named != names and not any(passed):
+            patterns.append(pattern)
+    return "(?i)" + "|".join(pattern.removeprefix("(?i)") for pattern in patterns)
+
+
+def _moments(plan: Plan, wide: tuple[int, ...] = ()) -> list[dict[str, float]]:
+    """Return each machine's CPU, for each time in the sample."""
+    shape = plan.shape
+    if wide:
+        columns = [number_field(shape, c, plan.options.decimal_mark).sample(shape) for c in wide]
+        names = [shape.names[column] for column in wide]
+        return [dict(zip(names, row, strict=True)) for row in np.transpose(columns).tolist()]
+    if "cpu" not in plan.at or "time" not in plan.times:
+        return []
+    at: dict[float, dict[str, float]] = defaultdict(dict)
+    time_s, cpu = plan.times["time"].sample(shape), plan.sample("cpu")
+    for machine, own_s, value in zip(_machine_of_each_row(plan), time_s, cpu, strict=True):
+        at[own_s][machine] = value
+    return list(at.values())
+
+
 def check_no_total(plan: Plan) -> None:
     """Raise if one machine's CPU is the mean or the sum of the others', time after time."""
     if "cpu" not in plan.at or plan.at["machine"][1:] or "machine" in plan.options.columns:
         return
     if plan.at["machine"][0] in plan.filters:
         return
-    at: dict[float, dict[str, float]] = defaultdict(dict)
-    time_s, cpu = plan.times["time"].sample(plan.shape), plan.sample("cpu")
-    for machine, own_s, value in zip(_machine_of_each_row(plan), time_s, cpu, strict=True):
-        if not re.match(roles.TOTALS, machine):
-            at[own_s][machine] = value
-    most = max(map(len, at.values()), default=0)
-    moments = [own for own in at.values() if len(own) == most > 2]
+    skipped = re.compile(totals(plan, ()))
+    at = [{m: v for m, v in own.items() if not skipped.match(m)} for own in _moments(plan)]
+    most = max(map(len, at), default=0)
+    moments = [own for own in at if len(own) == most > 2]
     for machine in moments[0] if moments else ():
         own = np.array([moment.get(machine, np.nan) for moment in moments])
         rest = np.array([sum(moment.values()) for moment in moments]) - own

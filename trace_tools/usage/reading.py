@@ -1,19 +1,20 @@
 """How one table's rows become samples, or are skipped and why."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow.compute as pc
 
 from trace_tools.arrays import text_to_arrow, to_numpy
 from trace_tools.errors import TraceError
-from trace_tools.tables import roles, units
+from trace_tools.tables import units
 from trace_tools.tables.fields import Text, number_field
 from trace_tools.tables.numerals import parse_numbers
 from trace_tools.tables.plan import Plan
 from trace_tools.tables.rows import Rows
 from trace_tools.tables.times import TIME_LIMIT_S
-from trace_tools.usage import labels
+from trace_tools.usage import labels, machines
 from trace_tools.usage.binning import Samples, stored_type
 from trace_tools.usage.facts import distinct_pairs
 
@@ -31,6 +32,10 @@ class Reading:
     slots: dict[str, int]
     step_s: int
 
+    @cached_property
+    def totals(self) -> str:
+        return machines.totals(self.plan, self.wide)
+
     @property
     def cores_decimal(self) -> str:
         if "cores" not in self.plan.at:
@@ -44,7 +49,7 @@ class Reading:
         layout, machine = self.plan.layout, self._machines(rows)
         time_s = rows.lines * float(layout.step_s) if layout and layout.step_s else rows["time"]
         if self.wide or "machine" in self.plan.at:  # a file may have any name
-            for reason, pattern in (("no machine id", "^$"), (TOTALS, roles.TOTALS)):
+            for reason, pattern in (("no machine id", "^$"), (TOTALS, self.totals)):
                 if to_numpy(pc.match_substring_regex(machine.names, pattern)).any():
                     reject = rows.leave_out if reason == TOTALS else rows.reject
                     reject(reason, machine.matching(pattern))

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from trace_tools.errors import TraceError
-from trace_tools.tables.roles import TOTALS
+from trace_tools.tables.roles import HIGHEST, LOWEST, PERCENTILE, SPREAD, TOTALS
 from trace_tools.tables.shape import Shape
 
 INDEX = re.compile(r"(?i)|index|unnamed: \d+|__index_level_\d+__")
@@ -30,7 +30,9 @@ def machine_columns(shape: Shape, taken: Collection[int]) -> tuple[int, ...]:
 def names_machines(shape: Shape, taken: Collection[int]) -> bool:
     """Tell whether the other columns have names such as m_1 and node-7, unlike mem or load5."""
     names = [name for column, name in enumerate(shape.names) if column not in taken]
-    names = [name for name in names if not INDEX.fullmatch(name) and not re.match(TOTALS, name)]
+    for pattern in (TOTALS, HIGHEST, LOWEST, SPREAD, PERCENTILE):
+        names = [name for name in names if not re.match(pattern, name)]
+    names = [name for name in names if not INDEX.fullmatch(name)]
     return bool(names) and all(map(PLAINLY_A_MACHINE.fullmatch, names))
 
 

@@ -47,7 +47,7 @@ def test_cheapest_and_greenest_get_what_they_say():
 @pytest.mark.parametrize(
     ("header", "row", "column"),
     [
-        ("Day-ahead prices in EUR/kWh\n\nTime;Berlin;Ohio\n", "25.01.2026 {0:02}:00;{1},0;7\n", ":berlin"),
+        ("Prices in EUR/kWh\n\nTime;Berlin;Ohio\n", "25.01.2026 {0:02}:00;{1},0;7\n", ":berlin"),
         ("hour\tEUR/kWh\r\n", "{0}\t{1}\r\n\r\n", ""),
     ],
 )

@@ -201,6 +201,11 @@ def test_a_share_of_a_card(run_jobs, names, cells, gpus):
     assert run_jobs(text)[1].gpus.tolist() == gpus
 
 
+def test_a_total_of_shares_is_skipped(run_jobs):
+    text = "job_id,arrival_s,duration_s,gpu_fraction\na,0,60,0.75\nb,0,60,0.5\nTotal,,120,1.25\n"
+    assert run_jobs(text)[1].gpus.tolist() == [0.75, 0.5]
+
+
 def test_a_share_above_one_is_not_guessed(run_jobs):
     text = "arrival_s,duration_s,cores,gpu_fraction\n0,60,2,2\n"
     with pytest.raises(TraceError, match="--columns gpus=gpu_fraction"):

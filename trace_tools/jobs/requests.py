@@ -69,12 +69,20 @@ def _find_gpus(plan: Plan) -> bool:
     plan.find("gpus", plan.named(roles.ROLES["gpus"]) or plan.gres_columns())
     if plan.find("gpu_share", list(filter(plan.shape.cells, plan.named(roles.ROLES["gpu_share"])))):
         unit = plan.stated_unit("gpu_share") or plan.official_unit("gpu_share")
-        if not unit and (most := plan.bare_numbers("gpu_share").max(initial=0)) > 1:
+        shares = plan.sample("gpu_share")
+        above = (
+            row
+            for row in np.flatnonzero(np.isfinite(shares) & (shares > 1))
+            if not re.match(TOTALS, plan.shape.rows[row][0])
+        )
+        if not unit and (row := next(above, None)) is not None:
             cures = [
                 f"{plan.paste(gpus=plan.at['gpu_share'])} if it counts cards",
                 f"{plan.paste(gpu_share=NONE)} to go without; for percent, end its name in _pct",
             ]
-            raise plan.doubt(f"{most:g} in {plan.label('gpu_share')} is no share of a card", cures)
+            raise plan.doubt(
+                f"{shares[row]:g} in {plan.label('gpu_share')} is no share of a card", cures
+            )
         if "gpus" not in plan.at:
             share = plan.at.pop("gpu_share")
             if "gpus" not in plan.options.columns:

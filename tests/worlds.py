@@ -90,7 +90,9 @@ def by_hand(scenario, spare, jobs, **options):
 def totals_of(tallies):
     """Return every metric of tallies [episodes, ...], and the counts of their jobs."""
     counts = job_counts(tallies)._asdict()
-    return {name: metric.total(tallies) for name, metric in METRICS.items()} | counts
+    clustered = "waits" in tallies.dtype.names
+    metrics = [each for each in METRICS.values() if clustered or each.needs in (None, "energy")]
+    return {metric.name: metric.total(tallies) for metric in metrics} | counts
 
 
 def network(*sizes):

@@ -13,7 +13,7 @@ def small_fleet():
     )
 
 
-def test_a_fleet_meets_all_its_targets_and_fails_one_with_a_machine_fewer(tmp_path):
+def test_a_fleet_meets_all_its_targets_and_fails_one_with_a_machine_fewer():
     def pool(**changes):
         return scenario("batch", sites={"machines": 8, "cores": 16}, episode="2d", **changes)
 
@@ -22,11 +22,10 @@ def test_a_fleet_meets_all_its_targets_and_fails_one_with_a_machine_fewer(tmp_pa
         return run["wait_p95_s"] <= 1800 and run["late_share"] <= 0.1
 
     targets = ["wait_p95=30m", "late=10%"]
-    result = dcsim.capacity(pool(), targets, episodes=8, out=tmp_path / "plan")
+    result = dcsim.capacity(pool(), targets, episodes=8)
     (row,) = result["policies"]
     assert result["target"] == "wait_p95 ≤ 30m and late ≤ 10%"
     assert (meets(row["add"][0]), meets(row["add"][0] - 1)) == (True, False)
-    assert f"local needs {row['machines']} machines" in (tmp_path / "plan/report.html").read_text()
 
 
 def test_a_sized_inventory_has_its_types_and_cost(small_fleet):

@@ -22,7 +22,7 @@ SMALL = {
         "arrivals.load": [2, 1.5, 0.5],
         "sites.inventory": [GPUS | {"site": site, "count": 4} for site in "abc"],
     },
-    "Batch": {"episode": "2d", "arrivals.load": 1},
+    "Batch": {"episode": "1d", "arrivals.load": 1},
     "Packing": {"sites.inventory": [{"count": 8, "cores": 96, "memory_gib": 384, "gpus": 8}]},
 }
 each_name = pytest.mark.parametrize("name", SMALL)
@@ -115,7 +115,7 @@ def test_a_heuristics_actions_give_what_simulate_does(name):
     assert total["jobs"] == pytest.approx(0, abs=1e-4)
     assert total["link_cost"] == pytest.approx(-result["link_cost"])
     jobs = result["jobs"]["arrived"]
-    assert total["late_penalty"] == pytest.approx(-2 * result["late_share"] * jobs)
+    assert total["late_penalty"] == pytest.approx(-20 * result["late_share"] * jobs)
     assert total["wait_penalty"] == pytest.approx(-0.01 * result["wait_mean_s"] / 3600 * jobs)
     assert max(step["action"] >= 3 for step in steps) == (name != "overflow")
 

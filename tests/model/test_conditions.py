@@ -54,7 +54,7 @@ def test_cheapest_and_greenest_get_what_they_say():
 def test_a_price_file_as_people_save_it(tmp_path, header, row, column):
     prices = day_of_prices(tmp_path / "p.csv", header, row) + column
     made = scenario("regions", **HOURLY, energy=POWER | {"price": prices})
-    table = tariff_table(made.config, made.fleet, made.signals, made.test_s)
+    table = tariff_table(made, made.test_s)
     assert table["price"][:-1, 1].tolist() == [*range(1, 25)] * 2
 
 
@@ -144,5 +144,5 @@ def test_sites_named_by_numbers_and_a_machine_with_a_hole(tmp_path):
 def test_a_tariff_in_times_of_day(tmp_path):
     (tmp_path / "p.csv").write_text("time,price\n07:00,0.3\n22:00,0.1\n")
     made = scenario("regions", **HOURLY, energy=POWER | {"price": str(tmp_path / "p.csv")})
-    prices = tariff_table(made.config, made.fleet, made.signals, made.test_s)["price"][:-1, 0]
+    prices = tariff_table(made, made.test_s)["price"][:-1, 0]
     assert prices.tolist() == ([0.1] * 7 + [0.3] * 15 + [0.1] * 2) * 2

@@ -22,7 +22,8 @@ from dcsim.scenario.loading import load_scenario
 from tests.model.reference import Job, Reference
 from tests.worlds import held_out, leaving, totals_of
 
-policies = st.sampled_from([name for name in HEURISTICS if name != "optimal"])
+REGIONS = load_scenario("regions", overrides={"energy": {"idle_w": 1, "peak_w": 2}}).config
+policies = st.sampled_from([name for name, own in HEURISTICS.items() if not own.obstacle(REGIONS)])
 
 
 @st.composite

@@ -162,6 +162,8 @@ def _time(scenario: Scenario) -> Iterator[str]:
         pass  # nothing depends on the day
     elif scenario.counts_whole:
         yield f"Nothing is fitted, so the whole span counts: {testing}."
+    elif scenario.train_s == scenario.test_s and scenario.record:
+        yield f"Span: {testing}. Nothing is held out: what is fitted meets the same jobs again."
     elif scenario.train_s == scenario.test_s:
         yield f"Span: {testing}. Only the arrivals are held out."
     else:
@@ -196,7 +198,8 @@ def _jobs(scenario: Scenario) -> Iterator[str]:
     config = scenario.config
     settings = config.arrivals
     if config.problem.arrivals:
-        yield f"The jobs come from {config.problem.arrivals}, and [arrivals] is not used."
+        but = " except for its slack" if config.queues else ""
+        yield f"The jobs come from {config.problem.arrivals}, and [arrivals] is not used{but}."
         yield "Their durations are rounded up to ticks, and their cores to 1/256."
     elif not isinstance(settings, TableJobs):
         if scenario.own_fleet and config.holds and not getattr(settings, "classes", None):
@@ -213,8 +216,11 @@ def _problem(scenario: Scenario) -> Iterator[str]:
     problem, holds = scenario.config.problem, scenario.config.holds
     if problem.reward:
         yield f"Each job's reward comes from {problem.reward}."
-        if holds:
+        if scenario.config.queues:
+            yield "The penalties for waiting and lateness count only through its job.reward."
+        elif holds:
             yield "Overload still costs service.overload_penalty."
+        if holds:
             yield "The heuristics and `search` keep their form, and are only tuned to this reward."
     if problem.features:
         others = "`ssd`, `independent`, `search`" if holds else "`search`"
@@ -224,7 +230,8 @@ def _problem(scenario: Scenario) -> Iterator[str]:
 
 def _record(scenario: Scenario, settings: TableJobs) -> Iterator[str]:
     altered, tick = scenario.arrivals.alterations, format_duration(scenario.config.tick_s)
-    yield f"The table's {counted(altered['tasks'], 'task')} are replayed once, as recorded."
+    verb = "is" if altered["tasks"] == 1 else "are"
+    yield f"The table's {counted(altered['tasks'], 'task')} {verb} replayed once, as recorded."
     if settings.start_s is not None:
         yield f"Its first day is moved to {format_moment(settings.start_s)}."
     if added := round(altered["rounded_up_share"], 3):

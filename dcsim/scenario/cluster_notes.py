@@ -2,18 +2,21 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from dcsim.scenario.config_tables import JobMix, TableJobs
-from dcsim.scenario.made_up_tariffs import is_made_up
+from dcsim.scenario.config import Config
+from dcsim.scenario.config_tables import JobMix, Queued, TableJobs
+from dcsim.scenario.fields import cycle
+from dcsim.scenario.made_up_tariffs import PREFIX, is_made_up
 from dcsim.scenario.needs import Hardware
 from dcsim.scenario.scenario import Scenario
 from dcsim.text import counted, some
 from trace_tools.durations import format_duration
 
 if TYPE_CHECKING:
+    from dcsim.scenario.recorded import RecordedArrivals
     from trace_tools.job_table import JobTable
 
 
@@ -65,14 +68,16 @@ def job_notes(scenario: Scenario) -> Iterator[str]:
     if isinstance(settings, TableJobs):
         from dcsim.scenario.recorded import open_table
 
-        yield from _left_out(scenario, open_table(settings.table), hardware)
-    elif getattr(settings, "classes", None) and not config.problem.arrivals:
+        yield from _table_notes(scenario, open_table(settings.table), hardware)
+    elif (classes := getattr(settings, "classes", None)) and not config.problem.arrivals:
         yield "The jobs are made up by arrivals.classes: give your own as arrivals.table."
+        memory, gpus = any(each.memory_gib for each in classes), any(each.gpus for each in classes)
+        yield from _left_out(hardware, memory=memory, gpus=gpus, models=False)
     if settings.stay:
         resource = "GPUs" if hardware.has_gpus else "cores"
         load = some([f"{each:g}" for each in getattr(settings, "load", ())])
         yield (
-            f"They come in a random order, and are then drawn again until they ask for {load} "
+            f"Jobs come in a random order, and are then drawn again until they ask for {load} "
             f"times the {resource}. None leaves, and one that fits nowhere is lost."
         )
     if (needs := scenario.arrivals.needs) is not None and config.has_resources:
@@ -86,14 +91,21 @@ def job_notes(scenario: Scenario) -> Iterator[str]:
             )
 
 
-def _left_out(scenario: Scenario, table: "JobTable", hardware: Hardware) -> Iterator[str]:
+def _left_out(hardware: Hardware, *, memory: bool, gpus: bool, models: bool) -> Iterator[str]:
     asked = {
-        "memory": table.memory_gib is not None and not hardware.has_memory,
-        "GPUs": table.gpus is not None and table.gpus.any() and not hardware.has_gpus,
-        "GPU models": any(table.gpu_model_names) and not any(hardware.models),
+        "memory": memory and not hardware.has_memory,
+        "GPUs": gpus and not hardware.has_gpus,
+        "GPU models": models and not any(hardware.models),
     }
     if left_out := [name for name, lacking in asked.items() if lacking]:
         yield f"No machine declares {' or '.join(left_out)}, so those requests are left out."
+
+
+def _table_notes(scenario: Scenario, table: "JobTable", hardware: Hardware) -> Iterator[str]:
+    memory, gpus = table.memory_gib is not None, table.gpus is not None and bool(table.gpus.any())
+    yield from _left_out(hardware, memory=memory, gpus=gpus, models=any(table.gpu_model_names))
+    if table.deadline_s is not None and not scenario.config.queues:
+        yield "The table's deadlines are left out: only queued jobs have any."
     if not table.cores.all() and hardware.has_gpus and not scenario.config.arrivals.stay:
         yield "In the work of a job without cores, a GPU counts as a core."
 
@@ -120,17 +132,45 @@ def queue_notes(scenario: Scenario) -> Iterator[str]:
     yield "Jobs wait until they fit, and a run goes on until all have ended."
     if scenario.record and config.tick_s > 1:
         yield f"A job waits at least until the next tick of {tick} begins."
+        yield "Its slowdown, and whether it meets a deadline, go by its length in whole ticks."
     table = getattr(scenario.arrivals, "table", None)
     if table and table.estimate_s is None:
         yield "The table has no estimates, so policies know each job's duration."
     if table and (table.deadline_s is None or np.isnan(table.deadline_s).any()):
         slack = format_duration(config.arrivals.slack_s)
         yield f"A job without a deadline is late if it waits over {slack} (arrivals.slack)."
+        if scenario.record and config.arrivals.slack_s < config.tick_s - 1:
+            yield "One that starts in its first tick never is."
+    if scenario.record and table:
+        yield from _late_anyway(scenario, table)
+    yield from _unset(scenario.config)
     step_s = scenario.load_step_s(scenario.whole_s)
     if config.background.source == "trace" and step_s > config.tick_s:
         yield f"The services' load moves every {format_duration(step_s)}."
     if config.energy:
         yield "A job that counts does so with all its energy, whenever it runs."
+
+
+def _late_anyway(scenario: Scenario, table: "JobTable") -> Iterator[str]:
+    """Count the tasks of a record that no policy could end in time."""
+    arrivals = cast("RecordedArrivals", scenario.arrivals)
+    if table.deadline_s is None or arrivals.needs is None:
+        return
+    late = arrivals.needs["deadline"] < arrivals.duration
+    possible = (table.arrival_s + table.duration_s <= table.deadline_s)[arrivals.rows]
+    if count := np.count_nonzero(late):
+        yield f"{counted(count, 'task')} would be late even on an empty cluster."
+    if count := np.count_nonzero(late & possible):
+        yield f"For {count:,} of them that is due to the tick alone."
+
+
+def _unset(config: Config) -> Iterator[str]:
+    """Name the defaults that decide a queue's result."""
+    service = config.service
+    if isinstance(service, Queued) and not (service.wait_penalty or service.late_penalty):
+        yield "Waiting costs no reward: set service.wait_penalty or service.late_penalty."
+    if config.background.source == "trace" and not config.headroom:
+        yield "With no service.headroom, any rise of the services on a full machine evicts a job."
 
 
 def energy_notes(scenario: Scenario) -> Iterator[str]:
@@ -139,5 +179,18 @@ def energy_notes(scenario: Scenario) -> Iterator[str]:
         key for key in ("price", "carbon") if any(map(is_made_up, getattr(energy, key, ())))
     ]:
         yield f"Made up, in the shape of real grids: energy.{' and energy.'.join(made_up)}."
+        yield from _borrowed_grids(scenario.config, made_up[-1])
     if energy and set(energy.pue) != {1}:
         yield f"Power is scaled by a PUE of {some([f'{pue:g}' for pue in energy.pue])}."
+
+
+def _borrowed_grids(config: Config, key: str) -> Iterator[str]:
+    """Say whose made-up series a site has, where it is not named after that grid."""
+    rates = cycle(getattr(config.energy, key), config.site_count)
+    grids = [
+        (site, rate.removeprefix(PREFIX).rpartition("-")[0])
+        for site, rate in zip(config.site_names, rates, strict=True)
+        if is_made_up(rate)
+    ]
+    if others := [f"{site} as {grid}" for site, grid in grids if site.casefold() != grid]:
+        yield f"They treat {some(others)}."

@@ -158,7 +158,8 @@ class Config(ConfigTable):
             **{f"energy.{k}": v for k, v in self.energy or () if isinstance(v, tuple)},
         }
         if self.sites.names and len(self.sites.names) != count:
-            raise ValueError(f"sites.names lists {', '.join(self.sites.names)} for {count} sites")
+            names = ", ".join(self.sites.names)
+            raise ValueError(f"sites.names lists {names} for {count} sites: remove sites.count")
         for key, values in lists.items():
             if len(values) > count:
                 raise ValueError(f"{key} has {len(values)} entries for {count} sites")
@@ -200,7 +201,11 @@ class Config(ConfigTable):
         if not (self.energy.idle_w and self.energy.peak_w):
             if not self.sites.inventory:
                 missing = "peak_w" if self.energy.idle_w else "idle_w"
-                raise ValueError(f"energy.{missing}: this is required")
+                raise ValueError(
+                    f"energy.{missing}: this is required unless sites.inventory gives each "
+                    "machine's power. A preset's inventory gives way to sites.cores, and to a "
+                    "trace with sites"
+                )
             return self
         watts = (cycle(each, self.site_count) for each in (self.energy.idle_w, self.energy.peak_w))
         if any(map(operator.gt, *watts)):

@@ -48,7 +48,7 @@ def is_record(typed: TypedConfig, table: "JobTable | None") -> bool:
 
 
 def without_unfit_preset(typed: TypedConfig, hosts: Mapping[str, int]) -> TypedConfig:
-    """A preset's machines give way to the user's: their inventory, or the sites of their trace."""
+    """A preset's machines give way to the user's: their inventory, or the sites of their files."""
     sites = typed.preset.get("sites", {})
     if typed.sets("sites", "inventory"):
         unfit = sites.keys() & {"count", "machines", "cores", "names"}
@@ -57,6 +57,8 @@ def without_unfit_preset(typed: TypedConfig, hosts: Mapping[str, int]) -> TypedC
             hosts and typed.table("background").get("source") != "none"
         )
         unfit = sites.keys() & {"inventory"} if own else set()
+        if (table := job_table(typed)) and is_record(typed, table) and any(table.site_names):
+            unfit |= sites.keys() & {"count"}
     kept = {key: value for key, value in sites.items() if key not in unfit}
     return typed.model_copy(update={"preset": typed.preset | {"sites": kept}}) if unfit else typed
 

@@ -81,8 +81,13 @@ class Requests:
     def __init__(self, config: Config, tasks: Tasks, fleet: Sequence[Machines]) -> None:
         hardware, self.alterations = Hardware.of(config, fleet), dict[str, float]()
         pool, key = shape(tasks, config, hardware), "gpus" if hardware.has_gpus else "cores"
-        if pool.copies.sum() > MAX_JOBS or not pool.cores.any():
-            raise UserError(f"arrivals.stay needs up to {MAX_JOBS:,} jobs, some of them with {key}")
+        if pool.copies.sum() > MAX_JOBS:
+            raise UserError(f"arrivals.stay takes up to {MAX_JOBS:,} jobs: use fewer of them")
+        if not pool.cores.any():
+            raise UserError(
+                "arrivals.stay fills the machines' GPUs, so it needs jobs, some of them with gpus: "
+                "to pack cores, give a sites.inventory without GPUs"
+            )
         self.sizes, self.needs = pool.cores.repeat(pool.copies), pool.needs.repeat(pool.copies)
         loads = np.multiply(
             cycle(getattr(config.arrivals, "load", ()), len(fleet)), config.job_scales

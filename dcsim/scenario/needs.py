@@ -75,7 +75,7 @@ class Empty(NamedTuple):
             cards = np.where(
                 gpus < CARD, np.floor(CARD / gpus) * self.gpus, CARD * self.gpus / gpus
             )
-        cards = np.where(gpus == 0, MOST, cards * ((needs["models"] & self.model) > 0))
+        cards = np.where(gpus == 0, MOST, np.where(needs["models"] & self.model, cards, 0))
         return np.floor(np.fmin(np.fmin(cores, memory), cards))
 
 

@@ -128,8 +128,9 @@ class RecordedArrivals:
         self.arrival_s, self.needs = self.arrival_s + early_s, None
         cores, instances = table.cores[rows], table.instances[rows]
         if config.has_resources:
-            hardware = Hardware.of(config, fleet)
-            shaped = shape(tasks_in(table, rows, early_s), config, hardware)
+            slack_s = (settings.slack_s - early_s).clip(0)  # what is left once its tick begins
+            tasks = tasks_in(table, rows, early_s)._replace(slack_s=slack_s)
+            shaped = shape(tasks, config, Hardware.of(config, fleet))
             self.cores, self.duration, jobs, self.needs, split = shaped
             self.needs["early_s"], cores = early_s, self.cores * jobs / instances
         else:

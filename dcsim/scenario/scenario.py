@@ -169,6 +169,11 @@ class Scenario(BaseModel):
         return self.model_copy(update={"train_s": (self.train_s[0],) * 2, "test_s": self.whole_s})
 
     def check_training(self) -> None:
+        if self.counts_whole and self.record:
+            raise UserError(
+                f"the record has only {span_text(self.test_s)}, which leaves no day to train on "
+                "beside one to test on: use a longer one, or give the policy's parameters"
+            )
         if self.counts_whole:
             raise UserError(
                 f"the trace has only {span_text(self.test_s)}, which leaves no day to train on "

@@ -200,8 +200,8 @@ class DataCenters(Task):
         if config.queues and config.energy and (strict := bounded(True)) < value:
             punctual = f", or {_rounded(strict)} with no job late"
         return value, (
-            f"No policy can earn more than about {_rounded(value)}{punctual}. That bound{source} is "
-            "loose: it has hindsight, pools machines and divides jobs."
+            f"No policy can earn more than about {_rounded(value)}{punctual}. That bound{source} "
+            "is loose: it has hindsight, pools machines and divides jobs."
         )
 
 

@@ -31,6 +31,7 @@ from dcsim.study.results import (
     Totals,
     Training,
 )
+from dcsim.text import counted
 from trace_tools.durations import format_duration
 
 CAUSES = {
@@ -271,7 +272,7 @@ def _best_policy(result: Capacity) -> str:
         needs = (
             f"carries {local.load_factor:.3g} times the load"
             if by_load
-            else f"needs {local.machines:,} machines"
+            else f"needs {counted(local.machines or 0, 'machine')}"
         )
         return f"local {needs}, and no policy does better." if others else f"local {needs}."
     if by_load:

@@ -333,7 +333,8 @@ def _outages(scenario: Scenario) -> Iterator[str]:
             yield f"{what} is down for {lasting} from {format_moment(start_s)}{when}."
     if (more := len(config.outages) - MOST_NAMED) > 0:
         yield f"There are {more:,} more outages."
-    if any(outage.site is not None for outage in config.outages):
+    services = config.background.source == "trace"
+    if services and any(outage.site is not None for outage in config.outages):
         fate = "move to the others, where there is room" if config.fails_over else "go unserved"
         yield f"The services of a site that is down {fate}."
 

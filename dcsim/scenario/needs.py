@@ -185,7 +185,10 @@ def _add_times(needs: np.ndarray, tasks: Tasks, duration: np.ndarray, config: Co
 
 
 def _split(needs: np.ndarray, config: Config, hardware: Hardware) -> np.ndarray:
-    """Cut each job that is too large into the fewest equal pieces that some site can hold."""
+    """Cut each job that is too large into the fewest equal pieces that some site can hold.
+
+    One that none can is cut all the same, for the machines that `sites.add` may bring.
+    """
     largest = getattr(config.arrivals, "largest_cores", None) or np.inf
     (rows,) = np.nonzero(hardware.able(needs) == 0)
     fit = np.any([each.slots(needs[rows]) > 0 for each in hardware.types], axis=0)
@@ -195,8 +198,9 @@ def _split(needs: np.ndarray, config: Config, hardware: Hardware) -> np.ndarray:
     for each in hardware.types if len(rows) else ():
         cores = np.floor(min(share * each.cores, largest) / CORE_STEP) * CORE_STEP
         cut, parts = _cut(whole, cores, each)
-        better = (parts < fewest) & (hardware.able(cut) > 0)
-        needs[rows[better]], fewest[better] = cut[better], parts[better]
+        rank = np.where(hardware.able(cut) > 0, parts, MOST + parts)
+        better = (rank < fewest) & (each.slots(cut) > 0)
+        needs[rows[better]], fewest[better] = cut[better], rank[better]
     return np.isin(np.arange(len(needs)), rows[np.isfinite(fewest)])
 
 

@@ -36,12 +36,14 @@ from trace_tools.durations import format_duration
 POLICIES = ("local", "overflow", "reserve")
 EPISODES, SEEDS = 100, 1
 MAX_POINTS = 2000
+WITH_PARAMETER = re.compile(r"(?<![^,]) *(\w+:\w+=\w+)")  # such as sjf:backfill=easy
 
 
 def parse_vary(text: str) -> tuple[str, list[Any]]:
     """Parse `key=a,b,c`, in which an item may be a range `first:last:step`."""
     key, _, listed = text.partition("=")
-    items = parse_value(f"[{listed}]")
+    quoted = WITH_PARAMETER.sub(r"'\1'", listed)
+    items = parse_value(f"[{quoted}]")
     if not isinstance(items, list) or not items:
         raise UserError(f"--vary {text!r} has no values: write key=a,b,c or key=first:last:step")
     return key.strip(), [value for item in items for value in _expanded(item)]

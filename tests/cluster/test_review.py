@@ -6,6 +6,7 @@ import pytest
 from dcsim.errors import UserError
 from dcsim.scenario.assumptions import assumptions
 from dcsim.scenario.loading import load_scenario
+from dcsim.study.sweep import parse_vary
 from trace_tools.job_table import JobTable
 
 PLAIN = [{"cores": 64, "count": 4, "idle_w": 100, "peak_w": 300}]
@@ -13,11 +14,11 @@ PLAIN = [{"cores": 64, "count": 4, "idle_w": 100, "peak_w": 300}]
 
 @pytest.fixture
 def log(tmp_path):
-    """Write jobs of one core and return the table's path."""
+    """Write jobs of one size and return the table's path."""
 
-    def write(arrival_s, duration_s, **columns):
+    def write(arrival_s, duration_s, cores=1.0, **columns):
         ones, path = np.ones(len(arrival_s), int), tmp_path / "jobs.parquet"
-        JobTable(np.array(arrival_s), duration_s * ones * 1.0, ones * 1.0, ones, **columns).write(
+        JobTable(np.array(arrival_s), duration_s * ones * 1.0, ones * cores, ones, **columns).write(
             path
         )
         return str(path)
@@ -105,3 +106,17 @@ def test_a_job_without_gpus_ignores_their_model(log):
     machines = [{"cores": 8, "gpus": 1, "gpu_model": "A100"}]
     said = notes("batch", {"arrivals.table": table, "sites.inventory": machines})
     assert "(rows 1, from 0)" in said
+
+
+def test_added_machines_hold_a_job_that_is_too_large_for_the_fleet_of_today(dcsim, log):
+    table = log([0, 86_400], 60, cores=100.0)
+    assert replay(dcsim, table, "sites.cores=32", "sites.add=2")["jobs"]["lost"] == 2
+    assert replay(dcsim, table, "sites.cores=32", "sites.add=3")["jobs"]["lost"] == 0
+    sized = dcsim.json("capacity", "batch", f"--set=arrivals.table={table}", "--set=sites.cores=32")
+    assert sized["policies"][0]["machines"] == 4
+
+
+def test_a_sweep_takes_orders_with_backfilling():
+    orders = ["sjf:backfill=any", "fcfs", "saf:backfill=easy", "edf:backfill=any"]
+    text = "service.order=sjf:backfill=any,fcfs, saf:backfill=easy,'edf:backfill=any'"
+    assert parse_vary(text) == ("service.order", orders)

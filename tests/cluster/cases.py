@@ -47,7 +47,9 @@ class Case:
     pue: float = 1.25
 
     def latest(self, job):
-        return job.tick + self.slack if job.deadline is None else job.deadline - job.estimate
+        if job.deadline is not None:
+            return job.deadline - job.estimate
+        return job.tick + max(0, self.slack - (job.early_s > 0))
 
     def tariff(self, rates, site, tick):
         return rates[24 + tick * self.tick_s // 3600 % 24, site]

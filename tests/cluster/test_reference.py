@@ -37,10 +37,10 @@ def metrics_of(case, reference):
     waits_s = np.array([(job.start - job.tick) * case.tick_s + job.early_s for job in jobs])
     runs_s = np.array([job.duration * case.tick_s for job in jobs])
     late = [
-        job.start - job.tick > case.slack
+        job.start > job.tick and wait_s > case.slack * case.tick_s
         if job.deadline is None
         else job.start + job.duration > job.deadline
-        for job in jobs
+        for job, wait_s in zip(jobs, waits_s, strict=True)
     ]
     links = sum(case.cost[job.origin][job.site] * job.size * job.duration * tick_h for job in jobs)
     own = sum(bill(case, job.kwh_by_tick) for job in jobs)

@@ -160,7 +160,7 @@ def _late_anyway(scenario: Scenario, table: "JobTable") -> Iterator[str]:
     possible = (table.arrival_s + table.duration_s <= table.deadline_s)[arrivals.rows]
     if count := int(late.sum()):
         yield f"{counted(count, 'task')} would be late even on an empty cluster."
-    if count := np.count_nonzero(late & possible):
+    if count := int((late & possible).sum()):
         yield f"For {count:,} of them that is due to the tick alone."
 
 

@@ -95,7 +95,7 @@ def test_what_a_key_and_a_score_are_shown(tmp_path):
     jobs = {"memory_gib": [10, 2], "gpus": [0.25, 0], "priority": [1, 2], "estimate_s": [90, 600]}
     played = pool(tmp_path, machines, [0.5, 1], 5, [3, 1], {"arrivals.slack": "1h"}, **jobs)
     waiting = {"cores": [3.0, 1.0], "memory": [10.0, 2.0], "gpus": [0.25, 0.0], "pieces": [1, 1]}
-    waiting |= {"estimate_s": [120, 600], "waited_s": [30, 0], "slack_s": [3600, 3600]}
+    waiting |= {"estimate_s": [120, 600], "waited_s": [30, 0], "slack_s": [3540, 3600]}
     waiting |= {"priority": [1.0, 2.0], "origin": [0, 0], "evictions": [0, 0]}
     with pytest.raises(UserError, match=re.escape(str(waiting))):
         simulate(played, "plugs.py:Telling")

@@ -22,7 +22,7 @@ SMALL = {
         "arrivals.load": [2, 1.5, 0.5],
         "sites.inventory": [GPUS | {"site": site, "count": 4} for site in "abc"],
     },
-    "Batch": {"episode": "1d", "arrivals.load": 1},
+    "Batch": {"episode": "1d", "warmup": "0s", "arrivals.load": 1},
     "Packing": {"sites.inventory": [{"count": 8, "cores": 96, "memory_gib": 384, "gpus": 8}]},
 }
 each_name = pytest.mark.parametrize("name", SMALL)

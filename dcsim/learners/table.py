@@ -276,7 +276,7 @@ def parse_policy(policy: object) -> AnyPolicy:
         return route
     if not isinstance(route, Untrained):
         return Combined.of(route, plugs, policy)
-    if any(plug.file or plug.parameters for plug in plugs):
+    if any(plug.file or plug.parameters or plug.kind == "sleep" for plug in plugs):
         raise UserError(
             f"{route.text} trains only under a built-in order and placement with no parameters: "
             "train it first, and then join its run's folder to yours with +"

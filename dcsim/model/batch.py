@@ -110,7 +110,7 @@ class Batch:
         own, placement = scheduler.order or order, scheduler.placement or service.placement
         if callable(own) or callable(placement):
             self._callbacks = Callbacks(lambda: (self.world, self.cluster))  # type: ignore[arg-type,return-value]
-        asks = self._callbacks
+        asks, sleep = self._callbacks, scheduler.sleep
         self._set_rules(
             order=ORDERS.index(own) if isinstance(own, str) else 0,
             backfill=BACKFILLS.index(scheduler.backfill or backfill),
@@ -118,6 +118,9 @@ class Batch:
             own_key=asks.sorting(own) if asks and callable(own) else 0,
             own_score=asks.picking(placement) if asks and callable(placement) else 0,
             looks_ahead=True,
+            sleeps=sleep is not None,
+            spare=sleep.spare if sleep else 0,
+            idle=-(-60 * sleep.idle_minutes // self.config.tick_s) if sleep else 0,
         )
         rules, rule = self.world.rules, self.world.rules["placement"]
         packs = rules["keeps_background"] and rules["most_gpus"] and rule != OWN_SCORE

@@ -8,7 +8,7 @@ Where `cluster` is None, numba leaves out the branches that need one.
 
 from dcsim.model import held, small_sites
 from dcsim.model.accounting import busy_cores, credit, meter
-from dcsim.model.cluster import events, queue
+from dcsim.model.cluster import events, power, queue
 from dcsim.model.cluster.records import Cluster, site_arrays
 from dcsim.model.cluster.sums import meter_cluster
 from dcsim.model.cluster.views import add_status, complete_view
@@ -105,6 +105,8 @@ def _close_tick(world: World, cluster: Cluster | None, episode: int, tick: int) 
             if state.due == tick:
                 arrays = site_arrays(world, cluster, episode, site)
                 queue.serve(arrays, tick)
+                if rules.sleeps:
+                    power.switch_machines(arrays, world.sites[site], tick)
                 reports = len(world.sites) > 1
                 state.report_due = tick + rules.report_every - late if reports and late else NEVER
                 reports &= not late

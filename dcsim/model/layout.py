@@ -30,7 +30,7 @@ from dcsim.scenario.streams import Purpose
 
 LOAD_POINTS = 300
 WHEEL = 4096  # the most ticks that held jobs are filed under by their end
-FINEST_TARIFF_S = 60
+FINEST_TARIFF_S = SWITCH_STEP_S = 60
 LARGEST_KEY = 1 << 43  # of a machine in the placement's order
 
 
@@ -142,6 +142,7 @@ def rule_record(scenario: Scenario, sites: range, purpose: Purpose) -> Any:
     rules["holds"], rules["queues"], service = config.holds, config.queues, config.service
     if energy := config.energy:
         rules["price_weight"], rules["carbon_weight"] = energy.price_weight, energy.carbon_weight
+        rules["wake"], rules["switch_step"] = map(config.to_ticks, (energy.wake_s, SWITCH_STEP_S))
         rules["knows_tariffs"] = energy.forecast == "exact"
     types = [each for machines in scenario.fleet for each in machines.types]
     rules["most_steps"] = round(max(each.cores for each in types) / CORE_STEP)

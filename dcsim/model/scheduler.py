@@ -84,6 +84,14 @@ class Score(Protocol):
         """Return a number for each machine. The highest gets the job."""
 
 
+@dataclass(frozen=True)
+class Sleep:
+    """When machines without jobs are switched off."""
+
+    spare: float = 0.1  # the share of a site's cores and GPUs that stays awake and free
+    idle_minutes: float = 15
+
+
 @dataclass(frozen=True, eq=False)
 class Scheduler:
     """What is None is left to the config."""
@@ -92,6 +100,7 @@ class Scheduler:
     backfill: str | None = None
     placement: str | Score | None = None
     weights: np.ndarray | None = None  # of `value-fit`
+    sleep: Sleep | None = None
 
 
 @dataclass

@@ -79,7 +79,7 @@ class Simulator:
         self._backgrounds = _Cache(partial(self.services.background, fleet, self.sites))
         self.cluster_plan = None
         if layout.is_cluster(config) or needs_cluster(policy):
-            power = [layout.machine_kw(config, each, fleet[each])[1:] for each in self.sites]
+            power = [layout.machine_kw(config, each, fleet[each]) for each in self.sites]
             self.cluster_plan = ClusterPlan(scenario, self.sites, power)
 
     @property

@@ -1,7 +1,7 @@
-"""A policy's order and placement, built in or a user's: the parts after `+` in `local+sjf+fgd`."""
+"""What schedules a site's jobs and machines: the parts after `+` in `local+sjf+fgd+sleep`."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -9,14 +9,15 @@ from pydantic import Field
 
 from dcsim.errors import UserError
 from dcsim.model.cluster.scores import VALUE_WEIGHTS, value_weights
-from dcsim.model.scheduler import Scheduler
+from dcsim.model.scheduler import Scheduler, Sleep
 from dcsim.policies.spec import Context, Parameter, Parameterised, parse_numbers
 from dcsim.policies.user import Checked, FileSpec
 from dcsim.scenario.config_tables import BACKFILLS, ORDERS, PLACEMENTS, parse_order
 from dcsim.scenario.user_code import UserCode, split_reference
 
-PLUG_NAMES = ("easy", *ORDERS, *PLACEMENTS)
+PLUG_NAMES = ("easy", *ORDERS, *PLACEMENTS, "sleep")
 FOR_GPUS = ("fgd", "value-fit")
+MOST_IDLE_MINUTES = 1_000_000
 
 
 class _OwnNumbers:
@@ -85,6 +86,24 @@ class Placement(Parameterised):
         return self._open(self._ranges())
 
 
+class Sleeping(Parameterised):
+    kind: Literal["sleep"] = "sleep"
+
+    def schedule(self, scheduler: Scheduler, context: Context) -> Scheduler:
+        if not (context.config.queues and context.config.energy):
+            raise UserError(
+                'sleep makes jobs wait to save energy, so it needs service.kind = "queued" and '
+                "the config's [energy] table"
+            )
+        self.check_known(list(asdict(Sleep())))
+        sleep = Sleep(**self.parameters)
+        if not (0 <= sleep.spare <= 1 and 0 <= sleep.idle_minutes <= MOST_IDLE_MINUTES):
+            raise UserError(
+                f"sleep's spare is from 0 to 1, and its idle_minutes up to {MOST_IDLE_MINUTES:,}"
+            )
+        return replace(scheduler, sleep=sleep)
+
+
 def check_gpus(placement: str, context: Context) -> None:
     scenario = context.scenario
     if placement in FOR_GPUS and not (
@@ -117,16 +136,19 @@ class OwnPlacement(FileSpec):
         return replace(scheduler, placement=_OwnNumbers(self, context))
 
 
-Plug = Annotated[Order | OwnOrder | Placement | OwnPlacement, Field(discriminator="kind")]
+Plug = Annotated[
+    Order | OwnOrder | Placement | OwnPlacement | Sleeping, Field(discriminator="kind")
+]
 
 
 def parse_plug(text: str) -> Plug | None:
-    """Return None for what is neither an order nor a placement."""
+    """Return None for a route."""
     file, rest = split_reference(text)
     name, _, listed = rest.partition(":")
     if file is None:
-        if name in PLACEMENTS:
-            return Placement(text=text, name=name, parameters=parse_numbers(rest)[1])
+        if name in (*PLACEMENTS, "sleep"):
+            kind = Sleeping if name == "sleep" else Placement
+            return kind(text=text, name=name, parameters=parse_numbers(rest)[1])
         try:
             order, backfill = parse_order(text)
         except ValueError as error:

@@ -37,8 +37,10 @@ def inventory_notes(scenario: Scenario) -> Iterator[str]:
     if config.sites.names and config.site_count > 1:
         counts = zip(config.site_names, config.machine_counts, strict=True)
         yield f"In order: {', '.join(f'{site} ({count:,})' for site, count in counts)}."
-    if scenario.stock and config.machine_counts != [len(site.kinds) for site in scenario.stock]:
+    if scenario.stock and config.mixed_counts != [len(site.kinds) for site in scenario.stock]:
         yield "Machines are added or removed in each site's mix of types, for the same demand."
+    if bought := sum(config.machine_counts) - sum(config.mixed_counts):
+        yield f"That includes the {bought:,} of sites.buy, which bring no demand."
     if config.background.source == "trace":
         yield from _services(scenario)
 

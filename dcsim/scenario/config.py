@@ -107,8 +107,14 @@ class Config(ConfigTable):
         return [site if isinstance(site, int) else len(site) for site in machines]
 
     @property
-    def machine_counts(self) -> list[int]:
+    def mixed_counts(self) -> list[int]:
+        """The machines that each site has in its own mix of types."""
         return list(map(operator.add, self.recorded_counts, cycle(self.sites.add, self.site_count)))
+
+    @property
+    def machine_counts(self) -> list[int]:
+        bought = [sum(count for _, count in site) for site in self.sites.buy]
+        return list(map(operator.add, self.mixed_counts, cycle(bought, self.site_count)))
 
     @property
     def job_scales(self) -> list[float]:
@@ -150,6 +156,7 @@ class Config(ConfigTable):
             raise ValueError(f"sites.machines adds up to more than the limit of {MAX_MACHINES:,}")
         lists = {
             "sites.add": self.sites.add,
+            "sites.buy": self.sites.buy,
             "sites.cores": self.sites.cores or (),
             "background.scale": self.background.scale,
             "arrivals.scale": getattr(self.arrivals, "scale", ()),
@@ -163,7 +170,7 @@ class Config(ConfigTable):
         for key, values in lists.items():
             if len(values) > count:
                 raise ValueError(f"{key} has {len(values)} entries for {count} sites")
-        for name, machines in zip(self.site_names, self.machine_counts, strict=True):
+        for name, machines in zip(self.site_names, self.mixed_counts, strict=True):
             if machines < 1:
                 raise ValueError(f"sites.add leaves {name} with no machine")
         for key, rows in {"links.delay": self.links.delay_s, "links.cost": self.links.cost}.items():
@@ -224,6 +231,8 @@ class Config(ConfigTable):
                 raise ValueError(f'{key} needs service.kind = "queued"')
         if self.has_resources and (not self.holds or isinstance(arrivals, Switching)):
             raise ValueError("queues and inventories need held or queued jobs that don't switch")
+        if any(self.sites.buy) and not self.sites.inventory:
+            raise ValueError("sites.buy names types of sites.inventory: without one, use sites.add")
         if self.sites.inventory and self.sites.cores:
             raise ValueError("sites.cores does not apply: sites.inventory has the machines' sizes")
         if arrivals.stay and (self.queues or self.ticks > 1 or self.warmup_s):

@@ -48,6 +48,7 @@ PLACEMENTS = ("first-fit", "best-fit", "worst-fit", "random-fit", "dot-product",
 ORDERS = ("fcfs", "sjf", "saf", "edf", "priority")
 BACKFILLS = ("none", "easy", "any")
 
+Purchase = tuple[tuple[str, Annotated[int, Field(ge=0, le=MAX_MACHINES)]], ...]
 Gpus = Annotated[int, Field(ge=0, le=100_000)]
 
 
@@ -101,6 +102,7 @@ class Sites(ConfigTable):
     machines: PerSite[int | tuple[str, ...]] = (4, 3, 3, 2)
     names: PerSite[Annotated[str, BeforeValidator(str)]] | None = None
     add: PerSite[int] = (0,)  # machines, with no demand of their own; below 0 it removes some
+    buy: PerSite[Purchase] = sparse(((),))  # more machines, by their type in the inventory
     cores: PerSite[PoolCores] | None = None  # None is the trace's own sizes
     shift_s: PerSite[Duration] | None = None  # None spreads the sites evenly over the day
 
@@ -110,6 +112,17 @@ class Sites(ConfigTable):
         """Report a row's own fault, and not that it is no file's name."""
         is_rows = isinstance(value, list | tuple | dict)
         return handler(tuple(map(MachineRow.model_validate, listed(value))) if is_rows else value)
+
+    @field_validator("buy", mode="before")
+    @classmethod
+    def _by_type(cls, value: Any) -> Any:
+        if not all(isinstance(site, dict | tuple) for site in listed(value)):
+            raise ValueError("give each site's machines by type, as in {berlin = {large = 3}}")
+        return [tuple(dict(site).items()) for site in listed(value)]
+
+    @field_serializer("buy")
+    def _as_tables(self, value: tuple[Purchase, ...]) -> Any:
+        return list(map(dict, value))
 
     @field_validator("machines", mode="before")
     @classmethod
@@ -308,6 +321,9 @@ class Energy(ConfigTable):
     peak_w: PerSite[Amount] | None = None
     gpu_w: PerSite[Amount] | None = sparse(None)
     pue: PerSite[Annotated[float, Field(ge=1, le=10)]] = sparse((1,))  # scales a site's power
+    wake_s: Annotated[Length, Field(le=DAY_S)] = sparse(
+        300
+    )  # of a machine that `sleep` switched off
     forecast: Word[Literal["yesterday", "exact"]] = sparse("yesterday")
     price: PerSite[Rate] = (0.0,)  # per kWh, or the file of a time series
     carbon: PerSite[Rate] = (0.0,)  # grams of CO2 per kWh, likewise

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 # The keys that take a table by site's name, with what a site gets that the table leaves out.
 BY_NAME: dict[str, Tree] = {
-    "sites": {"add": 0, "cores": None},
+    "sites": {"add": 0, "buy": {}, "cores": None},
     "background": {"scale": 1},
     "arrivals": {"scale": 1, "load": None},
     "energy": dict.fromkeys(("idle_w", "peak_w", "gpu_w", "price", "carbon")) | {"pue": 1},
@@ -160,7 +160,7 @@ def _with_all_hosts(config: Config, sizes: Mapping[str, int]) -> Config:
     recorded = [site if isinstance(site, int) else len(site) for site in machines]
     if recorded == config.recorded_counts:
         return config
-    add = [count - own for count, own in zip(config.machine_counts, recorded, strict=True)]
+    add = [count - own for count, own in zip(config.mixed_counts, recorded, strict=True)]
     return override(config, {"sites": {"machines": machines, "add": add}})
 
 
@@ -181,7 +181,7 @@ def _by_site(path: str, by_name: Tree, old: Sequence[Any], names: Sequence[Any])
     known = ", ".join(map(str, names)) or "not named here, so give a list"
     for name in by_name.keys() - values.keys():
         raise UserError(f"{path} names the site {name!r}, and the sites are {known}")
-    if None in (values := values | by_name).values():
+    if None in (values := merge(values, by_name)).values():
         raise UserError(f"{path} needs a value for each of the sites {known}")
     return list(values.values())
 

@@ -8,9 +8,11 @@ import numpy as np
 
 from dcsim.errors import UserError
 from dcsim.scenario.config import Config
-from dcsim.scenario.config_tables import MAX_SITES, MachineType
+from dcsim.scenario.config_tables import MAX_SITES, MachineType, Purchase
 from dcsim.scenario.fields import cycle
 from dcsim.scenario.inventory import SiteStock, Stock
+from dcsim.text import some
+from trace_tools.machine import site_key
 
 CORE_STEP = 1 / 256
 
@@ -66,7 +68,8 @@ class Machines:
 def fleet_of(config: Config, sizes: Sizes, stock: Stock, ids: Ids) -> list[Machines]:
     """`sizes` and `ids` are those of the recorded machines."""
     if stock:
-        return list(map(stocked_machines, sizes, config.machine_counts, stock, ids))
+        bought = cycle(config.sites.buy, config.site_count)
+        return list(map(stocked_machines, sizes, config.mixed_counts, stock, ids, bought))
     cores = cycle(config.sites.cores or [None], config.site_count)
     return list(map(site_machines, sizes, config.machine_counts, cores))
 
@@ -95,15 +98,34 @@ def site_machines(recorded_cores: tuple[float, ...], count: int, cores: float | 
 
 @lru_cache(maxsize=4 * MAX_SITES)
 def stocked_machines(
-    recorded_cores: tuple[float, ...], count: int, stock: SiteStock, ids: Sequence[str]
+    recorded_cores: tuple[float, ...],
+    count: int,
+    stock: SiteStock,
+    ids: Sequence[str],
+    bought: Purchase,
 ) -> Machines:
-    """Return `count` machines in the inventory's mix. One named in the trace has its own series."""
+    """Return `count` machines in the inventory's mix, and those bought, as if listed after them.
+
+    One that is named in the trace has its own series.
+    """
     recorded = {machine: place for place, machine in enumerate(ids)}
-    models = np.arange(len(stock.kinds)) % len(recorded_cores)
+    kinds = np.array([*stock.kinds, *_kinds(stock, bought)])
+    models = np.arange(len(kinds)) % len(recorded_cores)
     for listed, machine in enumerate(stock.machines):
         models[listed] = recorded.get(machine, models[listed])
-    picked = _in_the_same_mix(kinds := np.array(stock.kinds), count)
+    own = len(stock.kinds)
+    picked = np.append(_in_the_same_mix(kinds[:own], count), np.arange(own, len(kinds)))
     return Machines(np.array(recorded_cores, float), models[picked], stock.types, kinds[picked])
+
+
+def _kinds(stock: SiteStock, bought: Purchase) -> list[int]:
+    places = {site_key(label): place for place, label in enumerate(stock.labels)}
+    if unknown := [label for label, _ in bought if site_key(label) not in places]:
+        raise UserError(
+            f"sites.buy names the type {unknown[0]!r}, and those of {stock.name or 'the site'} are "
+            + some(stock.labels)
+        )
+    return sorted(places[site_key(label)] for label, count in bought for _ in range(count))
 
 
 def usable_cores(machines: Machines, limit: float) -> np.ndarray:

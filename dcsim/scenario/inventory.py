@@ -1,6 +1,7 @@
 """A fleet's machines as `sites.inventory` lists them: in a file, or in the config itself."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -26,6 +27,15 @@ class SiteStock(BaseModel):
     types: tuple[MachineType, ...]
     kinds: tuple[int, ...]  # each machine's position in `types`
     machines: tuple[str, ...] = ()  # their names, where all have one
+
+    @property
+    def labels(self) -> list[str]:
+        """The types' names. Those that are missing or shared get the type's number."""
+        keys = Counter(site_key(each.type) for each in self.types)
+        return [
+            own.type if own.type and keys[site_key(own.type)] == 1 else f"{own.type or 'type'}{n}"
+            for n, own in enumerate(self.types, 1)
+        ]
 
 
 Stock = tuple[SiteStock, ...]

@@ -145,8 +145,8 @@ class Scenario(BaseModel):
             if self.stock and self.own_fleet
             else np.zeros(1, int)
         )
-        unchanged = self.config.sites.model_copy(update={"add": tuple(add.tolist())})
-        config = self.config.model_copy(update={"sites": unchanged})
+        unchanged = self.config.sites.model_copy(update={"add": tuple(add.tolist()), "buy": ((),)})
+        config = self.config.model_copy(update={"sites": unchanged, "outages": ()})
         spans_s = (self.whole_s, self.train_s[1]) if self.record else None
         table = self.table_digest, self.test_share, spans_s
         return _arrivals(config, self._recorded_sizes, self.stock, self.warmup_s, *table)

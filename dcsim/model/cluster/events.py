@@ -12,6 +12,7 @@ from dcsim.model.cluster import calendar
 from dcsim.model.cluster.load import notice, shift_load, victim
 from dcsim.model.cluster.machines import sort_machines
 from dcsim.model.cluster.placement import vacate
+from dcsim.model.cluster.power import finish_waking
 from dcsim.model.cluster.queue import join, node_of, row_of
 from dcsim.model.cluster.records import EASY, ESTIMATES, HOLDS, TIMERS, SiteArrays
 from dcsim.model.cluster.sums import is_late, meter_cluster, waited_s
@@ -82,6 +83,8 @@ def open_site(world: World, site: SiteArrays, tick: int) -> None:
         state.last_end = tick
     state.since, state.down = tick, next_outage(world, site.episode, site.number, tick) == tick
     state.stranded |= tick > max(rules.ticks, state.last_end) + rules.patience and not state.down
+    if state.next_wake == tick:
+        finish_waking(site, tick)
     notice(world, site, tick)
     number = NONE  # the machine that is evicting, once all jobs that end have left
     while number < len(site.machines):
@@ -127,7 +130,9 @@ def plan_next(world: World, site: SiteArrays, tick: int) -> None:
     """Work out when the site is next due."""
     rules, state = site.rules, site.state
     timer = _due(site, TIMERS)[0]
-    due = min(timer, _due(site, HOLDS)[0], state.report_due)
+    due = min(timer, _due(site, HOLDS)[0], state.report_due, state.next_wake)
+    if rules.sleeps and tick < rules.ticks:
+        due = min(due, tick + rules.switch_step - tick % rules.switch_step)
     if state.next_job < state.end_job:
         due = min(due, int64(site.jobs[state.next_job].tick))
     if tick < rules.ticks or due != NEVER or state.waiting:

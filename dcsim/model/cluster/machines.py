@@ -34,7 +34,7 @@ def is_share(job: Any) -> bool:
 def fitting(machine: Any, cards: np.ndarray, job: Any) -> int:
     """Return how many of a job's pieces fit on a machine."""
     cores, count = max(machine.cores, 0.0), int64(job.pieces)
-    if cores < job.each_cores or machine.memory < job.each_memory:
+    if cores < job.each_cores or machine.memory < job.each_memory or machine.asleep:
         return 0
     if job.each_gpus and not (machine.model & job.models and gpu_room(machine) >= job.each_gpus):
         return 0
@@ -73,7 +73,9 @@ def take(machine: Any, cards: np.ndarray, job: Any, count: int, card: int) -> No
 @inlined
 def add_free(state: Any, machine: Any, sign: int) -> None:
     """Add what a machine has free to its site's totals, or take it out."""
-    state.free += sign * max(machine.cores, 0.0)
+    state.free += sign * (
+        np.float64(machine.spare) - machine.usable if machine.asleep else max(machine.cores, 0.0)
+    )
     state.free_memory += sign * machine.memory
     state.free_gpus += sign * machine.gpus
     state.empty_gpus += sign * machine.gpus * (machine.whole == machine.cards)
@@ -84,6 +86,8 @@ def _describe(machine: Any, node: Any) -> None:
     node.cores, node.memory, node.gpus = max(machine.cores, 0.0), machine.memory, gpu_room(machine)
     node.models = NO_GPU | (machine.model if machine.gpus else 0) | (SHARED if machine.share else 0)
     node.extra = node.cores if machine.whole else -1  # the cores beside a whole card
+    if machine.asleep:
+        node.cores, node.memory, node.gpus, node.models, node.extra = 0, 0, 0, 0, -1
 
 
 @inlined

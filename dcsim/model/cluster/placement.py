@@ -82,7 +82,7 @@ def _choose_card(site: SiteArrays, machine: Any, job: Any, use: int) -> int:
 
 @inlined
 def can_place(site: SiteArrays, job: Any) -> bool:
-    if job.pieces > 1:
+    if job.pieces > 1 or site.state.asleep:
         return has_room(site, job)
     if site.rules.keeps_scores and site.rules.keeps_background and site.rules.placement != PICKED:
         return best_scored(site, job, 0) != NONE
@@ -150,7 +150,9 @@ def place(site: SiteArrays, row: int) -> int:
     A gang is kept together: each machine that the rule picks takes as many pieces as fit.
     """
     job, own = site.jobs[row], site.first_piece + row
-    if job.pieces > 1 and not has_room(site, job):
+    if (job.pieces > 1 and not has_room(site, job)) or (
+        site.state.asleep and job.each_cores > site.state.free
+    ):
         return NONE
     left, at, kw, number = int64(job.pieces), own, 0.0, NONE
     while True:

@@ -101,6 +101,11 @@ CLUSTER_STATE = extended(
     unused_piece="i8",  # the first of those that gangs have handed back, or NONE
     fresh_piece="i8",
     end_piece="i8",
+    asleep="i8",  # machines that are off or waking
+    asleep_gpus="i8",
+    next_wake="i8",
+    off_kw="f8",  # the idle power that those which are off save
+    squeezed="f8",  # cores of their services that find no room
 )
 CLUSTER_METER = extended(
     records.METER,
@@ -130,7 +135,13 @@ MACHINE = record(
     piece="i4",  # the first that runs here
     older="i4",  # in the list of machines by their last change
     newer="i4",
+    asleep="i4",  # 1 while it is off or waking
     changed="i8",
+)
+SWITCH = record(  # of a machine
+    since="i8",  # the tick from which it has been idle or, if asleep, will be awake; NEVER if off
+    idle_kw="f4",
+    sleeper="i4",  # the machine that has this place in the order of switching off
 )
 PIECE = record(  # some pieces of one job on one machine
     row="i4", machine="i4", count="i4", card="i4", sibling="i4", before="i4", after="i4"
@@ -172,6 +183,7 @@ class Cluster(NamedTuple):
     """E episodes of the H sites that a world runs, with M machines and C cards."""
 
     machines: np.ndarray  # [E, M] MACHINE
+    switches: np.ndarray  # [E, M] SWITCH
     cards: np.ndarray  # [E, C] what is in use of each card that is shared, and otherwise 0
     sorted: np.ndarray  # [E, M + 2H] NODE: for each site, a tree of its machines
     nodes: np.ndarray  # NODE: the end of a branch, the heads of E × H × TREES, and two a job
@@ -198,6 +210,7 @@ class SiteArrays(NamedTuple):
     rules: Any
     state: Any
     machines: np.ndarray
+    switches: np.ndarray
     cards: np.ndarray
     nodes: np.ndarray
     sorted: np.ndarray  # its part of the index
@@ -225,6 +238,7 @@ def site_arrays(world: World, cluster: Cluster, episode: int, number: int) -> Si
         world.rules,
         world.states[episode, number],
         cluster.machines[episode][first:end],
+        cluster.switches[episode][first:end],
         cluster.cards[episode],
         cluster.nodes,
         cluster.sorted[episode][first + 2 * place : end + 2 * place + 2],

@@ -24,7 +24,7 @@ AMOUNTS = ["most_cores", "most_memory", "most_gpus", "most_extra"]
 
 
 class ClusterPlan:
-    """What all batches of a scenario share. `power` has each site's [machines] core and card kW."""
+    """What all batches of a scenario share. `power` has each site's `layout.machine_kw`."""
 
     def __init__(
         self, scenario: Scenario, sites: range, power: Sequence[Sequence[np.ndarray]]
@@ -36,7 +36,8 @@ class ClusterPlan:
         self.config = config
         self.shuffles = getattr(config.service, "ties", "") == "random"
         self.counts, parts = [config.machine_counts[site] for site in sites], []
-        for site, (core_kw, gpu_kw) in zip(sites, power, strict=True):
+        switches = []
+        for site, (idle_kw, core_kw, gpu_kw) in zip(sites, power, strict=True):
             own, listed = np.zeros(len(fleet[site].kinds), records.MACHINE), fleet[site]
             own["usable"] = usable_cores(listed, config.background.limit)
             own["headroom"] = whole_steps(listed.cores * config.headroom)
@@ -49,6 +50,10 @@ class ClusterPlan:
             own["rank"] = numbers = np.arange(len(own))
             own["older"], own["newer"] = np.append(numbers[1:], NONE), numbers - 1
             parts.append(own)
+            switches.append(np.zeros(len(own), records.SWITCH))
+            switches[-1]["idle_kw"] = idle_kw
+            switches[-1]["sleeper"] = np.lexsort((-numbers, -idle_kw / listed.cores))
+        self.switches = np.concatenate(switches)
         self.gang_pieces = [self._gang_pieces(own) for own in parts]
         self.machines = np.concatenate(parts)
         self.machines["first_card"] = np.cumsum(self.machines["cards"]) - self.machines["cards"]
@@ -102,6 +107,7 @@ class ClusterPlan:
         hosted, machines, cards = len(self.sites), len(self.machines), self.machines["cards"].sum()
         return Cluster(
             machines=np.zeros((episodes, machines), records.MACHINE),
+            switches=np.zeros((episodes, machines), records.SWITCH),
             cards=np.zeros((episodes, cards), np.int16),
             sorted=np.zeros((episodes, machines + FIRST_NODE * hosted), records.NODE),
             nodes=np.zeros(1 + TREE_COUNT * episodes * hosted + 2 * jobs, records.NODE),
@@ -121,6 +127,8 @@ class ClusterPlan:
         """Empty the machines of one place, whose sites' states have been zeroed."""
         hosted, states = len(self.sites), world.states[place, self.sites.start : self.sites.stop]
         as_bytes(cluster.machines[place])[:] = as_bytes(self.machines)
+        as_bytes(cluster.switches[place])[:] = as_bytes(self.switches)
+        cluster.switches["since"][place] = world.rules["first_tick"]
         for array in (
             cluster.cards[place],
             cluster.kinds[place],
@@ -141,7 +149,7 @@ class ClusterPlan:
         cluster.nodes["left"][1 + TREE_COUNT * hosted * place :][: TREE_COUNT * hosted] = 0
         states["moment"] = states["unused_piece"] = NONE
         states["due"] = states["since"] = world.rules["first_tick"]
-        states["report_due"] = NEVER
+        states["report_due"] = states["next_wake"] = NEVER
         states["end_piece"] = place * sum(self.gang_pieces) + np.cumsum(self.gang_pieces)
         states["fresh_piece"] = states["end_piece"] - self.gang_pieces
 

@@ -38,6 +38,8 @@ def meter_cluster(world: World, episode: int, site: int, tick: int, end: int) ->
     rules, layout, state = world.rules, world.sites[site], world.states[episode, site]
     memory, gpus = layout.memory - state.free_memory, layout.gpus - state.free_gpus / CARD
     kw = layout.core_kw * busy_cores(state) + layout.gpu_kw * gpus
+    if rules.queues:  # each job counts its own
+        kw = state.background_kw - state.off_kw
     place, blocks = site - rules.first_site, world.meters.shape[1]
     tick, end = max(tick, 0), min(end, rules.ticks)
     while tick < end:
@@ -55,8 +57,9 @@ def meter_cluster(world: World, episode: int, site: int, tick: int, end: int) ->
                 entry.background += share * state.background
                 entry.held += share * state.held
                 entry.waiting += share * state.waiting
-        meter(world, episode, site, tick, stop, state.background_kw if rules.queues else kw)
+        meter(world, episode, site, tick, stop, kw)
         sums = world.meters[episode, block, place]
+        sums.background_unserved += state.squeezed * (stop - tick)
         sums.memory += memory * (stop - tick)
         sums.gpus += gpus * (stop - tick)
         sums.last_gpus, tick = gpus, stop

@@ -26,10 +26,10 @@ from dcsim.storage.record import (
     resumable_results,
     write_record,
 )
-from dcsim.study import capacity as capacities
 from dcsim.study import compare as comparisons
 from dcsim.study import runs
 from dcsim.study import sweep as sweeps
+from dcsim.study.capacity.plan import CapacityPlan
 from dcsim.study.evaluation import Evaluation, Progress, evaluate, no_progress
 from dcsim.study.results import (
     Capacity,
@@ -41,7 +41,7 @@ from dcsim.study.results import (
     Tuning,
     stored_result,
 )
-from dcsim.study.studies import Entrant, Policies, all_policies, announce, entrants, training_item
+from dcsim.study.studies import Entrant, Policies, all_policies, announce, training_item
 from dcsim.study.tasks import task_of
 from dcsim.study.tasks.centers import DataCenters
 from dcsim.study.tasks.task import Task
@@ -289,28 +289,43 @@ def capacity(
     target: str | Sequence[str] = (),
     policies: Policies = (),
     *,
-    find: str = "machines",
+    find: str | None = None,
+    survive: str | None = None,
+    outage: str | None = None,
+    tune: bool = False,
     episodes: int | None = None,
+    workers: int = 1,
+    engine: str = "local",
+    limits: Limits | None = None,
     out: str | Path | None = None,
     force: bool = False,
     progress: Progress = no_progress,
 ) -> Capacity:
-    """Find the fewest machines, or with `find="load"` the highest load, that meet all targets."""
-    task, targets = _centers(scenario), [target] if isinstance(target, str) else list(target)
-    if not out:
-        return capacities.find(task, targets, policies, find, episodes, progress)
-    rows = entrants(task, policies)
-    inputs = [policy.text for policy in all_policies(rows)]
-    with claim(Path(out)) as own, new_results(own, force, inputs=inputs) as folder:
-        result = capacities.find(task, targets, policies, find, episodes, progress)
-        options = [f"--target={text}" for text in targets]
-        options += _options({"find": find, "episodes": episodes}, rows)
-        write_record(folder, "capacity", scenario, options, as_json(result))
-    _draw_report(out)
+    """Find the cheapest "machines" or "additions", or the highest "load", that meet all targets."""
+    targets = [target] if isinstance(target, str) else list(target)
+    work = Work(workers, engine, limits, progress)
+    plan = CapacityPlan.of(
+        _centers(scenario), targets, policies, find, episodes, survive, outage, tune
+    )
+    arguments: dict[str, JsonValue] = {"find": plan.find, "survive": survive, "outage": outage}
+    arguments["episodes"] = episodes
+    given = arguments | {"target": [*targets], "policies": _texts(plan.rows), "tune": tune}
+    study = Unfinished(kind="capacity", scenario=scenario, arguments=given)
+    with _study_folder(out, force, work, study, all_policies(plan.rows)) as folder:
+        result = plan.run(work, varies_demand=bool(folder))
+        if folder:
+            from dcsim.study.saving import save_demand
+
+            save_demand(folder, plan.demand)
+            options = [*(f"--target={text}" for text in targets), *(["--tune"] if tune else [])]
+            options += _options(arguments, plan.rows)
+            write_record(folder, "capacity", scenario, options, as_json(result))
     return result
 
 
-RESUMED: dict[str, Callable[..., Stored]] = {"train": train, "compare": compare, "sweep": sweep}
+RESUMED: dict[str, Callable[..., Stored]] = {
+    command.__name__: command for command in (train, compare, sweep, capacity)
+}
 
 
 def resume(

@@ -9,6 +9,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(?:Save this as `(\S+)`:\n\n)?```(sh|python|text|toml)\n(.*?)```", re.DOTALL)
+NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
 
 
 def run_commands(dcsim, block):
@@ -21,6 +22,16 @@ def run_commands(dcsim, block):
         if redirect:
             Path(redirect).write_text(output)
     return printed
+
+
+def check_printed(answer, printed):
+    """Numbers may differ by 2%, as they do between kinds of machine."""
+    words, numbers = NUMBER.split(answer), NUMBER.findall(answer)
+    found = re.findall("()" + f"({NUMBER.pattern})".join(map(re.escape, words)) + "()", printed)
+    expected = pytest.approx([float(n.replace(",", "")) for n in numbers], rel=0.02)
+    assert any([float(n.replace(",", "")) for n in each[1:-1]] == expected for each in found), (
+        answer
+    )
 
 
 @pytest.mark.parametrize(
@@ -36,9 +47,9 @@ def test_a_page_runs(dcsim, page, tmp_path, monkeypatch):
             exec(block, names)
         elif language == "sh":
             printed += run_commands(dcsim, block)
-        elif page.name == "planning.md":  # the walk-through's answers, whatever their last digits
-            for answer in block.splitlines():
-                assert re.search(re.sub(r"\d+", r"\\d+", re.escape(answer)), printed)
+        elif language == "text" and page.name == "capacity.md":
+            for answer in re.split(r"(?<=\.)\s+", block.strip()):
+                check_printed(" ".join(answer.split()), printed)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

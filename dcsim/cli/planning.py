@@ -65,21 +65,36 @@ def sweep(
 )
 @click.option(
     "--find",
-    type=click.Choice(["machines", "load"], case_sensitive=False),
-    default="machines",
-    show_default=True,
-    help="The fewest machines for these jobs, or the highest load on these machines.",
+    type=click.Choice(["machines", "additions", "load"], case_sensitive=False),
+    help="The cheapest fleet, the cheapest additions to today's, or the highest load on today's.  "
+    "[default: additions with --survive or a scale above 1, and otherwise machines]",
 )
-@click.option("-p", "--policy", "policies", multiple=True, help="[default: overflow least-loaded]")
-@click.option("-o", "--out", type=FOLDER, help="Store the answer and its report here.")
+@click.option(
+    "--survive",
+    type=click.Choice(["site"], case_sensitive=False),
+    help="Meet the targets also when any one site is lost, at the worst moment.",
+)
+@click.option("--outage", metavar="DURATION", help="For how long it is lost.  [default: 4h]")
+@click.option(
+    "-p",
+    "--policy",
+    "policies",
+    multiple=True,
+    help="Beside local.  [default: overflow, and least-loaded without queues]",
+)
+@click.option("--tune", is_flag=True, help="Fit the policies' open parameters to the targets.")
+@click.option(
+    "-o", "--out", type=FOLDER, help="Store the answer and a page here, and reuse its work."
+)
 @episodes_option
+@takes_workers
 @force_option
 @json_option
-def capacity(scenario: "Scenario", as_json: bool, **options: Any) -> None:
-    """Find what each policy needs to meet a target on CONFIG, and what it saves over `local`."""
+def capacity(scenario: "Scenario", out: Path | None, as_json: bool, **options: Any) -> None:
+    """Find the machines that meet some targets on CONFIG, and what a policy saves over `local`."""
     from dcsim import commands
     from dcsim.cli.summaries import show
 
-    with progress_bar("Searching") as progress:
-        result = commands.capacity(scenario, progress=progress, **given(**options))
+    with resumable(out), progress_bar("Searching") as progress:
+        result = commands.capacity(scenario, out=out, progress=progress, **given(**options))
     show(result, as_json)

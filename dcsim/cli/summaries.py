@@ -1,18 +1,18 @@
 """Results as text for the terminal."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import click
 
 from dcsim.cli.output import note, print_json, print_table, say
+from dcsim.report.capacity_sentences import capacity_advice, capacity_shortage, paragraphs
+from dcsim.report.capacity_tables import capacity_tables
 from dcsim.report.numbers import is_cluster
-from dcsim.report.planning import capacity_table, sweep_shortage, sweep_table, sweep_verdict
+from dcsim.report.planning import sweep_shortage, sweep_table, sweep_verdict
 from dcsim.report.sentences import (
     as_json,
-    capacity_advice,
-    capacity_shortage,
-    capacity_verdict,
     comparison_shortage,
     comparison_verdict,
     earnings,
@@ -57,8 +57,7 @@ def _simulation(result: Simulation) -> None:
         _print_tables(tables)
     else:
         say(verdict, bold=True)
-        print_table(tables[0].header, tables[0].rows)
-        say("\n".join([*losses(result), tables[0].caption]))
+        _print_tables([replace(tables[0], caption=" ".join([*losses(result), tables[0].caption]))])
     say(f"{result.decisions:,} decisions {throughput(result)} Digest {result.digest[:16]}.")
 
 
@@ -104,8 +103,8 @@ def _sweep(result: Sweep) -> None:
 
 def _capacity(result: Capacity) -> None:
     _note_filling(result)
-    table = capacity_table(result)
-    _print_study(capacity_shortage(result), [table], [capacity_verdict(result)])
+    tables, verdict = [*capacity_tables(result).values()], list(map(" ".join, paragraphs(result)))
+    _print_study(capacity_shortage(result), tables, verdict)
     for advice in capacity_advice(result):
         note(advice)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from dcsim.errors import RunError
 from dcsim.model.accounting import counted_shares
-from dcsim.model.cluster.bound import fluid_bound
+from dcsim.model.cluster.bound import fluid_bound, standing_charge
 from dcsim.model.records import NONE, World
 from dcsim.model.simulator import Simulator
 from dcsim.scenario.arrivals import Episode
@@ -62,6 +62,17 @@ def hindsight_bound(simulator: Simulator, episode: Episode, on_time: bool = Fals
         return _held_bound(batch.world)
     bound = fluid_bound(batch.world, batch.cluster, on_time)
     return np.nan if bound is None else bound
+
+
+def least_charge(simulator: Simulator, episode: Episode, sleeps: bool) -> float:
+    """Bound the weighted cost and CO2 of all of a queued episode's energy, if no job is late.
+
+    The scenario must have no penalties and no outages. NaN says that some job has to be late.
+    """
+    batch = simulator.start([episode])
+    assert batch.cluster
+    jobs = fluid_bound(batch.world, batch.cluster, on_time=True)
+    return np.nan if jobs is None else standing_charge(batch.world, batch.cluster, sleeps) - jobs
 
 
 def _held_bound(world: World) -> float:

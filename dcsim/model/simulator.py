@@ -69,7 +69,7 @@ class Simulator:
         self.config = config = scenario.config
         everyone, fleet = range(config.site_count), scenario.fleet
         self.sites = everyone if site is None else range(site, site + 1)
-        self.arrivals, self.services = scenario.arrivals, Services.of(scenario)
+        self.arrivals, self.services = scenario.arrivals, Services(scenario)
         self._site_table = layout.site_table(scenario, self.sites if config.holds else everyone)
         self._links = layout.link_table(config)
         self.window = layout.window_ticks(config)

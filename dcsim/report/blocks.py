@@ -31,7 +31,16 @@ class Section:
 
 
 @dataclass(frozen=True)
+class Headline:
+    value: str
+    unit: str
+    change: str
+
+
+@dataclass(frozen=True)
 class Report:
     title: str
     verdict: str
     sections: Sequence[Section]
+    headlines: Sequence[Headline] = ()
+    lead: Sequence[str] = ()  # paragraphs between the verdict and the first section

@@ -1,9 +1,9 @@
 """A run of queued jobs, or a packing, in words."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from dcsim.model.metrics import METRICS, Metric
-from dcsim.report.numbers import cluster_figure, per_episode, percent, short
+from dcsim.report.numbers import cluster_figure, joined, per_episode, percent, short
 from dcsim.study.results import Basis, Comparison, Counted, Row, Sweep, Totals
 from dcsim.text import counted, some
 
@@ -32,10 +32,6 @@ def leading(result: Basis, row: Totals) -> Metric:
 
 def _value(row: Totals, name: str) -> str:
     return cluster_figure(METRICS[name], row.totals[name]) + (" kg" if name == "co2_kg" else "")
-
-
-def _joined(parts: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
 def troubles(result: Basis, rows: Mapping[str, Totals]) -> list[str]:
@@ -81,7 +77,7 @@ def outcome(policy: str, row: Totals, basis: Basis) -> list[str]:
     phrases = {"co2_kg": "{} of CO2", "energy_cost": "an energy cost of {}"}
     phrases["evictions"] = "{} eviction" if own["evictions"] == 1 else "{} evictions"
     if costs := [text.format(_value(row, key)) for key, text in phrases.items() if own.get(key)]:
-        used += f", with {_joined(costs)} {per_episode(basis.record)}"
+        used += f", with {joined(costs)} {per_episode(basis.record)}"
     return [waits, f"{used}."]
 
 

@@ -22,6 +22,7 @@ from dcsim.report.canvas import (
     time_unit,
 )
 from dcsim.report.numbers import Scale
+from dcsim.report.savings import less_work
 from dcsim.report.tables import heading
 from dcsim.study.results import Comparison, Row
 
@@ -46,18 +47,20 @@ def difference_chart(result: Comparison) -> Chart:
     figure = Figure((WIDTH_IN, 1.1 + row_in * len(rows)), layout="constrained")
     plots = figure.subplots(1, len(views), squeeze=False)[0]
     scale = Scale.of(result, result.baseline_row.metrics[metric.name])
+    idle = {row.name for row in rows if less_work(result, row)}
     for axes, (title, places) in zip(plots, views.items(), strict=True):
         size, unit = scale.size, ", in points" if scale.kind == "points" else ""
         if scale.kind == "time":
             name = time_unit(reaches[list(places)].max())
             size, unit = TIME_UNITS_S[name], f", in {name}"
-        _draw(axes, rows, places, size, metric)
+        _draw(axes, rows, places, size, metric, idle)
         axes.set_title(title if len(views) > 1 else "")
         axes.xaxis.set_major_formatter(share if scale.kind == "share" else number)
         axes.set_xlabel(f"{heading(result, metric)} against the baseline{unit}")
     plots[0].set_yticks(range(len(rows)), names)
-    keys = [Line2D([], [], color=colour, marker="o", linewidth=2) for colour in MEANINGS]
-    figure.legend(keys, MEANINGS.values(), loc="outside upper right", ncols=3)
+    meanings = MEANINGS | ({INK: "does less work"} if idle else {})
+    keys = [Line2D([], [], color=colour, marker="o", linewidth=2) for colour in meanings]
+    figure.legend(keys, meanings.values(), loc="outside upper right", ncols=len(meanings))
 
     caption = f"Differences from {result.baseline} on the same episodes, with 95% intervals."
     if days > 1:
@@ -66,8 +69,14 @@ def difference_chart(result: Comparison) -> Chart:
 
 
 def _draw(
-    axes: Axes, rows: Sequence[Row], places: Sequence[int], unit: float, metric: Metric
+    axes: Axes,
+    rows: Sequence[Row],
+    places: Sequence[int],
+    unit: float,
+    metric: Metric,
+    idle: set[str],
 ) -> None:
+    """`idle` names the policies that do less work, and so are not shown as better."""
     overall, daily = [], []
     for place in places:
         own, days = rows[place].metrics[metric.name], rows[place].by_day
@@ -79,8 +88,10 @@ def _draw(
         if estimates:
             heights, means, lows, highs = np.divide(estimates, [1, unit, unit, unit]).T
             colours = [
-                _colour(*sorted(metric.sign * np.array(ends)))
-                for ends in zip(lows, highs, strict=True)
+                INK
+                if rows[int(height)].name in idle
+                else _colour(*sorted(metric.sign * np.array(ends)))
+                for height, *ends in zip(heights, lows, highs, strict=True)
             ]
             axes.hlines(heights, lows, highs, colors=colours, linewidth=width)
             axes.scatter(means, heights, size, colours, linewidths=0, zorder=3)

@@ -5,16 +5,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from dcsim.report.blocks import Block, Listing, Report, Section
+from dcsim.report.capacity_page import capacity_report
 from dcsim.report.cluster_sections import cluster_sections
 from dcsim.report.curves import run_chart, study_chart
 from dcsim.report.differences import difference_chart
 from dcsim.report.numbers import amount, is_cluster, per_episode
-from dcsim.report.planning import capacity_table
 from dcsim.report.provenance import assumed
 from dcsim.report.sentences import (
     best_other,
-    capacity_advice,
-    capacity_verdict,
     comparison_verdict,
     losses,
     simulation_verdict,
@@ -36,9 +34,7 @@ def centers_report(run: StoredRun) -> Report:
         case Sweep():
             return sweep_report(run, result)
         case Capacity():
-            results: list[Block] = [capacity_table(result), *capacity_advice(result)]
-            sections = [assumed(run, result), Section("Results", results)]
-            return Report("Capacity", capacity_verdict(result), sections)
+            return capacity_report(run, result)
         case Simulation():
             return _one_policy(run, "Simulation", result.policy, result, [])
     assert result.test
@@ -63,7 +59,7 @@ def _comparison(run: StoredRun, result: Comparison) -> Report:
         details = [Section("Load", [*note, *load_charts(loads, names)])]
     sections = [
         assumed(run, result),
-        Section("Results", [*tables["results"], *fitted]),
+        Section("Results", [*tables["results"], *tables.get("savings", []), *fitted]),
         Section("Differences", [*differences, *tables.get("days", [])]),
         Section("Learning", [*curves, *tables.get("learners", [])]),
         *details,

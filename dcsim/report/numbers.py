@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 from dcsim.model.metrics import METRICS, Metric
-from dcsim.study.results import Comparison, Paired, Played, Sweep, Totals
+from dcsim.study.results import Capacity, Comparison, Paired, Played, Sweep, Totals
+
+YEAR_S = 365 * 86_400
 
 
 def relative(differences: Sequence[float], whole: float) -> list[str]:
@@ -53,6 +55,35 @@ def cluster_figure(metric: Metric, value: float) -> str:
 
 def per_episode(record: bool | None) -> str:
     return "over the span" if record else "an episode"
+
+
+def shortage(unserved: float, span_episodes: int | None, where: str = "") -> list[str]:
+    """Say that services found no room, if any did. That leads every answer."""
+    if not (total := unserved * (span_episodes or 1)):
+        return []
+    hours = amount(total) if total >= 0.01 else "Under 0.01"
+    mean = "" if span_episodes else " an episode"
+    return [f"{hours} core-hours of the services' demand go unserved{mean}{where}."]
+
+
+def yearly(result: Comparison | Capacity, value: float) -> float:
+    """Carry an amount over to a year at the same rate."""
+    return value * YEAR_S / result.counted_s
+
+
+def roughly(value: float) -> str:
+    """Write three significant digits."""
+    return short(float(f"{value:.3g}"))
+
+
+def mass(kilograms: float) -> str:
+    return (
+        f"{roughly(kilograms / 1000)} tonnes" if abs(kilograms) > 1000 else f"{short(kilograms)} kg"
+    )
+
+
+def joined(parts: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
 def rows_of(result: Played | Comparison | Sweep) -> Sequence[Totals]:

@@ -15,6 +15,7 @@ from dcsim.report.kinds import centers_report
 from dcsim.report.provenance import reproduction
 from dcsim.report.stored import LOGS, StoredRun
 from dcsim.report.tables import Table
+from dcsim.scenario.assumptions import sentences
 from dcsim.scenario.grid import Grid
 from dcsim.scenario.scenario import Scenario
 from dcsim.storage.folder import PAGE, REPORT, is_report, store
@@ -50,8 +51,11 @@ def _report_files(run: StoredRun) -> dict[str, bytes]:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    title, *rest = sentences(report.verdict)
     page = templates.get_template("page.html").render(
         report=report,
+        title=title,
+        lead=[*([" ".join(rest)] if rest else []), *report.lead],
         sections=sections,
         kind_of=lambda block: type(block).__name__,
         encoded=lambda name: base64.b64encode(files[name]).decode(),

@@ -1,10 +1,10 @@
-"""Sweeps and capacity as tables of text."""
+"""Sweeps as tables of text."""
 
 from dcsim.model.metrics import METRICS
 from dcsim.report.cluster_columns import SWEPT, SWEPT_PACKED, applying
 from dcsim.report.cluster_sentences import courses, troubles
-from dcsim.report.numbers import amount, figure, figure_in, is_cluster, is_queued, percent
-from dcsim.report.sentences import break_even, interval_scope, shortage, unserved
+from dcsim.report.numbers import amount, figure_in, is_cluster, is_queued, shortage
+from dcsim.report.sentences import break_even, interval_scope, unserved
 from dcsim.report.tables import (
     ENERGY,
     SHARES,
@@ -16,7 +16,7 @@ from dcsim.report.tables import (
     heading,
     shared_cover,
 )
-from dcsim.study.results import Capacity, Sized, Sweep, SweepRow
+from dcsim.study.results import Sweep, SweepRow
 
 DEMAND = {"work_arrived": "jobs' demand", "background": "services' demand"}
 
@@ -45,16 +45,13 @@ def sweep_table(result: Sweep) -> Table:
         point = [*(f"{row.machines:,}" for _ in sizes), *(amount(row.totals[k]) for k in demand)]
         return [
             *map(str, row.point.values()),
-            *ordered(point, row.name),
+            row.name,
+            *point,
             figure_in(result, metric, own.mean),
             against(result, own, theirs[str(row.point)]),
             *([] if covers else [row.interval_covers]),
             *(figure_in(result, METRICS[key], row.totals[key]) for key in beside),
         ]
-
-    def ordered(point: list[str], policy: str) -> list[str]:
-        """Where the table may come in parts, the columns that name a row go first."""
-        return [policy, *point] if is_cluster(result) else [*point, policy]
 
     records: list[Cells] = [
         {
@@ -69,9 +66,9 @@ def sweep_table(result: Sweep) -> Table:
     differs = "Demand, in core-hours, differs between the points."
     caption = f"{interval_scope(result, covers)} ~ is no detectable difference. "
     caption += differs if demand else same
-    header = [*result.vary, *ordered([*sizes, *demand.values()], "policy"), heading(result, metric)]
+    header = [*result.vary, "policy", *sizes, *demand.values(), heading(result, metric)]
     header += [f"against {baseline}", *([] if covers else ["covers"]), *beside.values()]
-    keys = len(result.vary) + 1 if is_cluster(result) else None
+    keys = len(result.vary) + 1
     return Table("results", header, list(map(cells, rows)), caption, records, keys)
 
 
@@ -94,67 +91,3 @@ def sweep_verdict(result: Sweep) -> list[str]:
     if demand := _differing_demand(result):
         said.append(f"The points differ in the {' and the '.join(demand.values())}.")
     return said
-
-
-def capacity_table(result: Capacity) -> Table:
-    by_load, names = result.find == "load", result.site_names or []
-    apart = result.each_site_searched
-
-    def written(value: float | None) -> str:
-        return "out of reach" if value is None else f"{value:.3g} ×" if by_load else f"{value:,}"
-
-    def achieved(name: str, value: float) -> str:
-        return percent(value, 2) if METRICS[name].is_share else figure(METRICS[name], value)
-
-    titles = [METRICS[name].title for name in result.policies[0].metrics]
-    costs = any(row.cost for row in result.policies)
-
-    def cells(row: Sized) -> list[str]:
-        found = written(row.load_factor if by_load else row.machines)
-        found = "over " * row.at_least + found
-        interval = " to ".join(map(written, row.ci)) if any(row.ci) else ""
-        cells = [row.name, found, interval, *(achieved(*each) for each in row.metrics.items())]
-        if by_load:
-            return cells
-        split = [f"{count:,}" for count in row.by_site or ()] or [""] * len(names)
-        saved = "" if row.saved is None else f"{row.saved:,}"
-        cost = [amount(row.cost) if row.cost else ""] if costs else []
-        return [*cells, *(split if apart else [" + ".join(filter(None, split))]), saved, *cost]
-
-    header = ["policy", result.find, "95% interval", *(titles if len(titles) > 1 else ["achieved"])]
-    header += (
-        []
-        if by_load
-        else [*(names if apart else ["by site"]), "saved", *(["cost a year"] if costs else [])]
-    )
-    rows = list(map(cells, result.policies))
-    over = f"{result.episodes:,} episodes."
-    over = f"one replay. Intervals are over its {result.blocks}." if result.blocks else over
-    caption = f"For {result.target} and all of the services' demand, over {over} "
-    records: list[Cells] = [
-        {
-            "policy": row.name,
-            "machines": row.machines,
-            "load_factor": row.load_factor,
-            **row.metrics,
-        }
-        for row in result.policies
-    ]
-    if by_load:
-        caption += "The load is a multiple of the config's."
-        return Table("capacity", header, rows, caption, records)
-    today = [f"{count:,}" for count in result.configured_by_site]
-    rows.append(
-        [
-            "(today)",
-            f"{result.configured:,}",
-            "",
-            *([""] * len(titles)),
-            *(today if apart else [""]),
-        ]
-    )
-    rows[-1] += [""] * (len(header) - len(rows[-1]))
-    caption += "Demand stays the same, and each site keeps its mix of machines. "
-    searched = "No site can lose one more." if apart else "Sites grow in proportion to their jobs."
-    caption += searched if any(row.machines for row in result.policies) else ""
-    return Table("capacity", header, rows, caption, records)

@@ -31,16 +31,17 @@ def reproduction(run: StoredRun) -> Section:
         "Run digest": run.record.result.get("digest"),
         **{f"SHA-256 of {name}": run.sha256(name) for name in (CONFIG, EPISODES) if run.has(name)},
     }
+    for_planners = run.record.kind == "capacity"
     width = max(len(name) for name, value in hashes.items() if value)
     versions = ", ".join(f"{name} {version}" for name, version in run.record.versions.items())
     return Section(
         "Reproduce it",
         [
-            f"Run this beside {CONFIG}, which is in the run's folder and below. A policy that is a "
-            "file or a folder is named as it was typed.",
+            f"Run this beside {CONFIG}, which is in the run's folder. A policy that is a file or a "
+            "folder is named as it was typed.",
             Listing(shlex.join([*run.record.command, "-o", "rerun"])),
             f"On the same kind of machine, with {versions}, the hashes come out the same.",
             Listing("\n".join(f"{k:{width}}  {value}" for k, value in hashes.items() if value)),
-            Listing(run.path(CONFIG).read_text("utf-8"), folded_under=CONFIG),
+            *([] if for_planners else [Listing(run.path(CONFIG).read_text("utf-8"), CONFIG)]),
         ],
     )

@@ -1,20 +1,20 @@
 """Results in words, for the terminal, the page and `--json` alike."""
 
-import shlex
 from itertools import pairwise
 
 from pydantic import JsonValue
 
 from dcsim.model.metrics import METRICS, REWARD
-from dcsim.report import cluster_sentences
+from dcsim.report import cluster_sentences, savings
+from dcsim.report.capacity_sentences import capacity_verdict
 from dcsim.report.numbers import (
-    amount,
     figure,
     gain,
     is_cluster,
     is_queued,
     per_episode,
     percent,
+    shortage,
 )
 from dcsim.study.results import (
     Basis,
@@ -25,7 +25,6 @@ from dcsim.study.results import (
     Result,
     Row,
     Simulation,
-    Sized,
     Study,
     Sweep,
     Totals,
@@ -34,26 +33,9 @@ from dcsim.study.results import (
 from dcsim.text import counted
 from trace_tools.durations import format_duration
 
-CAUSES = {
-    "services": "some of the services find no room",
-    "outage": "too many jobs are lost to the outage",
-    "no_room": "too many jobs fit on no machine",
-    "waiting": "jobs still wait too long, or miss another target",
-    "overload": "too much work runs above the machines' limit",
-}
-
 
 def unserved(totals: Totals) -> float:
     return totals.totals.get("background_unserved", 0)
-
-
-def shortage(unserved: float, span_episodes: int | None, where: str = "") -> list[str]:
-    """Say that services found no room, if any did. That leads every answer."""
-    if not (total := unserved * (span_episodes or 1)):
-        return []
-    hours = amount(total) if total >= 0.01 else "Under 0.01"
-    mean = "" if span_episodes else " an episode"
-    return [f"{hours} core-hours of the services' demand go unserved{mean}{where}."]
 
 
 def played_shortage(played: Played) -> list[str]:
@@ -93,7 +75,8 @@ def losses(result: Played) -> list[str]:
         if any(jobs.values())
     ]
     by = "cause and priority" if ranked else "cause"
-    return [f"Lost, by {by}: {'; '.join(causes)}."] if causes else []
+    over = "" if result.record else f" in all {counted(result.episodes or 1, 'episode')}"
+    return [f"Lost{over}, by {by}: {'; '.join(causes)}."] if causes else []
 
 
 def filling(result: Basis) -> list[str]:
@@ -135,11 +118,15 @@ def earnings(result: Training) -> str:
 
 
 def best_other(result: Comparison) -> Row | None:
-    """Return the best policy but the baseline. One that detectably beats that comes first."""
+    """Return the best policy but the baseline. One that detectably beats that comes first.
+
+    Those that only seem to save, by doing less work, come last.
+    """
     metric = METRICS[result.metric]
 
-    def rank(row: Row) -> tuple[bool, float]:
-        return row.metrics[metric.name].wins(metric), metric.sign * row.metrics[metric.name].mean
+    def rank(row: Row) -> tuple[bool, bool, float]:
+        own = row.metrics[metric.name]
+        return not savings.less_work(result, row), own.wins(metric), metric.sign * own.mean
 
     return max(
         (row for row in result.policies if row.name != result.baseline), key=rank, default=None
@@ -153,11 +140,15 @@ def comparison_shortage(result: Comparison) -> list[str]:
 
 
 def comparison_verdict(result: Comparison) -> str:
-    said, best = [_standing(result), *_less_work(result)], best_other(result)
+    best = best_other(result)
+    if best and savings.less_work(result, best):
+        return " ".join([*comparison_shortage(result), *savings.false_savings(result)])
+    said = [_standing(result), *(savings.saving(result, best) if best else ())]
     if best and result.stay:
         said.insert(0, cluster_sentences.packed(result, best))
     elif best and is_queued(result):
         said += cluster_sentences.side_effects(result, best)
+    said += savings.false_savings(result)
     return " ".join([*comparison_shortage(result), *said])
 
 
@@ -188,17 +179,6 @@ def _on(study: Comparison | Sweep) -> str:
     return "" if metric is REWARD else f" on {metric.name}"
 
 
-def _less_work(result: Comparison) -> list[str]:
-    """Any cost falls for a policy that turns work away, so a verdict on one says if it does."""
-    best = best_other(result)
-    if best is None or METRICS[result.metric].better != "lower":
-        return []
-    own, theirs = (row.metrics["served_share"] for row in (best, result.baseline_row))
-    if own.vs_baseline_ci[1] >= 0:
-        return []
-    return [f"It serves less of the work: {percent(own.mean)} against {percent(theirs.mean)}."]
-
-
 def break_even(sweep: Sweep, crossing: BreakEven) -> str:
     metric = METRICS[sweep.metric]
     key = crossing.key
@@ -221,63 +201,6 @@ def break_even(sweep: Sweep, crossing: BreakEven) -> str:
     changes = sum(before != after for before, after in pairwise(wins))
     again = " That changes again further on: see the table." * (changes > 1)
     return f"{subject} beats {baseline} {'below' if wins[0] else 'above'} {where}.{again}"
-
-
-def capacity_advice(result: Capacity) -> list[str]:
-    """Say how to play the best fleet, and whether the placement rule sets its size."""
-    sized = [row for row in result.policies if row.add]
-    if not sized:
-        return []
-    best = min(sized, key=lambda row: row.machines or 0)
-    add = shlex.quote(f"sites.add=[{','.join(map(str, best.add or ()))}]")
-    options = ["-p", shlex.quote(best.name), "--set", add, *result.simulate_options]
-    advice = [f"To play {best.name}'s fleet, give `simulate` {' '.join(options)}"]
-    if result.placement != "worst-fit" and 2 * best.overload_share > 1 - best.achieved > 0:
-        advice.append(
-            f"Most of what goes unserved there is overload: {result.placement} fills machines, "
-            "whose services then rise. --set service.placement=worst-fit may need far fewer."
-        )
-    return advice
-
-
-def capacity_shortage(result: Capacity) -> list[str]:
-    today = f" on today's {result.configured:,} machines"
-    return shortage(result.background_unserved, result.span_episodes, today)
-
-
-def capacity_verdict(result: Capacity) -> str:
-    return " ".join([*capacity_shortage(result), _best_policy(result)])
-
-
-def _best_policy(result: Capacity) -> str:
-    (local, *others), by_load = result.policies, result.find == "load"
-
-    def cost(row: Sized) -> float:
-        return -(row.load_factor or 0) if by_load else row.machines or 0
-
-    if unbounded := [row.name for row in result.policies if row.at_least]:
-        return (
-            f"{', '.join(unbounded)}: the target holds as far as the search goes. Raise the load."
-        )
-    able = [row for row in others or [local] if cost(row)]
-    if not able and not cost(local):
-        reach = (
-            "even at the lowest load" if by_load else f"with {result.searched} times the machines"
-        )
-        return f"The target can't be met {reach}: {CAUSES[local.cause]}."
-    best = min(able or [local], key=cost)
-    if not cost(local):
-        return f"{best.name} meets the target, which local can't."
-    if cost(best) >= cost(local):
-        needs = (
-            f"carries {local.load_factor:.3g} times the load"
-            if by_load
-            else f"needs {counted(local.machines or 0, 'machine')}"
-        )
-        return f"local {needs}, and no policy does better." if others else f"local {needs}."
-    if by_load:
-        return f"{best.name} carries {cost(best) / cost(local) - 1:.0%} more load than local."
-    return f"{best.name} saves {best.saved:,} of the {local.machines:,} machines that local needs."
 
 
 def as_json(result: Result) -> dict[str, JsonValue]:

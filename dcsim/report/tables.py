@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from dcsim.model.metrics import METRICS, REWARD, Metric
+from dcsim.report import savings
 from dcsim.report.cluster_columns import Values, cell, topics
 from dcsim.report.cluster_sentences import leading, noun
-from dcsim.report.numbers import Scale, figure, figure_in, gain, is_cluster, percent
+from dcsim.report.numbers import Scale, figure, figure_in, gain, is_cluster, percent, short, yearly
 from dcsim.report.sentences import interval_scope, unserved
 from dcsim.study.results import (
     Basis,
@@ -25,6 +26,12 @@ Cells = Mapping[str, object]
 WIDTH, GAP = 100, 2  # characters of a line, and between two columns
 ENERGY = {metric.name: metric.title for metric in METRICS.values() if metric.needs == "energy"}
 UNSERVED = {"background_unserved": "services unserved"}
+SERVICE = {
+    "served_share": "served",
+    "wait_mean_s": "mean wait",
+    "wait_p95_s": "p95 wait",
+    "late_share": "late",
+}
 SHARES = {"served_share": "served", "offloaded_share": "offloaded"}
 
 
@@ -35,12 +42,10 @@ class Table:
     rows: Sequence[Sequence[str]]
     caption: str
     records: Sequence[Cells] = ()  # the same results unrounded, one to a row of a CSV file
-    keys: int | None = None  # the columns that name a row, if a wide table may be shown in parts
+    keys: int = 1  # the columns that name a row, which each part of a wide table repeats
 
     def parts(self, most: int = WIDTH) -> list["Table"]:
         """Return the table in parts of at most so many characters across, each with the keys."""
-        if self.keys is None:
-            return [self]
         columns = list(zip(self.header, *self.rows, strict=True))
         groups = [keys := columns[: self.keys]]
         for column in columns[self.keys :]:
@@ -107,7 +112,6 @@ def _by_topic(result: Basis, key: str, rows: Sequence[tuple[str, Values]]) -> li
             ],
             topic.caption,
             [{key: name} | {column: own[column] for column in topic.columns} for name, own in rows],
-            keys=1,
         )
         for topic in topics(result, [own for _, own in rows])
     ]
@@ -127,14 +131,14 @@ def _served(result: Played, sites: Sequence[tuple[str, Counted]]) -> Table:
             name,
             *(f"{own.totals[key]:,.1f}" for key in amounts),
             *(percent(own.totals[key]) for key in shares),
-            *(f"{count:,}" for count in own.jobs.values()),
+            *(short(count / (result.episodes or 1)) for count in own.jobs.values()),
         ]
         for name, own in sites
     ]
     records: list[Cells] = [
         {"site": name, **_picked(own, amounts | shares), **own.jobs} for name, own in sites
     ]
-    counting = f"Amounts are per episode; jobs are counted over all {result.episodes:,}."
+    counting = f"All are means of the {result.episodes:,} episodes."
     caption = (
         "Work is in core-hours. The overload, on cores above a machine's limit, is not served. "
     )
@@ -149,7 +153,7 @@ def comparison_tables(result: Comparison) -> list[Table]:
     tables = [_standings(result), *days, _learners(result)]
     if is_cluster(result):
         tables[1:1] = _by_topic(result, "policy", [(r.name, r.totals) for r in result.policies])
-        tables = [replace(table, keys=1) for table in tables]
+    tables[1:1] = [_savings(result)] if savings.applies(result) else []
     return [table for table in tables if table.rows]
 
 
@@ -180,7 +184,8 @@ def _standings(result: Comparison) -> Table:
                 figure_in(result, metric, end) for end in _possible(result, metric, own.ci)
             ),
             *([] if covers else [row.interval_covers]),
-            against(result, own, result.baseline_row.metrics[metric.name]),
+            against(result, own, result.baseline_row.metrics[metric.name])
+            + (" *" if savings.less_work(result, row) else ""),
             *(f"{row.gap_closed:.1%}" for _ in gap),
             *(figure(METRICS[key], row.totals[key]) for key in shown),
         ]
@@ -209,9 +214,41 @@ def _standings(result: Comparison) -> Table:
         *shown.values(),
     ]
     caption = f"{interval_scope(result, covers)} ~ is no detectable difference."
-    if metric is REWARD or not is_cluster(result):
+    if savings.false_savings(result):
+        caption += " * does less work, so this is no saving."
+    if metric is REWARD:
         caption += f" {result.bound_note}"
     return Table("results", header, list(map(cells, rows)), caption, list(map(record, rows)))
+
+
+def _savings(result: Comparison) -> Table:
+    """Show each saving for a year, beside what it costs in service."""
+    metric, rows = METRICS[result.metric], result.policies
+    unit, size = {"co2_kg": ("tonnes", 1000), "kwh": ("MWh", 1000)}.get(metric.name, ("cost", 1))
+    costs = among(SERVICE, rows[0])
+
+    def saved(row: Row) -> list[float] | None:
+        own = row.metrics[metric.name]
+        values = own.vs_baseline, *reversed(own.vs_baseline_ci)
+        return (
+            None
+            if savings.less_work(result, row)
+            else [yearly(result, -v) / size + 0 for v in values]
+        )
+
+    def cells(row: Row) -> list[str]:
+        figures = ["baseline", ""] if row.name == result.baseline else ["does less work", ""]
+        if row.name != result.baseline and (own := saved(row)):
+            figures = [short(own[0]), f"{short(own[1])} to {short(own[2])}"]
+        return [row.name, *figures, *(figure_in(result, METRICS[k], row.totals[k]) for k in costs)]
+
+    header = ["policy", f"{unit} saved a year", "95% interval", *costs.values()]
+    records = [
+        {"policy": r.name, header[1]: next(iter(saved(r) or ()), None), **_picked(r, costs)}
+        for r in rows
+    ]
+    caption = f"Against {result.baseline}, if the whole year were like the days that count."
+    return Table("savings", header, list(map(cells, rows)), caption, records)
 
 
 def _possible(result: Comparison, metric: Metric, interval: Sequence[float]) -> Sequence[float]:

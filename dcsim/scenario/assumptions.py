@@ -48,18 +48,20 @@ def stored_assumptions(scenario: Scenario, altered: Mapping[str, float] | None) 
     return _paragraphs(_machines(scenario), _time(scenario), jobs, _outages(scenario))
 
 
+def sentences(note: str) -> list[str]:
+    return re.split(r"(?<=\.) (?=[A-Z\d])", note)
+
+
 def by_point(notes: Mapping[str, Sequence[str]]) -> list[str]:
     """Join the notes of a sweep's points. A later point has only what no earlier one has said."""
     said, texts = set[str](), list[str]()
     for point, own in notes.items():
-        sentences = [
-            sentence for note in own for sentence in re.split(r"(?<=\.) (?=[A-Z\d])", note)
-        ]
+        each = [sentence for note in own for sentence in sentences(note)]
         if not said:
             texts += [f"At {point}:", *own]
-        elif new := [s for s in sentences if s not in said or s.startswith("Rounded")]:
+        elif new := [s for s in each if s not in said or s.startswith("Rounded")]:
             texts.append(" ".join([f"At {point}:", *new]))
-        said.update(sentences)
+        said.update(each)
     return texts
 
 

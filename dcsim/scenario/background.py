@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -31,26 +33,50 @@ def _parts(rows: int, columns: int) -> Iterator[slice]:
     return (slice(first, first + step) for first in range(0, rows, step))
 
 
+@dataclass
+class _Read:
+    """The series that have been read, and the share of each site's values that lay in gaps."""
+
+    filled_shares: np.ndarray
+    used: dict[tuple[int, Span], Recorded] = field(default_factory=dict)
+
+
+_keeping = ContextVar("keeping", default=False)
+
+
+@lru_cache(maxsize=1)
+def _kept(sites: int, *source: object) -> _Read:
+    return _Read(np.zeros(sites))
+
+
+@contextmanager
+def keeping_series(clears: bool = False) -> Iterator[None]:
+    """Within this, scenarios that differ only in their fleets and scales read their series once.
+
+    Unless it `clears` them, they are kept for the next time.
+    """
+    token = _keeping.set(True)
+    try:
+        yield
+    finally:
+        _keeping.reset(token)
+        if clears:
+            _kept.cache_clear()
+
+
 class Services:
-    """Reads each site's series once. It serves every fleet that `sites.add` makes of a scenario."""
+    """Reads each site's series once."""
 
     def __init__(self, scenario: Scenario) -> None:
-        self.scenario = scenario
-        self.filled_shares = np.zeros(scenario.config.site_count)
-        self._used: dict[tuple[int, Span], Recorded] = {}
-
-    @classmethod
-    def of(cls, scenario: Scenario) -> "Services":
-        return _shared.get() or cls(scenario)
-
-    @contextmanager
-    def shared(self) -> Iterator[None]:
-        """Serve every run within, whose scenarios may differ only in their fleets and jobs."""
-        token = _shared.set(self)
-        try:
-            yield
-        finally:
-            _shared.reset(token)
+        self.scenario, config = scenario, scenario.config
+        read = _Read(np.zeros(config.site_count))
+        if _keeping.get():
+            hosts = scenario.trace_digest, scenario.machine_ids, scenario.retired_ids
+            clock = config.tick_s, config.sites.shift_s, scenario.stand_in_s, scenario.whole_s
+            sizes = scenario.recorded_cores, config.sites.cores, scenario.own_fleet
+            steps = config.background.source, scenario.load_step_s(scenario.whole_s)
+            read = _kept(config.site_count, hosts, clock, sizes, steps)
+        self.filled_shares, self._used = read.filled_shares, read.used
 
     def demand(self, site: int, span_s: Span) -> np.ndarray:
         """Return the cores that a site's services ask for at each step."""
@@ -108,9 +134,6 @@ class Services:
         self.filled_shares[site] = max(self.filled_shares[site], grid.filled_share)
         rows = (times_s - read_s[0]) // step_s % len(grid.cpu_pct)
         return grid.cpu_pct[rows].take([columns[machine] for machine in machines], axis=1)
-
-
-_shared = ContextVar[Services | None]("services", default=None)
 
 
 def _spread(

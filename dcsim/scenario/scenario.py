@@ -213,6 +213,11 @@ class Scenario(BaseModel):
         ticks = length_s // config.tick_s
         return Timing(first, ticks, max(1, block_s // config.tick_s), self._log_step(ticks))
 
+    @property
+    def counted_s(self) -> int:
+        """The time that a result's amounts are for: an episode, or the replay of a record."""
+        return self.timing(Purpose.TEST).ticks * self.config.tick_s
+
     def _log_step(self, ticks: int) -> int:
         return -(-ticks // MOST_LOGGED) if self.config.queues else 1
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -21,7 +22,7 @@ from dcsim.storage.record import (
 )
 from trace_tools.atomic import atomic_output
 
-PARTS, LABEL = "parts", re.compile(r"(compare|sweep) (.* )?[0-9a-f]{64}")
+PARTS, LABEL = "parts", re.compile(r"(compare|sweep|capacity) (.* )?[0-9a-f]{64}")
 
 
 @cache
@@ -42,11 +43,12 @@ class Cache:
         with suppress(OSError):
             header, _, content = (self.folder / f"{key}.part").read_bytes().partition(b"\n")
             if self.reuses and header == _header(key, content):
-                return content
+                return zlib.decompress(content)
         return None
 
     def put(self, key: str, content: bytes) -> None:
         self.written.append(self.folder / f"{key}.part")
+        content = zlib.compress(content, 1)
         with atomic_output(self.written[-1], force=True) as path:
             path.write_bytes(_header(key, content) + b"\n" + content)
 

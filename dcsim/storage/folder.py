@@ -25,7 +25,7 @@ PAGE, REPORT = "report.html", "report"
 CONFIG, UNFINISHED = "config.toml", "unfinished.json"
 TABLES = (
     *("episodes", "blocks", "load", "learning", "ticks", "decisions", "sweep"),
-    *("waits", "schedule"),
+    *("waits", "schedule", "demand"),
 )
 RESULT_FILES = (RECORD, CONFIG, "weights.safetensors", *(f"{name}.parquet" for name in TABLES))
 DRAWN = (
@@ -39,6 +39,17 @@ DRAWN = (
     "curves",
     "gridworld",
     *("waits", "queues", "resources", "memory", "gpus", "schedule"),
+    *(
+        "capacity",
+        "purchases",
+        "losses",
+        "service",
+        "year",
+        "peaks",
+        "demand",
+        "sensitivity",
+        "savings",
+    ),
 )
 REPORT_FILES = (
     PAGE,

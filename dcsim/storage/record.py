@@ -123,7 +123,7 @@ def reading(folder: Path) -> Iterator[None]:
 
 class Unfinished(BaseModel):
     format_version: Literal[2] = 2
-    kind: Literal["train", "compare", "sweep"]
+    kind: Literal["train", "compare", "sweep", "capacity"]
     scenario: Scenario | Grid
     arguments: dict[str, JsonValue]  # of the kind's function
     directory: str = ""  # where relative paths among them start

@@ -20,7 +20,7 @@ from dcsim.storage.record import FORMAT_VERSION
 Columns = Mapping[str, Any]
 
 SWEEP, BLOCKS = "sweep.parquet", "blocks.parquet"
-WAITS, SCHEDULE = "waits.parquet", "schedule.parquet"
+WAITS, SCHEDULE, DEMAND = "waits.parquet", "schedule.parquet", "demand.parquet"
 EPISODES, LEARNING, LOAD = "episodes.parquet", "learning.parquet", "load.parquet"
 CURVE = (
     *("episode", "stage", "validation_reward", "episodes", "epsilon", "reward", "loss"),

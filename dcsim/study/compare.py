@@ -79,7 +79,10 @@ class ComparisonPlan:
         (entries,) = run_study([point], [*self.rows, *ends], options, work)
         shown, baseline = [entries[row.label] for row in self.rows], entries[self.baseline]
         best = max((entry.rewards for entry in entries.values()), key=np.mean)
-        bound, bound_note = task.bound(entries[ends[1].label].rewards if ends else best, work)
+        energy = task.savings(self.metric, baseline.evaluations[0], all_policies(self.rows), work)
+        bound, bound_note = None, f"The bound is on {self.metric.name}."
+        if "least" not in energy:
+            bound, bound_note = task.bound(entries[ends[1].label].rewards if ends else best, work)
         tuned = entries[task.reference].tuned[:1] if task.reference in entries else []
         curves = {entry.label: _curves(task, entry, tuned) for entry in shown}
 
@@ -100,6 +103,7 @@ class ComparisonPlan:
             metric=self.metric.name,
             **({"digest": digest} if (digest := task.digest(tallies)) else {}),
             **task.basis(point.episodes, baseline.evaluations[0]).model_dump(exclude_unset=True),
+            **energy,
             bound=bound,
             bound_note=bound_note,
             quality=task.quality(bool(tuned)),

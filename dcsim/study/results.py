@@ -183,6 +183,10 @@ class Comparison(Study):
     bound: float | None  # on the reward
     bound_note: str
     quality: str  # what a learner's cost is measured up to
+    counted_s: int = 0  # the time that its amounts are for; this and the rest need [energy]
+    pue: list[float] = []
+    least: float | None = None  # a bound on the metric, for policies that make no job late
+    least_sleeps: bool = False  # whether it allows for machines that are switched off
 
     @property
     def baseline_row(self) -> Row:
@@ -232,40 +236,99 @@ def magnitude(value: object) -> float | None:
 
 
 Cause = Literal["services", "outage", "no_room", "overload", "waiting"]
+Find = Literal["machines", "additions", "load"]
 
 
-class Sized(Result):
-    """What one policy needs for a target, or what it carries."""
+class Inventory(Result):
+    """A fleet's machines."""
 
-    name: str
-    machines: int | None  # None where the target can't be met
-    ci: tuple[int | float | None, int | float | None]
-    achieved: float  # of the first target
-    metrics: dict[str, float] = {}  # of all targets
-    cause: Cause  # of most that is not served
-    saved: int | None = None
+    machines: int | None  # None where the targets can't be met
     by_site: list[int] | None = None
     cores_by_site: list[float] | None = None
-    add: list[int] | None = None
+    usable: dict[str, list[float]] = {}  # each resource by site, within background.limit
     by_type: list[dict[str, int]] | None = None  # for each site, with an inventory
     cost: float | None = None  # of all machines, a year
+
+
+class Loss(Result):
+    """How a fleet fares when one site is lost."""
+
+    site: str
+    met: bool
+    totals: dict[str, float]
+
+
+class Verdict(Result):
+    """How a fleet fares. `met` and `totals` are with no site lost."""
+
+    met: bool
+    totals: dict[str, float]
+    losses: list[Loss]
+
+
+class Sized(Inventory):
+    """What one policy needs for the targets, or what it carries."""
+
+    name: str
+    ci: tuple[int | float | None, int | float | None]
+    achieved: float  # of the first target
+    metrics: dict[str, float]  # of all targets, in the worst case
+    cause: Cause  # of most that is not served
+    today: Verdict
+    outcome: Verdict | None = None  # on its own fleet
+    tuned: str | None = None
+    saved: int | None = None
+    add: list[int] | None = None  # this and the next are the keys of [sites] that make the fleet
+    buy: list[dict[str, int]] | None = None
     overload_share: float = 0
     load_factor: float | None = None
     at_least: bool = False  # whether the search ended before the target failed
 
 
+class Peak(Result):
+    """The most that a site is asked for, and what limits the recommended fleet there."""
+
+    site: str
+    services: float  # cores
+    demand: dict[str, float]  # of each resource, if all jobs started at their origin on arrival
+    binds: str
+    by_services: bool  # whether they would lack room with a machine fewer
+
+
+class Sensitivity(Result):
+    """About what the recommended policy needs for another demand."""
+
+    factor: float
+    fleet: Inventory | None
+
+
 class Capacity(Basis):
     target: str
-    find: Literal["machines", "load"]
+    limits: dict[str, float]  # of the targets, by metric
+    find: Find
     policies: list[Sized]  # `local` first
+    recommended: str | None = None  # the policy with the cheapest fleet
     configured: int
     configured_by_site: list[int]
+    today: Inventory
     background_unserved: float  # on that fleet
+    priced: bool  # whether the search went by cost, and not by the number of machines
+    least_added: float | None = None  # a lower bound on that, for the additions
+    peaks: list[Peak] = []
+    sensitivity: list[Sensitivity] = []
+    outage_s: int | None
+    outage_start_s: int | None
+    counted_s: int
+    pue: list[float]
     placement: str | None
     searched: int  # times the machines or the load
-    each_site_searched: bool
     simulate_options: list[str]
+    parts_reused: int
     seconds: float
+
+    @property
+    def best(self) -> Sized | None:
+        return next((row for row in self.policies if row.name == self.recommended), None)
 
 
 Stored = Simulation | Training | Comparison | Sweep | Capacity

@@ -9,6 +9,7 @@ import numpy as np
 from dcsim.learners.table import Untrained
 from dcsim.policies.weights import WEIGHTS_FILE
 from dcsim.storage import tables
+from dcsim.study.capacity.demand import RESOURCES, Demand
 from dcsim.study.compare import Compared
 from dcsim.study.evaluation import Evaluation
 from dcsim.study.results import Sweep, magnitude
@@ -84,3 +85,13 @@ def save_sweep(folder: Path, sweep: Sweep) -> None:
     for name in ("detectable", "machines", "interval_covers"):
         columns[name] = [getattr(row, name) for row in rows]
     tables.write(folder / tables.SWEEP, [columns])
+
+
+def save_demand(folder: Path, demand: Demand) -> None:
+    """Write a row for each step and site."""
+    step, site = np.indices(demand.service_curve.shape).reshape(2, -1)
+    columns = {"time_s": demand.times_s[step], "site": site}
+    columns["service_cores"] = demand.service_curve.ravel()
+    for name, curve in zip(RESOURCES, demand.job_curves, strict=True):
+        columns[f"job_{name}"] = curve.ravel()
+    tables.write(folder / tables.DEMAND, [columns], demand.config.site_names)

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any, Literal
@@ -13,34 +14,52 @@ from pydantic import BaseModel, ConfigDict
 
 from dcsim.errors import UserError
 from dcsim.learners.search import Fit, fit_parameters
-from dcsim.model.bound import hindsight_bound
+from dcsim.model.bound import hindsight_bound, least_charge
 from dcsim.model.simulator import Simulator
 from dcsim.policies.spec import Context
 from dcsim.runtime.backends.choice import workers_that_fit
 from dcsim.runtime.backends.inline import AnyPlan
-from dcsim.runtime.backends.workers import Order, on_cores
+from dcsim.runtime.backends.workers import Order, Pool, open_pool
 from dcsim.runtime.centers import CenterPlan
 from dcsim.runtime.plan import Limits
 from dcsim.runtime.wire.codec import decode, encode
 from dcsim.scenario.arrivals import Episode
+from dcsim.scenario.background import keeping_series
 from dcsim.scenario.streams import Purpose
 from dcsim.storage.cache import Cache, code_digest
 from dcsim.study.evaluation import Evaluation, Progress, evaluate, no_progress
 
 log = logging.getLogger(__name__)
 
-EFFORT = {"train": 8, "tune": 5, "bound": 2, "evaluate": 1}  # roughly; the longest go first
-RESULTS = {"train": Evaluation, "tune": Fit, "bound": float, "evaluate": Evaluation}
+EFFORT = {
+    "train": 8,
+    "tune": 5,
+    "bound": 2,
+    "least": 2,
+    "evaluate": 1,
+    "try": 1,
+}  # roughly; the longest go first
+RESULTS = {
+    "train": Evaluation,
+    "tune": Fit,
+    "bound": float,
+    "least": float,
+    "evaluate": Evaluation,
+    "try": Evaluation,
+}
 
 
 class Item(BaseModel):
+    """`try` is one of many evaluations on the same series, and `least` bounds the energy."""
+
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
 
-    verb: Literal["train", "tune", "evaluate", "bound"]
+    verb: Literal["train", "tune", "evaluate", "try", "bound", "least"]
     plan: AnyPlan
     parts: int = 1  # how many episodes long the span is
     number: int = 0  # of the episode to bound, or of those that the load curve is drawn from
     on_time: bool = False  # whether the bound is for policies that make no job late
+    sleeps: bool = False  # whether `least` allows for machines that are switched off
 
     @property
     def key(self) -> str:
@@ -62,16 +81,23 @@ class Item(BaseModel):
         seed = (
             f" with seed {self.plan.scenario.config.seed}" if self.verb in ("train", "tune") else ""
         )
-        return self.verb if self.verb == "bound" else f"{self.verb} {self.plan.policy.text}{seed}"
+        return (
+            "bound" if RESULTS[self.verb] is float else f"{self.verb} {self.plan.policy.text}{seed}"
+        )
 
     def run(self) -> Evaluation | Fit | float:
         plan = self.plan
         if self.verb in ("train", "evaluate"):
             return self._evaluation()
+        if self.verb == "try":
+            with keeping_series():
+                return self._evaluation()
         assert isinstance(plan, CenterPlan)
         if self.verb == "tune":
             return fit_parameters(plan.policy, Context(plan.scenario))
         episode = Episode(plan.scenario.config.seed, Purpose.TEST, self.number)
+        if self.verb == "least":
+            return least_charge(Simulator(plan.scenario), episode, self.sleeps)
         return hindsight_bound(Simulator(plan.scenario), episode, self.on_time)
 
     def _evaluation(self) -> Evaluation:
@@ -106,6 +132,8 @@ class Work:
     done: dict[str, Any] = field(default_factory=dict)
     reused: int = 0
     effort_done: int = 0
+    _stack: ExitStack | None = None  # while workers are kept
+    _kept: tuple[Pool, int] | None = None  # and how many of them there may be
 
     def __post_init__(self) -> None:
         self.limits = self.limits and Limits.model_validate(
@@ -115,6 +143,15 @@ class Work:
             raise UserError(f"{self.engine!r} is no engine: use local or ray")
         if not isinstance(self.workers, Integral) or self.workers < 1:
             raise UserError(f"a study needs at least 1 worker, not {self.workers}")
+
+    @contextmanager
+    def kept_open(self) -> Iterator[None]:
+        """Have the same workers, and what they have loaded, serve all runs within."""
+        try:
+            with ExitStack() as self._stack:
+                yield
+        finally:
+            self._stack = self._kept = None
 
     def run(self, items: Sequence[Item], effort_to_follow: int = 0) -> list[Any]:
         """Return each item's result, from the cache where it is there."""
@@ -142,7 +179,8 @@ class Work:
 
     def _side_by_side(self, items: Sequence[Item]) -> Iterator[tuple[int, bytes]]:
         """Yield each item's position and result, as it finishes."""
-        alone = self.engine == "local" and self.limits is None and min(self.workers, len(items)) < 2
+        workers = self.workers if self._stack else min(self.workers, len(items))
+        alone = self.engine == "local" and self.limits is None and workers < 2
         away = [n for n, item in enumerate(items) if item.plan.policy.portable and not alone]
         for index, item in enumerate(items):
             if alone or not item.plan.policy.portable:
@@ -157,10 +195,15 @@ class Work:
     def _on_cores(
         self, items: Sequence[Item], orders: Sequence[Order]
     ) -> Iterator[tuple[int, bytes]]:
-        trains = any(item.verb == "train" for item in items)
-        return on_cores(
-            orders, _work, _fitting(items, self.workers), self.limits or Limits(), trains
-        )
+        limits, trains = self.limits or Limits(), any(item.verb == "train" for item in items)
+        if not self._stack:
+            with open_pool(_work, limits, trains) as pool:
+                yield from pool.run(orders, _fitting(items, self.workers), keeps=False)
+            return
+        if not self._kept:
+            pool = self._stack.enter_context(open_pool(_work, limits, trains))
+            self._kept = pool, _fitting([items[0]] * self.workers, self.workers)
+        yield from self._kept[0].run(orders, self._kept[1], keeps=True)
 
     def _on_ray(
         self, items: Sequence[Item], orders: Sequence[Order]

@@ -7,23 +7,8 @@ from dcsim.errors import UserError
 from dcsim.scenario.assumptions import assumptions
 from dcsim.scenario.loading import load_scenario
 from dcsim.study.sweep import parse_vary
-from trace_tools.job_table import JobTable
 
 PLAIN = [{"cores": 64, "count": 4, "idle_w": 100, "peak_w": 300}]
-
-
-@pytest.fixture
-def log(tmp_path):
-    """Write jobs of one size and return the table's path."""
-
-    def write(arrival_s, duration_s, cores=1.0, **columns):
-        ones, path = np.ones(len(arrival_s), int), tmp_path / "jobs.parquet"
-        JobTable(np.array(arrival_s), duration_s * ones * 1.0, ones * cores, ones, **columns).write(
-            path
-        )
-        return str(path)
-
-    return write
 
 
 def notes(preset, overrides):

@@ -6,7 +6,9 @@ import pytest
 
 import dcsim as api
 from dcsim.report.sentences import as_json
-from dcsim.study.fleet_search import grown, smallest
+from dcsim.study.capacity.demand import Demand
+from dcsim.study.capacity.fleets import Fleets
+from dcsim.study.capacity.search import cheapest
 from dcsim.study.results import Sweep, SweepRow
 from dcsim.study.sweep import break_evens, parse_vary
 from tests.model.test_properties import erlang_b
@@ -98,24 +100,37 @@ def test_a_target_that_cannot_be_met_is_said_to_be(dcsim):
     assert "can't be met" in dcsim(*command).stdout
 
 
+def plain_fleets(machines):
+    made = scenario("regions", sites={"machines": machines}, background={"source": "none"})
+    return Fleets(Demand(made), keeps=False, survives=False)
+
+
 def test_no_site_loses_a_machine_as_the_total_grows():
-    counts = np.array([grown((1, 1, 1, 1), extra, [4, 3, 3, 2]) for extra in range(49)])
+    fleets = plain_fleets([5, 4, 4, 3])
+    counts = np.array([fleets.in_proportion(fleets.today, more) for more in range(-12, 37)])
     assert (np.diff(counts, axis=0) >= 0).all()
-    assert counts[[12, 48]].tolist() == [[5, 4, 4, 3], [17, 13, 13, 9]]
+    assert counts[[0, 12, 48]].tolist() == [[-4, -3, -3, -2], [0, 0, 0, 0], [12, 9, 9, 6]]
 
 
 @pytest.mark.parametrize("erlangs", [(2, 30, 9), (40, 1, 1), (12, 12, 25)])
 def test_the_search_finds_the_fleet_that_brute_force_finds(erlangs):
-    floors = (5, 1, 20)
+    today = (5, 20, 30)
 
-    def short(fleet):
-        lost = sum(e * erlang_b(n - f, e) for n, f, e in zip(fleet, floors, erlangs, strict=True))
+    def short(added):
+        lost = sum(
+            e * erlang_b(n + more, e) for n, more, e in zip(today, added, erlangs, strict=True)
+        )
         return max(0, lost / sum(erlangs) - 0.01)
 
-    ranges = [range(f + e, f + 2 * e + 6) for f, e in zip(floors, erlangs, strict=True)]
-    best = min(sum(fleet) for fleet in itertools.product(*ranges) if not short(fleet))
-    found = smallest(floors, [1, 1, 1], 1000, short)
-    assert (sum(found), short(found)) == (best, 0)
+    def at_once(added):
+        yield from ()
+        return short(added)
+
+    ranges = [range(e - n, 2 * e + 6 - n) for n, e in zip(today, erlangs, strict=True)]
+    best = min(sum(added) for added in itertools.product(*ranges) if not short(added))
+    with pytest.raises(StopIteration) as end:
+        next(cheapest(plain_fleets(list(today)), at_once, (0, 0, 0), (1 / 4, 0.005), 0))
+    assert (sum(end.value.value), short(end.value.value)) == (best, 0)
 
 
 def test_long_jobs_meet_in_short_episodes_the_loss_of_the_steady_state():

@@ -27,9 +27,11 @@ class Group(NamedTuple):
     may_be_late: bool
 
 
-def _work_by(
+def work_by(
     edges: np.ndarray, starts: np.ndarray, ticks: np.ndarray, sizes: np.ndarray
 ) -> np.ndarray:
+    """Return the work that jobs have done by each edge, if they run from these starts."""
+
     def ramps(begins: np.ndarray) -> np.ndarray:
         order = np.argsort(begins)
         begun = np.searchsorted(begins[order], edges)
@@ -49,7 +51,7 @@ def _groups(
     groups = []
     for kind in np.unique(kinds[work > 0]):
         own = (kinds == kind) & (work > 0)
-        done = [_work_by(edges, each[own], ticks[own], sizes[own]) for each in (starts, latest)]
+        done = [work_by(edges, each[own], ticks[own], sizes[own]) for each in (starts, latest)]
         largest = work[own].max() if np.isfinite(kind) else np.inf
         groups.append(
             Group(done[0], np.minimum(*done), work[own].sum(), largest, kind < 0 and np.isinf(kind))
@@ -181,3 +183,31 @@ def _tiers(world: World, machines: np.ndarray, key: str) -> tuple[np.ndarray, ..
         for alike in np.array_split(levels, min(len(levels), MOST_TIERS)) if len(levels) else ():
             tiers.append((site, alike[0], alike[-1], sizes[np.isin(own[key], alike)].sum()))
     return tuple(map(np.array, zip(*tiers, strict=True)))
+
+
+def standing_charge(world: World, cluster: Cluster, sleeps: bool) -> float:
+    """Return the charge for the idle power and the services' in an episode.
+
+    If machines may sleep, the services take only their share of the thriftiest one's idle power.
+    """
+    rules, start = world.rules, world.clocks["start"][0]
+    step = np.gcd.reduce(
+        [start, *rules[["load_step", "tariff_step", "tariff_lead", "ticks"]].tolist()]
+    )
+    ticks = start + np.arange(0, rules["ticks"], step)
+    rows = (ticks + rules["tariff_lead"]) // rules["tariff_step"] % (len(world.tariffs) - 1)
+    rates = (
+        rules["price_weight"] * world.tariffs["price"]
+        + rules["carbon_weight"] * world.tariffs["carbon"]
+    )
+    moments, charge = ticks // rules["load_step"] % len(world.spare), 0.0
+    for site, (first, end) in enumerate(world.sites[["first_machine", "end_machine"]].tolist()):
+        machines = cluster.machines[0, first:end]
+        idle_kw = cluster.switches[0, first:end]["idle_kw"]
+        used = machines["usable"] - world.spare[:, first:end]
+        rate, awake_kw = rates[rows, site], np.full(len(ticks), idle_kw.sum(dtype=float))
+        if sleeps:
+            least_kw = used.sum(axis=1)[moments] * (idle_kw / machines["usable"]).min()
+            awake_kw = np.where(rate > 0, least_kw, awake_kw)
+        charge += float(rate @ (awake_kw + (used @ machines["core_kw"])[moments]))
+    return charge * step * rules["tick_h"]

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from multiprocessing.process import BaseProcess
@@ -80,17 +81,34 @@ def _serve(work: Callable[[str], bytes], endpoint: str, peer: bytes, limits: Lim
 @dataclass
 class _Worker:
     process: BaseProcess
-    index: int  # of its order
+    index: int | None  # of its order, unless it is idle
 
 
-class _Pool:
+class Pool:
     def __init__(
-        self, line: Line, backlog: Backlog, start: Callable[[str, bytes], BaseProcess]
+        self, line: Line, limits: Limits, start: Callable[[str, bytes], BaseProcess]
     ) -> None:
-        self.line, self.backlog, self.start = line, backlog, start
+        self.line, self.backlog, self.start = line, Backlog([], limits), start
         self.workers: dict[bytes, _Worker] = {}
+        self.peers = (b"worker %d" % number for number in count())
 
-    def add(self, peer: bytes) -> None:
+    def run(self, orders: Sequence[Order], workers: int, keeps: bool) -> Returns:
+        """With `keeps`, a worker that has nothing left to do waits for the next call."""
+        self.backlog = backlog = Backlog(orders, self.backlog.limits)
+        while backlog.waiting or any(each.index is not None for each in self.workers.values()):
+            for peer in [peer for peer, each in self.workers.items() if each.index is None]:
+                if backlog.waiting:
+                    self._assign(peer, backlog.waiting.popleft())
+                elif not keeps:
+                    self.remove(peer)
+            while backlog.waiting and len(self.workers) < workers:
+                self._add(next(self.peers))
+            received = self.line.receive()
+            if received and received.data and received.peer in self.workers:
+                yield from self._hear(received.peer, received.data)
+            self._replace_the_lost()
+
+    def _add(self, peer: bytes) -> None:
         order = self.backlog.orders[index := self.backlog.waiting.popleft()]
         try:
             self.workers[peer] = _Worker(self.start(worker_name(order), peer), index)
@@ -107,61 +125,49 @@ class _Pool:
     def _replace(self, peer: bytes, error: LostError) -> None:
         index = self.workers[peer].index
         self.remove(peer)
-        self.backlog.restart(index, error)
+        if index is not None:
+            self.backlog.restart(index, error)
 
-    def hear(self, peer: bytes, data: bytes) -> Returns:
+    def _hear(self, peer: bytes, data: bytes) -> Returns:
         worker = self.workers[peer]
+        if (finished := worker.index) is None:
+            return
         if data == READY:
-            return self._assign(peer, worker.index)
+            return self._assign(peer, finished)
         try:
             result = read(data, "a worker").content
         except LostError as error:
             return self._replace(peer, error)
-        finished = worker.index
+        worker.index = None
         if self.backlog.waiting:
             self._assign(peer, self.backlog.waiting.popleft())
-        else:
-            self.remove(peer)
         yield finished, result
 
     def _assign(self, peer: bytes, index: int) -> None:
         self.workers[peer].index = index
         self.line.send(peer, msgspec.msgpack.encode(self.backlog.orders[index]))
 
-    def replace_the_lost(self) -> None:
+    def _replace_the_lost(self) -> None:
         silent = self.line.silent(silence_s := self.backlog.limits.silence_s)
         for peer, worker in list(self.workers.items()):
             if (ended := not worker.process.is_alive()) or peer in silent:
-                name = (
-                    f"{worker_name(self.backlog.orders[worker.index])} (pid {worker.process.pid})"
-                )
+                order = self.backlog.orders[worker.index or 0]
+                name = f"{worker_name(order)} (pid {worker.process.pid})"
                 what = fate(worker.process) if ended else f"has been silent for {silence_s:g} s"
                 self._replace(peer, LostError(f"{name} {what}"))
 
 
-def on_cores(
-    orders: Sequence[Order],
-    work: Callable[[str], bytes],
-    workers: int,
-    limits: Limits,
-    trains: bool,
-) -> Returns:
-    """Call `work`, a module's function, on each order's content. No process outlives this call."""
-    backlog, peers = Backlog(orders, limits), (b"worker %d" % number for number in count())
+@contextmanager
+def open_pool(work: Callable[[str], bytes], limits: Limits, trains: bool) -> Iterator[Pool]:
+    """Its workers call `work`, a module's function, on each order's content. None outlives this."""
     with run_folders() as (scratch, endpoint), open_line(endpoint, None, listens=True) as line:
 
         def start(name: str, peer: bytes) -> BaseProcess:
             return start_child(name, _serve, (work, endpoint, peer, limits), scratch, trains)
 
-        pool = _Pool(line, backlog, start)
+        pool = Pool(line, limits, start)
         try:
-            while backlog.waiting or pool.workers:
-                while backlog.waiting and len(pool.workers) < workers:
-                    pool.add(next(peers))
-                received = line.receive()
-                if received and received.data and received.peer in pool.workers:
-                    yield from pool.hear(received.peer, received.data)
-                pool.replace_the_lost()
+            yield pool
         finally:
             for peer in list(pool.workers):
                 pool.remove(peer)

@@ -42,6 +42,7 @@ QUEUED_POLICIES = ("local", "overflow", "least-loaded")
 ORDERS = ("easy", "fcfs", "sjf", "sjf:backfill=easy", "saf:backfill=easy")
 ENERGY_POLICIES = ("cheapest", "greenest", "cheapest-hour", "greenest-hour", "threshold")
 BOUND_EPISODES = 2
+WEIGHTS = {"energy_cost": "price_weight", "co2_kg": "carbon_weight"}
 
 
 @dataclass(frozen=True)
@@ -182,13 +183,38 @@ class DataCenters(Task):
         )
         return basis.model_copy(update={"stay": True}) if scenario.config.arrivals.stay else basis
 
+    def savings(
+        self, metric: Metric, baseline: Evaluation, policies: Sequence[AnyPolicy], work: Work
+    ) -> dict[str, Any]:
+        config = self.scenario.config
+        if not (config.energy and metric.needs == "energy"):
+            return {}
+        fields: dict[str, Any] = {"counted_s": self.scenario.counted_s, "pue": config.energy.pue}
+        if not config.queues or config.outages or metric.name not in WEIGHTS:
+            return fields
+        weights = {key: name == metric.name for name, key in WEIGHTS.items()}
+        scenario = self.scenario.with_config(
+            energy=config.energy.model_copy(update={k: float(on) for k, on in weights.items()}),
+            service=config.service.model_copy(update={"wait_penalty": 0.0, "late_penalty": 0.0}),
+        )
+        plugs = [plug.kind for policy in policies for plug in getattr(policy, "plugs", ())]
+        plan = CenterPlan(scenario=scenario, policy=self.parse("local"))
+        own = metric.part(baseline.tallies)
+        count, sleeps = self._bound_episodes(len(own)), "sleep" in plugs
+        items = [Item(verb="least", plan=plan, number=n, sleeps=sleeps) for n in range(count)]
+        least = float(own.mean() + np.mean(work.run(items)) - own[:count].mean())
+        return fields | {"least": None if np.isnan(least) else least, "least_sleeps": sleeps}
+
+    def _bound_episodes(self, played: int) -> int:
+        return min(max(BOUND_EPISODES, min(self.parts, 4)), played)
+
     def bound(self, best: np.ndarray, work: Work) -> tuple[float | None, str]:
         """Bound the first episodes, and carry their lead over the best policy to the mean."""
         if self.reference == "optimal":
             return float(best.mean()), "The gap runs from local to the exact optimum."
         if why := bound.obstacle(self.scenario):
             return None, f"No bound: {why}."
-        count = min(max(BOUND_EPISODES, min(self.parts, 4)), best.shape[1])
+        count = self._bound_episodes(best.shape[1])
         plan = self.plan(self.parse("local"))
 
         def bounded(on_time: bool) -> float:

@@ -5,11 +5,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from dcsim.errors import UserError
-from dcsim.model.metrics import LACKING, METRICS, Metric
+from dcsim.model.metrics import LACKING, METRICS, Metric, wait_counts
 from trace_tools.durations import format_duration, parse_duration
 from trace_tools.errors import TraceError
 
+QUANTILE_WEIGHT = 0.02
 TARGET = re.compile(r"(\w+)([<>]?)=(\d*[.,]?\d+)(%|[a-z][a-z\d.]*)?")
 
 
@@ -18,13 +21,21 @@ class Target:
     metric: Metric
     limit: float
 
-    def miss(self, value: float) -> float:
-        """Return 0 if a value meets it, and otherwise more the further off that is."""
-        if self.metric.better == "higher":
-            return max(0.0, self.limit - value) / (
-                1 if self.metric.is_share else abs(self.limit) or 1
-            )
-        return math.log1p(max(0.0, value - self.limit) / (abs(self.limit) or 0.01))
+    def excess(self, value: float, tallies: np.ndarray | None = None) -> float:
+        """Return by how much a value misses it, which is at most 0 if it is met.
+
+        A quantile says little about which machines help. With its `tallies`, most of the excess is
+        that of the jobs that wait longer than the limit.
+        """
+        metric, gap = self.metric, self.metric.sign * (self.limit - value)
+        if metric.is_share:
+            return gap / max(0.01, 1 - self.limit if metric.sign > 0 else self.limit)
+        excess = math.copysign(math.log1p(abs(gap) / (abs(self.limit) or 0.01)), gap)
+        if metric.quantile is None or tallies is None:
+            return excess
+        waits_s, (jobs,) = wait_counts(tallies.reshape(1, -1))
+        allowed, longer = 1 - metric.quantile, jobs[waits_s > self.limit].sum() / (jobs.sum() or 1)
+        return QUANTILE_WEIGHT * excess + np.sign(gap) * abs(longer - allowed) / max(0.01, allowed)
 
     def __str__(self) -> str:
         metric, limit = self.metric, f"{self.limit:g}"
@@ -34,7 +45,15 @@ class Target:
         return f"{metric.target or metric.name} {'≥' if metric.sign > 0 else '≤'} {limit}"
 
 
-def parse_target(text: str, available: Sequence[Metric]) -> Target:
+def parse_targets(texts: Sequence[str], available: Sequence[Metric]) -> list[Target]:
+    usual = "wait_p95=1h" if METRICS["wait_p95_s"] in available else "served=99%"
+    targets = [_parse_target(text, available) for text in texts or [usual]]
+    if len({target.metric for target in targets}) < len(targets):
+        raise UserError("two targets are for the same metric: keep one")
+    return targets
+
+
+def _parse_target(text: str, available: Sequence[Metric]) -> Target:
     match = TARGET.fullmatch(text.lower().replace(" ", "").replace("-", "_"))
     named = [m for m in METRICS.values() if match and m.better and match[1] in (m.name, m.target)]
     if named and named[0].needs and named[0] not in available:

@@ -1,0 +1,286 @@
+"""A capacity study in words: the decision, and the reasons for it."""
+
+import json
+import re
+import shlex
+from typing import NamedTuple
+
+from dcsim.model.metrics import METRICS
+from dcsim.report.cluster_sentences import noun
+from dcsim.report.numbers import (
+    cluster_figure,
+    joined,
+    mass,
+    roughly,
+    short,
+    shortage,
+    yearly,
+)
+from dcsim.study.results import Capacity, Inventory, Sized, Verdict
+from dcsim.text import counted, some
+from trace_tools.durations import format_duration, format_moment
+
+CAUSES = {
+    "services": "some of the services find no room",
+    "outage": "too many jobs are lost to the outage",
+    "no_room": "too many jobs fit on no machine",
+    "waiting": "jobs still wait too long, or miss another target",
+    "overload": "too much work runs above the machines' limit",
+}
+RESOURCES = {"cores": "cores", "memory_gib": "memory", "gpus": "GPUs"}
+WAITS = ("wait_p95_s", "wait_mean_s", "late_share")
+
+
+class Year(NamedTuple):
+    """What a fleet costs and emits in a year, where that is known."""
+
+    machines: float | None
+    energy: float | None
+    co2_kg: float | None
+
+    @classmethod
+    def of(cls, result: Capacity, fleet: Inventory, verdict: Verdict | None) -> "Year":
+        energy = (verdict.totals.get(key) if verdict else None for key in ("energy_cost", "co2_kg"))
+        return cls(fleet.cost, *(yearly(result, value) if value else None for value in energy))
+
+    @property
+    def money(self) -> float | None:
+        known = [part for part in (self.machines, self.energy) if part is not None]
+        return sum(known) if known else None
+
+    @property
+    def paid_for(self) -> str:
+        parts = {"machines": self.machines, "energy": self.energy}
+        return " and ".join(name for name, part in parts.items() if part is not None)
+
+
+def years(result: Capacity, best: Sized) -> tuple[Year, Year]:
+    """Return today's fleet's and the recommended one's, under the recommended policy."""
+    return Year.of(result, result.today, best.today), Year.of(result, best, best.outcome)
+
+
+def does_less(own: Verdict | None, other: Verdict | None) -> bool:
+    """Say whether a lower bill for energy could come from serving less of the work."""
+    return bool(own and other and own.totals["served_share"] < other.totals["served_share"] - 1e-3)
+
+
+def _difference(own: Year, other: Year, less_work: bool) -> list[str]:
+    """Write how one fleet's year differs from another's. Less work saves no energy."""
+    if less_work:
+        own, other = (each._replace(energy=None, co2_kg=None) for each in (own, other))
+    said = []
+    if own.money is not None and other.money is not None and (more := own.money - other.money):
+        said.append(
+            f"costs {roughly(abs(more))} {'more' if more > 0 else 'less'} in {own.paid_for}"
+        )
+    if own.co2_kg and other.co2_kg and (more := own.co2_kg - other.co2_kg):
+        said.append(f"emits {mass(abs(more))} {'more' if more > 0 else 'less'} CO2")
+    return said
+
+
+def purchases(result: Capacity, row: Sized) -> list[tuple[str, str, int]]:
+    """Return the site, the type and the number of the machines that a fleet adds, or removes."""
+    names, today = result.site_names or [], result.today
+    own = row.by_type or [{"": count} for count in row.by_site or ()]
+    before = today.by_type or [{"": count} for count in today.by_site or ()]
+    return [
+        (site, kind, change)
+        for site, new, old in zip(names, own, before, strict=False)
+        for kind in old | new
+        if (change := new.get(kind, 0) - old.get(kind, 0))
+    ]
+
+
+def _goal(result: Capacity) -> str:
+    limits = []
+    for name, limit in result.limits.items():
+        metric, value = METRICS[name], f"{limit:,g}"
+        if metric.is_share or (metric.unit == "s" and not limit % 1):
+            value = f"{100 * limit:g}%" if metric.is_share else format_duration(int(limit))
+        what = {"served_share": "work served", "jobs_served_share": "jobs served"}.get(
+            name, noun(metric)
+        )
+        limits.append(f"the {what} at {value} or {'more' if metric.sign > 0 else 'less'}")
+    return f"keep {joined(limits)}"
+
+
+def decision(result: Capacity) -> list[str]:
+    """Say what to do, in machines, money and tonnes. The first sentence is a page's title."""
+    if (best := result.best) is None or best.machines is None:
+        return [_load(result) if result.find == "load" else _out_of_reach(result)]
+    change = best.machines - result.configured
+    under = f" under {best.name}" if len(result.policies) > 1 else ""
+    goal = "survive the loss of any one site" if result.outage_s else _goal(result)
+    if not purchases(result, best):
+        enough = "are enough" if result.find == "additions" else "are just what it takes"
+        return [f"Today's {result.configured:,} machines {enough} to {goal}{under}."]
+    what = f"add {counted(change, 'machine')} to today's {result.configured:,}"
+    if result.find == "machines":
+        against = (
+            f"{abs(change):,} {'more' if change > 0 else 'fewer'} than" if change else "as many as"
+        )
+        what = f"run {counted(best.machines, 'machine')}, {against} today"
+    said, (today, own) = [f"To {goal}{under}, {what}."], years(result, best)
+    if effects := _difference(own, today, does_less(best.outcome, best.today)):
+        said.append(f"In a year that {joined(effects)}.")
+    if result.find == "additions":
+        bought = [
+            " ".join(filter(None, [f"{n:,}", kind, "at", site]))
+            for site, kind, n in purchases(result, best)
+        ]
+        said.append(f"They are {joined(bought) if len(bought) < 6 else some(bought)}.")
+    return said
+
+
+def _out_of_reach(result: Capacity) -> str:
+    reach = (
+        "even at the lowest load"
+        if result.find == "load"
+        else f"with {result.searched} times the machines"
+    )
+    return f"The target can't be met {reach}: {CAUSES[result.policies[0].cause]}."
+
+
+def _load(result: Capacity) -> str:
+    local, *others = result.policies
+    if unbounded := [row.name for row in result.policies if row.at_least]:
+        return (
+            f"{', '.join(unbounded)}: the target holds as far as the search goes. Raise the load."
+        )
+    best = max(result.policies, key=lambda row: row.load_factor or 0)
+    if not best.load_factor:
+        return _out_of_reach(result)
+    if not local.load_factor:
+        return f"{best.name} meets the target, which local can't."
+    if best is local:
+        alone = ", and no policy does better" if others else ""
+        return f"local carries {local.load_factor:.3g} times the load{alone}."
+    return (
+        f"{best.name} carries {best.load_factor / local.load_factor - 1:.0%} more load than local."
+    )
+
+
+def survival(result: Capacity) -> list[str]:
+    """Say yes or no for today's fleet."""
+    row = result.best or result.policies[-1]
+    if not (result.outage_s and row.today.losses):
+        return []
+    when = (
+        f"for {format_duration(result.outage_s)} from {format_moment(result.outage_start_s or 0)}"
+    )
+    failed = [loss for loss in row.today.losses if not loss.met]
+    if not failed:
+        return [f"Yes: under {row.name}, today's fleet survives losing any one site {when}."]
+    worst = max(failed, key=lambda loss: loss.totals["background_unserved"])
+    why = f"it misses {result.target}"
+    if unserved := worst.totals["background_unserved"] * (result.span_episodes or 1):
+        why = f"{short(unserved)} core-hours of the services go unserved"
+    said = [f"No: today's fleet does not survive losing {worst.site} {when}, as {why}."]
+    if others := [loss.site for loss in failed if loss is not worst]:
+        said.append(f"Nor does it survive losing {some(others)}.")
+    return said + ([] if row.today.met else ["It falls short even with no site lost."])
+
+
+def against_local(result: Capacity) -> list[str]:
+    """Say what the recommended policy saves over `local`, and what happens to the waits."""
+    (local, *others), best = result.policies, result.best
+    if best is None or not others:
+        return []
+    if best is local:
+        return [
+            f"local needs {counted(local.machines or 0, 'machine')}, and no policy does better."
+        ]
+    if not (local.machines and local.outcome and best.outcome):
+        return [f"{best.name} meets the target, which local can't."]
+    said = [
+        f"{best.name} saves {best.saved:,} of the {local.machines:,} machines that local needs."
+    ]
+    if (best.saved or 0) <= 0:
+        said = [f"local needs {counted(local.machines, 'machine')}."]
+    own, theirs = (Year.of(result, row, row.outcome) for row in (best, local))
+    if effects := _difference(own, theirs, does_less(best.outcome, local.outcome)):
+        said.append(f"Beside local's fleet, it {joined(effects)} a year.")
+    waits = [
+        "{} {} against {}".format(
+            noun(METRICS[name]),
+            *(cluster_figure(METRICS[name], v.totals[name]) for v in (best.outcome, local.outcome)),
+        )
+        for name in WAITS
+        if name in best.outcome.totals
+    ]
+    return said + ([f"Under {best.name}: {', '.join(waits)}."] if waits else [])
+
+
+def binding(result: Capacity) -> list[str]:
+    """Name the resource that binds, at the sites whose machines change."""
+    if (best := result.best) is None:
+        return []
+    changed, sites = {site for site, _, _ in purchases(result, best)}, dict[str, list[str]]()
+    for peak in result.peaks:
+        if peak.site in changed:
+            what = "cores for the services" if peak.by_services else RESOURCES[peak.binds]
+            sites.setdefault(what, []).append(peak.site)
+    found = [f"{what} at {joined(names)}" for what, names in sites.items()]
+    return [f"What binds: {'; '.join(found)}."] if found and best.usable else []
+
+
+def method(result: Capacity) -> list[str]:
+    """Say how sure it is that nothing cheaper would do."""
+    best, least = result.best, result.least_added
+    if best is None or best.machines is None or not purchases(result, best):
+        return []
+    said = "The search is a heuristic, so a cheaper fleet may exist."
+    if least is None:
+        return [said]
+    if result.priced:
+        added, unit = (best.cost or 0) - (result.today.cost or 0), "cost {} a year"
+    else:
+        added, unit = best.machines - result.configured, "are {} machines"
+    ours = f"These additions {unit.format(short(added))}"
+    if added <= least + 1e-6 * added:
+        return [
+            "The search is a heuristic, but here it meets its lower bound.",
+            f"{ours}, and no policy can do with less.",
+        ]
+    return [said, f"{ours}, and a lower bound under any policy is {short(least)}."]
+
+
+def capacity_shortage(result: Capacity) -> list[str]:
+    today = f" on today's {result.configured:,} machines"
+    return shortage(result.background_unserved, result.span_episodes, today)
+
+
+def paragraphs(result: Capacity) -> list[list[str]]:
+    reasons = [*binding(result), *method(result)]
+    return list(filter(None, [survival(result), decision(result), against_local(result), reasons]))
+
+
+def capacity_verdict(result: Capacity) -> str:
+    return " ".join(
+        [*capacity_shortage(result), *(each for own in paragraphs(result) for each in own)]
+    )
+
+
+def capacity_advice(result: Capacity) -> list[str]:
+    """Say how to play the best fleet, and whether the placement rule sets its size."""
+    if (best := result.best) is None:
+        return []
+    sets = [f"sites.add=[{','.join(map(str, best.add or ()))}]"]
+    sets += [f"sites.buy=[{','.join(map(_inline_table, best.buy))}]"] if best.buy else []
+    options = ["-p", best.tuned or best.name, *(word for each in sets for word in ("--set", each))]
+    command = " ".join([shlex.join(options), *result.simulate_options])
+    advice = [f"To play {best.name}'s fleet, give `simulate` {command}"]
+    if result.placement != "worst-fit" and 2 * best.overload_share > 1 - best.achieved > 0:
+        advice.append(
+            f"Most of what goes unserved there is overload: {result.placement} fills machines, "
+            "whose services then rise. --set service.placement=worst-fit may need far fewer."
+        )
+    return advice
+
+
+def _inline_table(counts: dict[str, int]) -> str:
+    keys = (
+        key if re.fullmatch(r"[\w-]+", key, re.ASCII) else json.dumps(key, ensure_ascii=False)
+        for key in counts
+    )
+    return "{" + ",".join(map("{}={}".format, keys, counts.values())) + "}"

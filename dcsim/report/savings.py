@@ -1,0 +1,76 @@
+"""What a policy saves in energy, money or CO2, and when a lower figure is no saving."""
+
+from dcsim.model.metrics import METRICS
+from dcsim.report.numbers import mass, percent, short, yearly
+from dcsim.study.results import Comparison, Row
+from dcsim.text import some
+
+EXPLAINED = 0.01  # the share of a saving that work left undone may account for
+PUT_OFF = 0.1  # the share of the jobs' work that may move past the end of the span
+COSTS = ("kwh", "energy_cost", "co2_kg")
+
+
+def less_work(result: Comparison, row: Row) -> str | None:
+    """Say how a policy that lowers a cost does less work than the baseline, if it does."""
+    theirs, metric = result.baseline_row.totals, METRICS[result.metric]
+    if metric.better != "lower" or row.metrics[metric.name].vs_baseline >= 0:
+        return None
+    own, whole = row.totals, theirs["work_arrived"] + theirs.get("background", 0) or 1
+    saved = -row.metrics[metric.name].vs_baseline / (abs(theirs[metric.name]) or 1)
+    served = [totals["served_share"] for totals in (own, theirs)]
+    if (served[1] - served[0]) * theirs["work_arrived"] / whole > EXPLAINED * saved:
+        return "serves less of the work: {} against {}".format(*(percent(s, 2) for s in served))
+    unserved = own.get("background_unserved", 0) - theirs.get("background_unserved", 0)
+    if unserved / whole > EXPLAINED * saved:
+        return f"leaves {short(unserved)} more core-hours of the services unserved"
+    if metric.name in COSTS and own.get("late_share", 0) > theirs.get("late_share", 0):
+        for key, jobs in {
+            "gpu_utilisation": 1,
+            "utilisation": theirs["work_arrived"] / whole,
+        }.items():
+            if theirs.get(key, 0) - own.get(key, 0) > PUT_OFF * jobs * theirs.get(key, 0) > 0:
+                return "falls behind, and leaves work until after the span"
+    return None
+
+
+def false_savings(result: Comparison) -> list[str]:
+    whys = {row.name: why for row in result.policies if (why := less_work(result, row))}
+    if not whys:
+        return []
+    (name, why), *others = whys.items()
+    said = [f"{name}'s lower {result.metric} is no saving, as it {why}."]
+    return said + ([f"Nor is that of {some([name for name, _ in others])}."] if others else [])
+
+
+def in_units(metric: str, value: float) -> str:
+    if metric == "co2_kg":
+        return f"{mass(value)} of CO2"
+    return f"{short(value)} {'kWh' if metric == 'kwh' else 'in energy cost'}"
+
+
+def applies(result: Comparison) -> bool:
+    return result.metric in COSTS and bool(result.counted_s)
+
+
+def saving(result: Comparison, best: Row) -> list[str]:
+    """Give the best policy's saving over the span and for a year, beside the bound."""
+    metric, own = METRICS[result.metric], best.metrics[result.metric]
+    if not (applies(result) and own.wins(metric)):
+        return []
+    times = result.span_episodes or 1
+    over = "over the span" if result.span_episodes else "an episode"
+    pue = some([f"{each:g}" for each in dict.fromkeys(result.pue)])
+    said = [
+        f"That saves {in_units(metric.name, -own.vs_baseline * times)} {over}, or "
+        f"{in_units(metric.name, yearly(result, -own.vs_baseline)).removesuffix(' of CO2')} a year "
+        f"at that rate, with a PUE of {pue}."
+    ]
+    if result.least is not None:
+        most = result.baseline_row.totals[metric.name] - result.least
+        machines = "switched off where they can be" if result.least_sleeps else "always on"
+        said.append(
+            f"With hindsight, no job late and machines {machines}, at most "
+            f"{in_units(metric.name, max(0, most) * times).removesuffix(' of CO2')} "
+            f"could be saved {over}."
+        )
+    return said

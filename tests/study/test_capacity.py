@@ -1,0 +1,202 @@
+"""What to buy, and surviving the loss of a site."""
+
+import itertools
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import dcsim as api
+from scripts.validate import erlang_c
+from tests.worlds import BRIEF_SEARCH, scenario
+from trace_tools.job_table import JobTable
+
+TYPES = {
+    "small": {"cores": 8, "memory_gib": 32, "cost": 1000},
+    "fat": {"cores": 8, "memory_gib": 256, "cost": 1700},
+    "gpu": {"cores": 16, "memory_gib": 64, "gpus": 2, "cost": 4100},
+}
+
+
+def mixed(folder, seed, **changes):
+    rng, ones = np.random.default_rng(seed), np.ones(300, int)
+    memory, gpus = (
+        rng.choice([8.0, 100.0], 300, p=[0.8, 0.2]),
+        rng.choice([0.0, 1.0], 300, p=[0.8, 0.2]),
+    )
+    arrival_s, columns = (
+        np.sort(rng.integers(0, 172_800, 300)),
+        {"memory_gib": np.where(gpus, 8, memory), "gpus": gpus},
+    )
+    JobTable(arrival_s, rng.uniform(600, 9000, 300), 4.0 * ones, ones, **columns).write(
+        folder / "jobs.parquet"
+    )
+    inventory = [own | {"type": name} for name, own in TYPES.items()]
+    overrides = {
+        "sites.inventory": inventory,
+        "arrivals.table": folder / "jobs.parquet",
+        "arrivals.scale": 1.4,
+    }
+    return api.load_scenario("batch", None, overrides | changes)
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_the_additions_are_those_of_brute_force(tmp_path, seed):
+    made = mixed(tmp_path, seed)
+    result = api.capacity(made, "wait_p95=20m")
+    (row,) = result["policies"]
+
+    def meets(counts):
+        sites = made.config.sites.model_copy(
+            update={"buy": (tuple(zip(TYPES, counts, strict=True)),)}
+        )
+        return api.simulate(made.with_config(sites=sites), "local")["wait_p95_s"] <= 1200
+
+    def cost(counts):
+        return int(np.dot(counts, [own["cost"] for own in TYPES.values()]))
+
+    best = next(filter(meets, sorted(itertools.product(range(8), repeat=3), key=cost)))
+    assert result["find"] == "additions"
+    assert result["least_added"] <= row["cost"] - result["today"]["cost"] == cost(best) > 0
+    assert (
+        api.simulate(mixed(tmp_path, seed, **{"sites.buy": row["buy"]}), "local")["wait_p95_s"]
+        == row["achieved"]
+    )
+
+
+def test_bought_machines_are_as_if_listed_in_the_inventory(tmp_path):
+    listed = [own | {"type": name} for name, own in TYPES.items()] + [
+        TYPES["fat"] | {"type": "fat", "count": 2}
+    ]
+    changes = {"sites.buy": [{"Fat": 2}]}, {"sites.inventory": listed}
+    assert (
+        len({api.simulate(mixed(tmp_path, 0, **each), "local")["digest"] for each in changes}) == 1
+    )
+    with pytest.raises(api.UserError, match="are small, fat, gpu"):
+        mixed(tmp_path, 0, **{"sites.buy": [{"huge": 1}]})
+
+
+def test_the_servers_are_those_of_erlang_c():
+    arrivals = {"classes": [], "cores": 1, "duration": "600s", "load": 0.9, "daily_swing": 0}
+    made = scenario("batch", sites={"machines": 10, "cores": 1}, arrivals=arrivals, warmup="1d")
+    (row,) = api.capacity(made, "wait_mean=70s", episodes=4)["policies"]
+    assert (
+        row["machines"]
+        == next(c for c in range(10, 30) if erlang_c(c, 9 / c) * 600 / (c - 9) <= 70)
+        == 12
+    )
+
+
+@pytest.fixture(scope="module")
+def survived(dcsim, company, tmp_path_factory):
+    out = tmp_path_factory.mktemp("survived") / "plan"
+    options = (
+        *company.arguments,
+        "--survive=site",
+        "--outage=3h",
+        "--target=served=90%",
+        "-poverflow",
+    )
+    return options, out, dcsim.json("capacity", *options, "-o", out, "--workers=2")
+
+
+def test_surviving_says_no_for_today_and_what_to_add(company, survived):
+    result, total = survived[2], company.services.sum(axis=1)
+    start = total.rolling(12).sum().idxmax() - pd.Timedelta("165min")
+    assert result["outage_start_s"] == start.timestamp()
+    today, row = np.array(result["today"]["cores_by_site"]), result["policies"][1]
+    for cores, loss in zip(today, row["today"]["losses"], strict=True):
+        short = (total[start:].iloc[:12] - (today.sum() - cores)).clip(lower=0).sum() / 4
+        assert loss["totals"]["background_unserved"] == pytest.approx(short, abs=0.05)
+    assert result["verdict"].startswith("No: today's fleet does not survive losing dallas for 3h")
+
+    def survives(add):
+        for site in result["site_names"]:
+            outage = {"site": site, "start": str(start), "duration": "3h"}
+            run = api.simulate(company.scenario(sites__add=add, outages=[outage]), "overflow")
+            if run["background_unserved"] or run["served_share"] < 0.9:
+                return False
+        return True
+
+    assert survives(row["add"])
+    assert not any(survives(row["add"] - one) for one in np.eye(3, dtype=int) if one @ row["add"])
+    again = api.capacity(
+        company.scenario(sites__add=row["add"]),
+        "served=90%",
+        "overflow",
+        survive="site",
+        outage="3h",
+    )
+    assert again["verdict"].startswith("Yes")
+
+
+def test_the_page_opens_with_the_decision_and_has_no_word_of_rewards(survived):
+    _, out, result = survived
+    page, machines = (out / "report.html").read_text(), result["policies"][1]["machines"]
+    assert f"add {machines - result['configured']} machines" in re.search("<h1>(.*)</h1>", page)[1]
+    assert re.findall("<h2>(.*)</h2>", page)[:3] == [
+        "Demand against capacity",
+        "What was assumed",
+        "With more or less demand",
+    ]
+    assert "reward" not in re.sub(r'base64,[^"]*', "", page).lower()
+    less, more = (each["fleet"]["machines"] for each in result["sensitivity"])
+    assert less < machines < more
+
+
+def test_a_stored_study_reuses_its_work_and_one_worker_finds_the_same(dcsim, company, survived):
+    options, out, result = survived
+    min((out / "parts").glob("*.part")).unlink()
+    again = dcsim.json("capacity", *options, "-o", out, "--workers=1")
+    assert again["parts_reused"] == len(list((out / "parts").glob("*.part"))) - 1
+    assert (again["policies"], again["sensitivity"]) == (result["policies"], result["sensitivity"])
+
+
+def test_an_interrupted_study_resumes(tmp_path, monkeypatch):
+    monkeypatch.setattr("dcsim.report.page.write_report", lambda folder: None)
+    made = mixed(tmp_path, 0)
+
+    def stop(done, total):
+        if done > 5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        api.capacity(made, "wait_p95=20m", out=tmp_path / "plan", progress=stop)
+    kind, result = api.resume(tmp_path / "plan")
+    assert (kind, result["parts_reused"]) == ("capacity", 6)
+    assert result["policies"] == api.capacity(made, "wait_p95=20m")["policies"]
+
+
+def test_tuning_to_the_target_saves_machines():
+    made = scenario(
+        "regions", tick="10m", search=BRIEF_SEARCH | {"generations": 4, "population": 8}
+    )
+    plain, tuned = (
+        api.capacity(made, "high=99%", "reserve", episodes=8, tune=each)["policies"][1]
+        for each in (False, True)
+    )
+    assert tuned["machines"] < plain["machines"]
+    own = scenario("regions", tick="10m", sites__add=tuned["add"], trace__evaluate="whole")
+    assert api.simulate(own, tuned["tuned"], episodes=8)["high_served_share"] == tuned["achieved"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["batch", "--survive=site"], "2 sites or more"),
+        (["regions", "--outage=1h"], "--survive site"),
+        (["regions", "--survive=site", "--outage=0s"], "more than 0 s"),
+        (["regions", "--tune"], "parameters left to tune"),
+    ],
+)
+def test_a_bad_option_is_refused(dcsim, options, message):
+    assert message in dcsim.error("capacity", *options)
+
+
+def test_services_that_stay_home_cannot_survive(company):
+    result = api.capacity(
+        company.scenario(background__failover="none"), policies="local", survive="site"
+    )
+    assert result["policies"][0]["machines"] is None
+    assert "services find no room" in result["verdict"]

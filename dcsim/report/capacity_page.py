@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 
 from dcsim.report import capacity_sentences as sentences
 from dcsim.report.blocks import Block, Chart, Headline, Listing, Report, Section
-from dcsim.report.canvas import BLUE, INK, ORANGE, Clock, label, number, panels
+from dcsim.report.canvas import INK, ORANGE, Clock, label, number, panels
 from dcsim.report.capacity_tables import capacity_tables
 from dcsim.report.numbers import roughly, short
 from dcsim.report.provenance import assumed
@@ -17,7 +17,7 @@ from dcsim.study.results import Capacity
 
 AROUND_S = 2 * DAY_S  # on each side of the peak
 MOST_SITES = 7  # that get a panel
-LIGHT_BLUE = "#8fb8e3"
+SERVICES, JOBS = "#7faedf", "#cfe0f3"
 UNITS = {"cores": "cores", "memory_gib": "GiB of memory", "gpus": "GPUs"}
 
 
@@ -43,7 +43,8 @@ def capacity_report(run: StoredRun, result: Capacity) -> Report:
         Section("The figures", [*details, *sentences.capacity_advice(result)]),
     ]
     lead = [
-        [*effects, *survival, *shortage],
+        effects,
+        [*survival, *shortage],
         sentences.against_local(result),
         sentences.method(result),
     ]
@@ -86,7 +87,7 @@ def demand_chart(demand: pd.DataFrame, result: Capacity, headroom: float) -> Cha
     names, best = result.site_names or [], result.best
     curves = demand.pivot(index="time_s", columns="site").drop(columns="site_name")
     total = curves["service_cores"].sum(axis=1) + curves["job_cores"].sum(axis=1)
-    middle_s = (result.outage_start_s or 0) if result.outage_s else total.idxmax()
+    middle_s = result.worst_loss.start_s if result.worst_loss else total.idxmax()
     around_s = max(AROUND_S / 2, result.outage_s * 1.5) if result.outage_s else AROUND_S
     curves = curves.loc[middle_s - around_s : middle_s + around_s]
     times_s, everyone = curves.index.to_numpy(), list(range(len(names)))
@@ -109,7 +110,7 @@ def demand_chart(demand: pd.DataFrame, result: Capacity, headroom: float) -> Cha
         ]
 
     figure, plots = panels(len(views), 2.5, most_columns=3 if len(views) in (3, 5, 6) else 2)
-    since_s = times_s - (result.outage_start_s or 0)
+    since_s = times_s - middle_s
     down = (since_s >= 0) & (since_s < (result.outage_s or 0))
     for axes, (title, resource, sites, lost_site) in zip(plots, views, strict=True):
         services = curves["service_cores"][sites].sum(axis=1).to_numpy() * (resource == "cores")
@@ -155,7 +156,7 @@ def demand_chart(demand: pd.DataFrame, result: Capacity, headroom: float) -> Cha
 
 def _draw_demand(axes: Axes, times: np.ndarray, services: np.ndarray, jobs: np.ndarray) -> None:
     if services.any():
-        axes.fill_between(times, services, color=BLUE, linewidth=0, label="services")
-    axes.fill_between(times, services, services + jobs, color=LIGHT_BLUE, linewidth=0, label="jobs")
+        axes.fill_between(times, services, color=SERVICES, linewidth=0, label="services")
+    axes.fill_between(times, services, services + jobs, color=JOBS, linewidth=0, label="jobs")
     axes.yaxis.set_major_formatter(number)
     axes.grid(axis="y")

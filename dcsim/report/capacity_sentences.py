@@ -121,14 +121,14 @@ def decision(result: Capacity) -> list[str]:
         )
         what = f"run {counted(best.machines, 'machine')}, {against} today"
     said, (today, own) = [f"To {goal}{under}, {what}."], years(result, best)
-    if effects := _difference(own, today, does_less(best.outcome, best.today)):
-        said.append(f"In a year that {joined(effects)}.")
     if result.find == "additions":
         bought = [
             " ".join(filter(None, [f"{n:,}", kind, "at", site]))
             for site, kind, n in purchases(result, best)
         ]
         said.append(f"They are {joined(bought) if len(bought) < 6 else some(bought)}.")
+    if effects := _difference(own, today, does_less(best.outcome, best.today)):
+        said.append(f"In a year that {joined(effects)}.")
     return said
 
 
@@ -163,15 +163,12 @@ def _load(result: Capacity) -> str:
 def survival(result: Capacity) -> list[str]:
     """Say yes or no for today's fleet."""
     row = result.best or result.policies[-1]
-    if not (result.outage_s and row.today.losses):
+    if not (result.outage_s and (worst := result.worst_loss)):
         return []
-    when = (
-        f"for {format_duration(result.outage_s)} from {format_moment(result.outage_start_s or 0)}"
-    )
+    when = f"for {format_duration(result.outage_s)} from {format_moment(worst.start_s)}"
     failed = [loss for loss in row.today.losses if not loss.met]
     if not failed:
         return [f"Yes: under {row.name}, today's fleet survives losing any one site {when}."]
-    worst = max(failed, key=lambda loss: loss.totals["background_unserved"])
     why = f"it misses {result.target}"
     if unserved := worst.totals["background_unserved"] * (result.span_episodes or 1):
         why = f"{short(unserved)} core-hours of the services go unserved"

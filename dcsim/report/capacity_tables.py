@@ -8,7 +8,7 @@ from dcsim.report.cluster_sentences import noun
 from dcsim.report.numbers import cluster_figure, percent, short
 from dcsim.report.tables import Cells, Table
 from dcsim.study.results import Capacity, Inventory, Sized, Verdict
-from trace_tools.durations import format_duration
+from trace_tools.durations import format_duration, format_moment
 
 SERVICE = ("wait_mean_s", "wait_p95_s", "wait_p99_s", "wait_max_s", "late_share", "offloaded_share")
 TODAY = "(today)"
@@ -155,7 +155,7 @@ def losses_table(result: Capacity) -> Table:
     for label, verdict in fleets.items():
         for loss in verdict.losses if verdict else ():
             unserved = loss.totals["background_unserved"] * (result.span_episodes or 1)
-            named = {"fleet": label, "site lost": loss.site}
+            named = {"fleet": label, "site lost": loss.site, "from": format_moment(loss.start_s)}
             own = {"survives": "yes" if loss.met else "no", "services unserved": short(unserved)}
             rows.append(
                 named | own | {noun(METRICS[n]): _figure(n, loss.totals[n]) for n in row.metrics}

@@ -175,6 +175,17 @@ def _unset(config: Config) -> Iterator[str]:
         yield "With no service.headroom, any rise of the services on a full machine evicts a job."
 
 
+def sleep_note(scenario: Scenario) -> str:
+    config = scenario.config
+    wake = format_duration(config.to_ticks(getattr(config.energy, "wake_s", 0)) * config.tick_s)
+    note = (
+        f"Under sleep, a machine that is off draws nothing and takes {wake} to wake (energy.wake)."
+    )
+    if config.background.source == "trace":
+        note += " Its services move to the site's other machines, at once and at no cost."
+    return note
+
+
 def energy_notes(scenario: Scenario) -> Iterator[str]:
     energy = scenario.config.energy
     if made_up := [

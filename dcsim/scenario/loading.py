@@ -131,8 +131,9 @@ def assemble(
         problem_digests=read_digests(config.problem),
         stock=stock,
     )
-    for site, machines in enumerate(scenario.fleet if config.energy else ()):
-        machines.watts(config, site)
+    for site, machines in enumerate(scenario.fleet):  # which checks sites.buy
+        if config.energy:
+            machines.watts(config, site)
     scenario = scenario.model_copy(
         update={"warmup_s": _warmup_s(scenario), "cooldown_s": _cooldown_s(scenario)}
     )

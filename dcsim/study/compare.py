@@ -79,7 +79,7 @@ class ComparisonPlan:
         (entries,) = run_study([point], [*self.rows, *ends], options, work)
         shown, baseline = [entries[row.label] for row in self.rows], entries[self.baseline]
         best = max((entry.rewards for entry in entries.values()), key=np.mean)
-        energy = task.savings(self.metric, baseline.evaluations[0], all_policies(self.rows), work)
+        energy = task.savings(self.metric, baseline.evaluations[0], work)
         bound, bound_note = None, f"The bound is on {self.metric.name}."
         if "least" not in energy:
             bound, bound_note = task.bound(entries[ends[1].label].rewards if ends else best, work)

@@ -254,6 +254,7 @@ class Loss(Result):
     """How a fleet fares when one site is lost."""
 
     site: str
+    start_s: int  # the worst moment for that
     met: bool
     totals: dict[str, float]
 
@@ -317,7 +318,6 @@ class Capacity(Basis):
     peaks: list[Peak] = []
     sensitivity: list[Sensitivity] = []
     outage_s: int | None
-    outage_start_s: int | None
     counted_s: int
     pue: list[float]
     placement: str | None
@@ -329,6 +329,14 @@ class Capacity(Basis):
     @property
     def best(self) -> Sized | None:
         return next((row for row in self.policies if row.name == self.recommended), None)
+
+    @property
+    def worst_loss(self) -> Loss | None:
+        """For today's fleet, under the recommended policy or else the last."""
+        losses = (self.best or self.policies[-1]).today.losses
+        return max(
+            losses, key=lambda own: (not own.met, own.totals["background_unserved"]), default=None
+        )
 
 
 Stored = Simulation | Training | Comparison | Sweep | Capacity

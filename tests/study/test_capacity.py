@@ -103,12 +103,12 @@ def survived(dcsim, company, tmp_path_factory):
 
 def test_surviving_says_no_for_today_and_what_to_add(company, survived):
     result, total = survived[2], company.services.sum(axis=1)
-    start = total.rolling(12).sum().idxmax() - pd.Timedelta("165min")
-    assert result["outage_start_s"] == start.timestamp()
     today, row = np.array(result["today"]["cores_by_site"]), result["policies"][1]
     for cores, loss in zip(today, row["today"]["losses"], strict=True):
-        short = (total[start:].iloc[:12] - (today.sum() - cores)).clip(lower=0).sum() / 4
-        assert loss["totals"]["background_unserved"] == pytest.approx(short, abs=0.05)
+        most = (total - (today.sum() - cores)).clip(lower=0).rolling(12).sum().max() / 4
+        assert loss["totals"]["background_unserved"] == pytest.approx(most, abs=0.05)
+    start = pd.Timestamp(row["outcome"]["losses"][0]["start_s"], unit="s", tz="UTC")
+    assert start <= total.idxmax() < start + pd.Timedelta("3h")
     assert result["verdict"].startswith("No: today's fleet does not survive losing dallas for 3h")
 
     def survives(add):

@@ -92,20 +92,24 @@ class Demand:
             range(self.config.site_count),
         )
 
-    def worst_start_s(self, duration_s: int) -> int:
-        """Return the start of the busiest stretch of this length that has the peak in it.
+    def worst_start_s(self, duration_s: int, cores: float = math.inf) -> int:
+        """Return the start of the stretch in which the services lack most on so many cores.
 
-        A fleet that holds the services at their peak holds them at any time. Without services,
+        If they lack none, it is their busiest stretch that has their peak in it. Without services,
         the jobs' cores decide.
         """
         total, step_s = self.services.sum(axis=1), self.load_step_s
         if not total.any():
-            total, step_s = self.job_curves[0].sum(axis=1), self.step_s
-        steps, peak = max(1, duration_s // step_s), int(total.argmax())
+            total, step_s, cores = self.job_curves[0].sum(axis=1), self.step_s, math.inf
+        steps, peak, starts = max(1, duration_s // step_s), total.argmax(), np.arange(len(total))
         each = len(total) if self.scenario.record else max(1, self.config.episode_s // step_s)
-        starts = np.arange(max(peak - steps + 1, peak - peak % each), peak + 1)
+        ends = np.minimum(starts + steps, np.minimum(starts - starts % each + each, len(total)))
+        if total[peak] > cores:
+            total = (total - cores).clip(0)
+        else:
+            has_peak = (starts <= peak) & (peak < ends)
+            starts, ends = starts[has_peak], ends[has_peak]
         sums = np.append(0, total.cumsum())
-        ends = np.minimum(starts + steps, min(peak - peak % each + each, len(total)))
         return self.scenario.test_s[0] + step_s * int(starts[np.argmax(sums[ends] - sums[starts])])
 
     def outage(self, site: int, start_s: int, duration_s: int) -> Outage:

@@ -55,7 +55,7 @@ class Fleets:
     """
 
     def __init__(self, demand: Demand, keeps: bool, survives: bool) -> None:
-        self.scenario = scenario = demand.scenario
+        self.demand, self.scenario = demand, (scenario := demand.scenario)
         self.config = config = scenario.config
         self.priced = bool(scenario.stock) and all(
             each.cost for site in scenario.stock for each in site.types

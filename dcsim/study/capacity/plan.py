@@ -11,7 +11,7 @@ import numpy as np
 
 from dcsim.errors import UserError
 from dcsim.policies.spec import Context
-from dcsim.scenario.assumptions import assumptions, sentences
+from dcsim.scenario.assumptions import sentences
 from dcsim.scenario.background import keeping_series
 from dcsim.scenario.fields import DAY_S
 from dcsim.scenario.loading import MAX_SPAN_DAYS
@@ -26,7 +26,7 @@ from dcsim.study.capacity.tuning import tuned
 from dcsim.study.results import Capacity, Find, Sensitivity
 from dcsim.study.statistics import Sampling
 from dcsim.study.studies import Entrant, Policies, all_policies, announce, entrants
-from dcsim.study.tasks.centers import DataCenters
+from dcsim.study.tasks.centers import DataCenters, any_sleeps
 from dcsim.study.work import Work
 from trace_tools.durations import parse_duration
 
@@ -36,7 +36,7 @@ FEWEST_EPISODES, EPISODES, MOST_EPISODES = 8, 100, 1000  # by default
 ENOUGH_JOBS, MOST_JOBS = 10_000, 1_000_000  # in all of those
 OUTAGE = "4h"
 FACTORS = (0.9, 1.1)  # of the demand, at which the answer is sought again
-ROUGH_STEPS = 1 / 8, 0.015
+ROUGH_STEPS = 1 / 16, 0.015
 USUAL_TRIALS = 70  # of a policy, for the progress bar
 
 
@@ -90,14 +90,13 @@ class CapacityPlan:
         return self._trials(self.demand)
 
     def _trials(self, demand: Demand) -> Trials:
-        scenario, length_s, losses = demand.scenario, self.outage_s, []
-        if length_s:
-            start_s, sites = demand.worst_start_s(length_s), range(scenario.config.site_count)
-            losses = [demand.outage(site, start_s, length_s) for site in sites]
-        with_outages = scenario.with_config(outages=(*scenario.config.outages, *losses))
-        episodes = with_outages.episodes(self.asked_episodes, _default_episodes(self.scenario), 2)
-        fleets = Fleets(demand, keeps=self.find != "machines", survives=bool(losses))
-        return Trials(fleets, self.rows[0].policies, self.targets, episodes, losses)
+        scenario, length_s = demand.scenario, self.outage_s
+        if length_s:  # one with a date needs episodes that cover the span
+            loss = demand.outage(0, scenario.test_s[0], length_s)
+            scenario = scenario.with_config(outages=(*scenario.config.outages, loss))
+        episodes = scenario.episodes(self.asked_episodes, _default_episodes(self.scenario), 2)
+        fleets = Fleets(demand, keeps=self.find != "machines", survives=bool(length_s))
+        return Trials(fleets, self.rows[0].policies, self.targets, episodes, length_s)
 
     def run(self, work: Work, varies_demand: bool) -> Capacity:
         """`varies_demand` says whether the answer is sought again for more and less demand."""
@@ -125,7 +124,6 @@ class CapacityPlan:
             today=today,
             background_unserved=answer["policies"][0].today.totals["background_unserved"],
             outage_s=self.outage_s,
-            outage_start_s=self.outage_s and self.demand.worst_start_s(self.outage_s),
             site_names=config.site_names,
             placement=getattr(config.service, "placement", None),
             priced=trials.fleets.priced,
@@ -144,7 +142,8 @@ class CapacityPlan:
         )
 
     def _notes(self) -> list[str]:
-        config, notes = self.scenario.config, assumptions(self.scenario, self.trials.episodes)
+        task = DataCenters(self.scenario, any_sleeps(all_policies(self.rows)))
+        config, notes = self.scenario.config, task.notes(self.trials.episodes)
         kept = ([each for each in sentences(note) if "reward" not in each] for note in notes)
         notes = [" ".join(own) for own in kept if own]  # which has no bearing on a fleet's size
         if self.tunes:
@@ -191,7 +190,7 @@ class CapacityPlan:
             "policies": rows,
             "recommended": None if best is None else labels[best],
             "least_added": bound and bound[0],
-            "peaks": sizing.peaks(self.demand, fleets, found[best or 0][1] or fleets.today),
+            "peaks": sizing.peaks(fleets, found[best or 0][1] or fleets.today),
             "sensitivity": results[len(found) :],
         }
 

@@ -9,13 +9,13 @@ from dcsim.model.metrics import REWARD, metrics_of
 from dcsim.scenario.config_tables import MAX_MACHINES
 from dcsim.scenario.scenario import Scenario
 from dcsim.scenario.streams import Purpose
-from dcsim.study.capacity.demand import RESOURCES, Demand
+from dcsim.study.capacity.demand import RESOURCES
 from dcsim.study.capacity.fleets import REACH, Fleet, Fleets, resources, yearly_cost
 from dcsim.study.capacity.search import Search, cheapest, first, together
 from dcsim.study.capacity.trials import End, Trial, Trials
 from dcsim.study.results import Inventory, Loss, Peak, Sized, Verdict
 
-STEPS = 1 / 4, 0.005  # of the search; below that share of a fleet, placing the jobs is noise
+STEPS = 1 / 8, 0.005  # of the search; below that share of a fleet, placing the jobs is noise
 INTERVAL_RESOLUTION = 0.02
 MOST_RIVALS, RIVALS_JOBS = 200, 10_000_000  # cheaper fleets that are all tried, and their jobs
 LOAD_STEPS = 200  # to the config's load
@@ -40,11 +40,10 @@ def inventory(scenario: Scenario) -> Inventory:
     )
 
 
-def verdict(trials: Trials, fleet: Fleet, load: float = 1) -> Search[Verdict]:
+def verdict(trials: Trials, fleet: Fleet) -> Search[Verdict]:
     """Say how a fleet fares, with no site lost and with each."""
-    whole, *lost = yield from together(
-        trials.play(fleet, each, load) for each in (None, *trials.losses)
-    )
+    searches: list[Search[Any]] = [trials.play(fleet), trials.with_losses(fleet)]
+    whole, lost = yield from together(searches)
     names, metrics = trials.fleets.config.site_names, metrics_of(trials.fleets.scenario)
 
     def totals(trial: Trial) -> dict[str, float]:
@@ -52,8 +51,8 @@ def verdict(trials: Trials, fleet: Fleet, load: float = 1) -> Search[Verdict]:
         return {name: trial.total(name) for name in shown} | trial.achieved
 
     losses = [
-        Loss(site=name, met=not trial.shortfall, totals=totals(trial))
-        for name, trial in zip(names, lost, strict=False)
+        Loss(site=name, start_s=start_s, met=not trial.shortfall, totals=totals(trial))
+        for name, (_, start_s), trial in zip(names, trials.losses(fleet), lost, strict=False)
     ]
     return Verdict(met=not whole.shortfall, totals=totals(whole), losses=losses)
 
@@ -62,7 +61,7 @@ def smallest(trials: Trials, start: Fleet) -> Search[Fleet | None]:
     if (yield from _never_served(trials)):
         return None
     jobs = trials.fleets.scenario.jobs_per_episode(Purpose.TEST) * trials.episodes
-    rivals = min(MOST_RIVALS, int(RIVALS_JOBS / (1 + len(trials.losses)) / (1 + jobs)))
+    rivals = min(MOST_RIVALS, int(RIVALS_JOBS / (1 + len(trials.losses(start))) / (1 + jobs)))
     return (yield from cheapest(trials.fleets, trials.shortfall, start, STEPS, rivals))
 
 
@@ -134,9 +133,10 @@ def _surely_enough(trials: Trials, fleet: Fleet) -> Search[int | None]:
     return None if found is None else machines + found
 
 
-def peaks(demand: Demand, fleets: Fleets, fleet: Fleet) -> list[Peak]:
+def peaks(fleets: Fleets, fleet: Fleet) -> list[Peak]:
     """Set each site's demand at its peak against what a fleet has, and say which resource binds."""
-    config, asked = fleets.config, demand.curves.max(axis=1).T
+    config, demand = fleets.config, fleets.demand
+    asked = demand.curves.max(axis=1).T
     room = fleets.resources(fleet) * [1 - config.headroom / config.background.limit, 1, 1]
     pressure = np.divide(asked, room, out=np.zeros_like(asked), where=room > 0)
     tight = {

@@ -91,17 +91,26 @@ class Trial:
 
 @dataclass(frozen=True)
 class Trials:
-    """Plays fleets under one policy, or several as its seeds. They must survive all `losses`."""
+    """Plays fleets under one policy, or several as its seeds."""
 
     fleets: Fleets
     policies: Sequence[AnyPolicy]
     targets: Sequence[Target]
     episodes: int
-    losses: Sequence[Outage]
+    outage_s: int | None  # for which they must survive the loss of any one site
 
     @cached_property
     def _played(self) -> dict[tuple[Fleet, Outage | None, float], Trial]:
         return {}
+
+    def losses(self, fleet: Fleet) -> list[tuple[Outage, int]]:
+        """Return each site's loss at this fleet's worst moment for it, and that moment."""
+        demand, cores, losses = self.fleets.demand, self.fleets.resources(fleet)[:, 0], []
+        for site, own in enumerate(cores):
+            if self.outage_s:
+                start_s = demand.worst_start_s(self.outage_s, cores.sum() - own)
+                losses.append((demand.outage(site, start_s, self.outage_s), start_s))
+        return losses
 
     def of(self, policy: AnyPolicy) -> "Trials":
         return replace(self, policies=[policy])
@@ -125,14 +134,14 @@ class Trials:
         return self._played[key]
 
     def with_losses(self, fleet: Fleet, load: float = 1) -> Search[list[Trial]]:
-        return together(self.play(fleet, loss, load) for loss in self.losses)
+        return together(self.play(fleet, loss, load) for loss, _ in self.losses(fleet))
 
     def shortfall(self, fleet: Fleet, load: float = 1) -> Search[float]:
         """A fleet that fails with no site lost is not tried any further, and ranks behind all."""
         if self.fleets.missing_cores(fleet):
             return np.inf
         if shortfall := (yield from self.play(fleet, None, load)).shortfall:
-            return shortfall + (1 if self.losses else 0)
+            return shortfall + (1 if self.outage_s else 0)
         shortfall = sum(each.shortfall for each in (yield from self.with_losses(fleet, load)))
         return shortfall / (1 + shortfall)
 
@@ -146,7 +155,10 @@ class Trials:
         )
 
     def worst(self, fleet: Fleet, load: float = 1) -> Search[Trial]:
-        played = yield from together(self.play(fleet, loss, load) for loss in (None, *self.losses))
+        played = [
+            (yield from self.play(fleet, None, load)),
+            *(yield from self.with_losses(fleet, load)),
+        ]
         return max(played, key=lambda trial: max(trial.excesses()))
 
 

@@ -27,7 +27,7 @@ def tuned(trials: Trials, scenario: Scenario, fleet: Fleet) -> Search[AnyPolicy]
     days = scenario.on_training_days().with_config(seed=config.seed + 1, outages=())
     episodes = days.episodes(None, budget.episodes)
     fleets = Fleets(Demand(days), keeps=True, survives=False)
-    training = replace(trials, fleets=fleets, episodes=episodes, losses=())
+    training = replace(trials, fleets=fleets, episodes=episodes, outage_s=None)
 
     def at(point: np.ndarray) -> AnyPolicy:
         pairs = zip(parameters.items(), point.tolist(), strict=True)

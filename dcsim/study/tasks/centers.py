@@ -18,6 +18,7 @@ from dcsim.policies.plugs import FOR_GPUS, check_gpus
 from dcsim.policies.spec import Context
 from dcsim.runtime.centers import CenterPlan
 from dcsim.scenario.assumptions import assumptions
+from dcsim.scenario.cluster_notes import sleep_note
 from dcsim.scenario.config_tables import PLACEMENTS
 from dcsim.scenario.scenario import Scenario
 from dcsim.scenario.streams import Purpose
@@ -48,6 +49,7 @@ WEIGHTS = {"energy_cost": "price_weight", "co2_kg": "carbon_weight"}
 @dataclass(frozen=True)
 class DataCenters(Task):
     scenario: Scenario
+    sleeps: bool = False  # whether any policy that is judged switches machines off
 
     floor, goal = "local", 0.8
 
@@ -106,7 +108,8 @@ class DataCenters(Task):
         return validation_reward(policy, Context(self.scenario))
 
     def notes(self, episodes: int | None = None) -> list[str]:
-        return assumptions(self.scenario, episodes)
+        notes = assumptions(self.scenario, episodes)
+        return [*notes, sleep_note(self.scenario)] if self.sleeps else notes
 
     def quality(self, tuned: bool) -> str:
         reference = f"tuned {self.reference}" if tuned else self.reference
@@ -160,9 +163,8 @@ class DataCenters(Task):
             self.scenario.check_training()
         if any(each.trains for each in policies) and not self.scenario.arrivals.per_tick:
             raise UserError("no job arrives in this scenario: raise arrivals.load")
-        return replace(
-            self, scenario=self.scenario.judged(to_fit or any(p.fitted for p in policies))
-        )
+        scenario = self.scenario.judged(to_fit or any(each.fitted for each in policies))
+        return replace(self, scenario=scenario, sleeps=any_sleeps(policies))
 
     def episodes(self, asked: int | None, default: int, least: int = 1) -> int:
         return self.scenario.episodes(asked, default, least)
@@ -183,9 +185,7 @@ class DataCenters(Task):
         )
         return basis.model_copy(update={"stay": True}) if scenario.config.arrivals.stay else basis
 
-    def savings(
-        self, metric: Metric, baseline: Evaluation, policies: Sequence[AnyPolicy], work: Work
-    ) -> dict[str, Any]:
+    def savings(self, metric: Metric, baseline: Evaluation, work: Work) -> dict[str, Any]:
         config = self.scenario.config
         if not (config.energy and metric.needs == "energy"):
             return {}
@@ -197,13 +197,12 @@ class DataCenters(Task):
             energy=config.energy.model_copy(update={k: float(on) for k, on in weights.items()}),
             service=config.service.model_copy(update={"wait_penalty": 0.0, "late_penalty": 0.0}),
         )
-        plugs = [plug.kind for policy in policies for plug in getattr(policy, "plugs", ())]
         plan = CenterPlan(scenario=scenario, policy=self.parse("local"))
         own = metric.part(baseline.tallies)
-        count, sleeps = self._bound_episodes(len(own)), "sleep" in plugs
-        items = [Item(verb="least", plan=plan, number=n, sleeps=sleeps) for n in range(count)]
+        count = self._bound_episodes(len(own))
+        items = [Item(verb="least", plan=plan, number=n, sleeps=self.sleeps) for n in range(count)]
         least = float(own.mean() + np.mean(work.run(items)) - own[:count].mean())
-        return fields | {"least": None if np.isnan(least) else least, "least_sleeps": sleeps}
+        return fields | {"least": None if np.isnan(least) else least, "least_sleeps": self.sleeps}
 
     def _bound_episodes(self, played: int) -> int:
         return min(max(BOUND_EPISODES, min(self.parts, 4)), played)
@@ -229,6 +228,10 @@ class DataCenters(Task):
             f"No policy can earn more than about {_rounded(value)}{punctual}. "
             f"That bound{source} is loose: it has hindsight, pools machines and divides jobs."
         )
+
+
+def any_sleeps(policies: Sequence[AnyPolicy]) -> bool:
+    return any(plug.kind == "sleep" for each in policies for plug in getattr(each, "plugs", ()))
 
 
 def _rounded(value: float) -> str:

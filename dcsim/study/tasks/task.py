@@ -77,9 +77,7 @@ class Task(ABC):
     def with_outcome(self, training: Training, run: Evaluation) -> Training:
         """Add how the trained policy fares."""
 
-    def savings(
-        self, metric: Metric, baseline: Evaluation, policies: Sequence[AnyPolicy], work: Work
-    ) -> dict[str, Any]:
+    def savings(self, metric: Metric, baseline: Evaluation, work: Work) -> dict[str, Any]:
         """Return the fields of a comparison that put a saving of energy in proportion."""
         return {}
 

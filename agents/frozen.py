@@ -83,6 +83,11 @@ def absent(network: np.ndarray) -> bool:
     return network[LAYERS] == 0
 
 
+@_inner
+def _outputs(network: np.ndarray) -> int:
+    return int(network[SIZES + int(network[LAYERS])])
+
+
 @_view
 def inputs(network: np.ndarray) -> np.ndarray:
     """Return the vector to fill with a state before `evaluate`."""
@@ -148,6 +153,10 @@ def best_action(networks: np.ndarray, subspace: int, state: np.ndarray) -> int:
         raise ValueError("a state does not have the size of its network's inputs")
     for i in range(len(state)):
         inputs(network)[i] = state[i]
+    read = inputs(networks[-1])
+    if not absent(networks[-1]) and len(read) > _outputs(network):  # the state follows the Q-values
+        for i in range(len(state)):
+            read[len(read) - len(state) + i] = state[i]
     values = combined(network, networks[-1])
     for action in range(len(values)):
         if values[action] > values[best]:

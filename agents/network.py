@@ -29,9 +29,12 @@ class QNetwork(nn.Module):
     unit: torch.Tensor  # of the outputs
     head: torch.Tensor
 
-    def __init__(self, sizes: Sequence[int], rng: np.random.Generator, head: int = PLAIN):
+    def __init__(
+        self, sizes: Sequence[int], rng: np.random.Generator, head: int = PLAIN, scaled: int = 0
+    ):
         super().__init__()
         self.sizes = tuple(sizes)
+        self.unscaled = sizes[0] - scaled  # the last `scaled` inputs need no standardising
         self.flat = np.zeros(parameter_count(sizes), np.float32)
         self.layers = nn.ModuleList(nn.Linear(*shape) for shape in pairwise(sizes))
         self.register_buffer("mean", torch.zeros(sizes[0]))
@@ -77,9 +80,10 @@ class QNetwork(nn.Module):
     def standardise(self, states: np.ndarray, rewards: np.ndarray) -> None:
         """Fit the inputs' and outputs' scales to a sample. What is constant keeps its scale."""
         self.unit[:] = float(rewards.std(dtype=np.float64)) or 1
+        states = states[:, : self.unscaled]
         spread = states.std(axis=0, dtype=np.float64)
-        self.mean[:] = torch.from_numpy(states.mean(axis=0, dtype=np.float64))
-        self.scale[:] = torch.from_numpy(1 / np.where(spread > 1e-6, spread, 1))
+        self.mean[: self.unscaled] = torch.from_numpy(states.mean(axis=0, dtype=np.float64))
+        self.scale[: self.unscaled] = torch.from_numpy(1 / np.where(spread > 1e-6, spread, 1))
 
     def weights(self) -> Weights:
         return {name: tensor.numpy().copy() for name, tensor in self.state_dict().items()}

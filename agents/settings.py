@@ -68,3 +68,22 @@ class Settings(BaseModel):
                 "exploration_episodes": self.exploration_episodes * factor,
             }
         )
+
+
+class GymSettings(Settings):
+    """For a Gymnasium task. These keys depart from Wong 2021, unless they are left as they are."""
+
+    exploration_steps: int = Field(1, ge=1, le=10**6)  # a random action lasts from 1 to this many
+    input_bins: int | None = Field(None, ge=2, le=256)  # each input also comes one-hot, in so many
+    combiner_reads: Literal["values", "values-and-state"] = "values"
+
+    @property
+    def combiner_reads_state(self) -> bool:
+        return self.combiner_reads == "values-and-state"
+
+    @property
+    def departures(self) -> dict[str, object]:
+        return self.model_dump(include=set(DEPARTURES), exclude_defaults=True)
+
+
+DEPARTURES = GymSettings.model_fields.keys() - Settings.model_fields.keys()

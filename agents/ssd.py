@@ -25,6 +25,12 @@ class Problem:
     actions: int
     subspaces: int
     head: int = PLAIN  # of the networks that read states
+    scaled: int = 0  # how many of the inputs, from the last, need no standardising
+    combiner_reads_state: bool = False  # after the Q-values, which departs from figure 6.1
+
+    def combiner_sizes(self, settings: Settings) -> tuple[int, ...]:
+        inputs = self.actions + self.inputs if self.combiner_reads_state else self.actions
+        return (inputs, *settings.combiner_hidden, self.actions)
 
 
 def subspace_batch(problem: Problem, settings: Settings) -> int:
@@ -34,7 +40,8 @@ def subspace_batch(problem: Problem, settings: Settings) -> int:
 
 def subspace_learner(problem: Problem, settings: Settings, rng: np.random.Generator) -> QLearner:
     """Make the learner of stage 1, for the transitions that stay within one sub-space."""
-    network = QNetwork((problem.inputs, *settings.hidden, problem.actions), rng, problem.head)
+    sizes = (problem.inputs, *settings.hidden, problem.actions)
+    network = QNetwork(sizes, rng, problem.head, problem.scaled)
     return QLearner(network, [subspace_batch(problem, settings)], settings)
 
 
@@ -43,9 +50,10 @@ def combining_learner(problem: Problem, settings: Settings, rng: np.random.Gener
 
     Its buffer has a part for each sub-space and a last one for crossings, sampled B/k + B_C.
     """
-    sizes = (problem.actions, *settings.combiner_hidden, problem.actions)
+    scaled = problem.scaled if problem.combiner_reads_state else 0
+    network = QNetwork(problem.combiner_sizes(settings), rng, RESIDUAL, scaled)
     shares = [subspace_batch(problem, settings)] * problem.subspaces + [settings.crossing_batch]
-    return QLearner(QNetwork(sizes, rng, RESIDUAL), shares, settings)
+    return QLearner(network, shares, settings)
 
 
 def as_values(
@@ -53,14 +61,20 @@ def as_values(
     networks: Sequence[QNetwork],
     subspace: np.ndarray | int = 0,
     next_subspace: np.ndarray | int = 0,
+    keep_state: bool = False,
 ) -> Transitions:
     """Replace each state by the Q-values that its sub-space's network gives it.
 
     These networks are frozen in stage 2, so a transition is converted once and for all.
+    With `keep_state` the state follows its Q-values.
     """
+
+    def convert(states: np.ndarray, subspaces: np.ndarray | int) -> np.ndarray:
+        values = subspace_values(networks, states, subspaces)
+        return np.hstack([values, states], dtype=np.float32) if keep_state else values
+
     return batch._replace(
-        state=subspace_values(networks, batch.state, subspace),
-        next_state=subspace_values(networks, batch.next_state, next_subspace),
+        state=convert(batch.state, subspace), next_state=convert(batch.next_state, next_subspace)
     )
 
 
@@ -77,7 +91,7 @@ def subspace_values(
 
 def ssd_parameters(problem: Problem, settings: Settings) -> int:
     subspace = parameter_count((problem.inputs, *settings.hidden, problem.actions))
-    combiner = parameter_count((problem.actions, *settings.combiner_hidden, problem.actions))
+    combiner = parameter_count(problem.combiner_sizes(settings))
     return problem.subspaces * subspace + combiner
 
 
@@ -93,4 +107,5 @@ def dqn_learner(
         ((width,) * len(settings.hidden) for width in range(1, 4097)),
         key=lambda hidden: abs(parameter_count(sizes(hidden)) - parameters),
     )
-    return QLearner(QNetwork(sizes(hidden), rng, problem.head), [settings.batch], settings)
+    network = QNetwork(sizes(hidden), rng, problem.head, problem.scaled)
+    return QLearner(network, [settings.batch], settings)

@@ -20,7 +20,7 @@ class UnifiedLearner:
     """States in its buffer have their sub-space as one more column. It has no target network."""
 
     def __init__(self, problem: ssd.Problem, settings: Settings, rng: np.random.Generator) -> None:
-        self.settings, self.updates = settings, 0
+        self.problem, self.settings, self.updates = problem, settings, 0
         parts = [ssd.subspace_learner(problem, settings, rng) for _ in range(problem.subspaces)]
         parts.append(ssd.combining_learner(problem, settings, rng))
         self.networks = [part.network for part in parts]  # the combining network is the last
@@ -32,7 +32,10 @@ class UnifiedLearner:
 
     def values(self, tagged: torch.Tensor) -> torch.Tensor:
         each = torch.stack([network(tagged[:, :-1]) for network in self.networks[:-1]], dim=1)
-        return self.networks[-1](each[torch.arange(len(tagged)), tagged[:, -1].long()])
+        read = each[torch.arange(len(tagged)), tagged[:, -1].long()]
+        if self.problem.combiner_reads_state:
+            read = torch.cat([read, tagged[:, :-1]], dim=1)
+        return self.networks[-1](read)
 
     def learn(self, round_: Round, rng: np.random.Generator) -> float:
         if self.settings.standardise and not self.updates:

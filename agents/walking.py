@@ -9,18 +9,12 @@ import numpy as np
 from gymnasium import spaces
 
 from agents import frozen
+from agents.inputs import Inputs
 from agents.network import Weights
+from agents.settings import GymSettings
 from agents.transitions import Steps, Transitions, chain
 
 Subspace = Callable[[Any], int]  # from an observation
-
-
-def state_reader(env: gymnasium.Env) -> Callable[[Any], np.ndarray]:
-    """Return the function from an observation to a network's inputs."""
-    space = env.observation_space
-    if isinstance(space, spaces.Box) and len(space.shape) == 1:
-        return lambda observation: np.asarray(observation, np.float32)
-    return lambda observation: np.asarray(spaces.flatten(space, observation), np.float32)
 
 
 def action_range(env: gymnasium.Env) -> range:
@@ -38,10 +32,14 @@ class Greedy:
         subspace: Subspace,
         networks: Sequence[Weights | None],
         combiner: Weights | None,
+        settings: GymSettings,
     ) -> None:
-        self.read, self.actions, self.subspace = state_reader(env), action_range(env), subspace
-        ends = (spaces.flatdim(env.observation_space), len(self.actions))
-        self.packed = frozen.pack([*networks, combiner], [ends] * len(networks) + [(ends[1],) * 2])
+        self.read = Inputs(env.observation_space, settings.input_bins)
+        self.actions, self.subspace = action_range(env), subspace
+        inputs, actions = self.read.size, len(self.actions)
+        combined = actions + inputs if settings.combiner_reads_state else actions
+        ends = [(inputs, actions)] * len(networks) + [(combined, actions)]
+        self.packed = frozen.pack([*networks, combiner], ends)
 
     def locate(self, observation: Any) -> int:
         if not 0 <= (subspace := int(self.subspace(observation))) < len(self.packed) - 1:
@@ -49,9 +47,9 @@ class Greedy:
         return subspace
 
     def for_states(self, states: np.ndarray, subspaces: np.ndarray) -> np.ndarray:
-        """Return the index of the best action in each of many states."""
+        """Return the index of the best action in each of many flattened observations."""
         actions, last = np.zeros(len(states), np.int64), len(self.packed) - 2
-        frozen.best_actions(self.packed, np.minimum(subspaces, last), states, actions)
+        frozen.best_actions(self.packed, np.minimum(subspaces, last), self.read.of_rows(states), actions)
         return actions
 
     def __call__(self, observation: Any) -> int:
@@ -88,18 +86,25 @@ def walk(
     epsilon: float,
     discount: float,
     options: dict[str, Any] | None = None,
+    exploration_steps: int = 1,
 ) -> Walk:
-    """Walk an episode with each generator, ε-greedily. A time limit keeps bootstrapping."""
+    """Walk an episode with each generator, ε-greedily. A time limit keeps bootstrapping.
+
+    A random action lasts from 1 to `exploration_steps` steps, each length as likely as another.
+    """
     rows, returns, actions = [], [], policy.actions
     for rng in rngs:
         observation, _ = env.reset(seed=int(rng.integers(2**31)), options=options)
-        total, over = 0.0, False
+        total, over, action, repeats = 0.0, False, 0, 0
         while True:
-            state, subspace = policy.read(observation).copy(), policy.locate(observation)
+            state, subspace = policy.read(observation), policy.locate(observation)
             if over:
                 break
-            if (draw := rng.random()) < epsilon:
+            if repeats:
+                repeats -= 1
+            elif (draw := rng.random()) < epsilon:
                 action = int(draw / epsilon * len(actions))
+                repeats = int(rng.integers(exploration_steps)) if exploration_steps > 1 else 0
             else:
                 action = frozen.best_action(policy.packed, subspace, state)
             observation, reward, terminated, truncated, _ = env.step(actions[action])

@@ -73,7 +73,7 @@ def train_gymnasium(
     """`subspace` maps an observation to range(`subspaces`). `learning` takes the config's keys."""
     import pandas as pd
 
-    from agents.settings import Settings
+    from agents.settings import GymSettings
     from agents.threads import one_thread
     from dcsim.learners.actors import GymTask
     from dcsim.policies.weights import unflatten
@@ -82,7 +82,8 @@ def train_gymnasium(
     from dcsim.storage.tables import round_columns
     from dcsim.study.runs import effort
 
-    task, events = GymTask(env, subspace, subspaces, agent, Settings(**learning), seed), list[Any]()
+    task = GymTask(env, subspace, subspaces, agent, GymSettings(**learning), seed)
+    events = list[Any]()
     with one_thread():
         actor = Actor(task, 0, checkpoints=None)
         trained = train_actors(

@@ -21,7 +21,7 @@ if [ "$(id -u)" = 0 ]; then # root would write there all the same
   dcsim=(setpriv --bounding-set=-dac_override "${dcsim[@]}")
 fi
 time "${dcsim[@]}" demo
-for preset in thesis thesis-appendix regions maze two-goals four-rooms; do
+for preset in thesis thesis-appendix regions maze single-goal two-goals four-rooms; do
   "${dcsim[@]}" train "$preset" --episodes 4 --runtime inline -o "$preset" >/dev/null
   test -s "$preset/report.html"
 done

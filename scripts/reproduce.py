@@ -1,6 +1,6 @@
-"""Rerun the experiments of Wong 2021. Prints the tables of docs/thesis.md, and draws its figure.
+"""Rerun the experiments of Wong 2021. Prints the tables of docs/thesis.md, and draws its figures.
 
-python -m scripts.reproduce FOLDER [--trace ali.parquet] [--quick]
+python -m scripts.reproduce FOLDER [--trace ali.parquet] [--departures] [--quick]
 """
 
 import argparse
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from dcsim.report.canvas import drawing, panels
+from dcsim.scenario.config_file import load_gridworld
 from scripts.reproduction import figures
 from scripts.reproduction.figures import Results
 from scripts.reproduction.runs import Laboratory, Run
@@ -25,6 +26,7 @@ ALIBABA = {
 APPENDIX_MAZE = {"episodes": 400, "round_episodes": 1, "updates_per_episode": 280, "batch": 256}
 APPENDIX_MAZE |= {"crossing_batch": 5, "rate": 1e-4, "combiner_rate": 2e-4, "dqn_hidden": [80, 80]}
 APPENDIX_MAZE |= {"standardise": False, "discount": 0.9, "min_exploration": 0.05}
+AS_IN_THE_THESIS = {"exploration_steps": 1, "input_bins": None, "combiner_reads": "values"}
 QUICK = {"episodes": 30, "stage1_episodes": 15, "updates_per_episode": 10}
 
 
@@ -191,10 +193,45 @@ def main(lab: Experiments, folder: Path) -> None:
         figure.savefig(folder / "thesis.png", dpi=90)
 
 
+def departures(lab: Experiments, folder: Path) -> None:
+    """Run the presets that depart from the thesis, and then take back one departure at a time."""
+    curves = {}
+    for preset in ("single-goal", "four-rooms"):
+        tuned = lab.tuned(preset, choices("discount", (0.9, 0.95)), {})
+        curves[preset] = {a: lab.one(preset, a, tuned[a], {}, True) for a in AGENTS}
+        row(preset, *outcome_cells(curves[preset]), figures.difference_cell(*curves[preset].values()))
+        untuned = {"dqn": lab.one(preset, "dqn", {}, {}, True)}  # a preset has SSD-RL's winners
+        row("`dqn` on the preset as it is", *outcome_cells(untuned))
+        for key in load_gridworld(preset).learning.departures:
+            agents = ("ssd",) if key == "combiner_reads" else AGENTS
+            back = {key: AS_IN_THE_THESIS[key]}
+            without = {a: lab.one(preset, a, tuned[a] | back, {}, True) for a in agents}
+            row(f"without `{key}`", *outcome_cells(without))
+            if key == "combiner_reads":
+                curves[preset]["ssd, the thesis's combiner"] = without["ssd"]
+    with drawing():
+        figure, plots = panels(len(curves), 2.8)
+        for axes, (preset, groups) in zip(plots, curves.items(), strict=True):
+            figures.draw_curves(axes, preset, groups)
+        figure.savefig(folder / "departures.png", dpi=90)
+
+
+def outcome_cells(agents: dict[str, Results]) -> list[str]:
+    return [
+        cell
+        for results in agents.values()
+        for cell in (*figures.convergence_cells(results)[:2], figures.final_cell(results))
+    ]
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--trace", help="for the Alibaba rows; the built-in trace by default")
+    parser.add_argument("--departures", action="store_true", help="only the runs that depart")
     parser.add_argument("--quick", action="store_true", help="2 seeds of 30 episodes, as a check")
     arguments = parser.parse_args()
-    main(Experiments(arguments.folder, arguments.trace, arguments.quick), arguments.folder)
+    experiments = Experiments(arguments.folder, arguments.trace, arguments.quick)
+    if not arguments.departures:
+        main(experiments, arguments.folder)
+    departures(experiments, arguments.folder)

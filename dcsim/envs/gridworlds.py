@@ -101,6 +101,13 @@ class Gridworld(gymnasium.Env[np.ndarray, np.int64]):
     def random_return(self) -> float:
         return self._return(lambda values: values.mean(axis=1))
 
+    def best_actions(self, discount: float) -> np.ndarray:
+        """Return what a learner with this discount does in each state if its values are exact."""
+        worth = self.rewards  # of arriving in each state
+        for _ in range(self.horizon):
+            worth = self.rewards + discount * ~self.terminal * worth[self.successors].max(axis=1)
+        return worth[self.successors].argmax(axis=1)
+
     def expected_return(self, actions: np.ndarray) -> float:
         """Return the exact value of taking `actions[s]` in each state s."""
         successors = self.successors[np.arange(len(actions)), actions]

@@ -8,8 +8,9 @@ import gymnasium
 import numpy as np
 
 from agents import ssd
+from agents.inputs import Inputs
 from agents.schedule import Round, plan_rounds
-from agents.settings import Settings
+from agents.settings import GymSettings
 from agents.state import Stateful
 from agents.transitions import Transitions
 from agents.unified import UnifiedLearner
@@ -36,7 +37,7 @@ class GymTask:
     subspace: Subspace
     subspaces: int
     agent: str
-    learning: Settings
+    learning: GymSettings
     seed: int = 0
     actors: int = 1
     exact_return: Callable[[Greedy], float] | None = None  # in place of validation episodes
@@ -47,8 +48,14 @@ class GymTask:
 
     @cached_property
     def problem(self) -> ssd.Problem:
-        inputs = gymnasium.spaces.flatdim(self.env.observation_space)
-        return ssd.Problem(inputs, len(action_range(self.env)), self.subspaces)
+        inputs = Inputs(self.env.observation_space, self.learning.input_bins)
+        return ssd.Problem(
+            inputs.size,
+            len(action_range(self.env)),
+            self.subspaces,
+            scaled=inputs.size if inputs.bins else 0,
+            combiner_reads_state=self.learning.combiner_reads_state,
+        )
 
     @cached_property
     def rounds(self) -> list[Round]:
@@ -66,9 +73,11 @@ class GymTask:
     def policy(self, networks: Weights, combined: bool = True) -> Greedy:
         """DQN's one network goes by the name of sub-space 0's."""
         if self.agent == "dqn":
-            return Greedy(self.env, lambda observation: 0, [networks.get(site_network(0))], None)
+            whole = [networks.get(site_network(0))]
+            return Greedy(self.env, lambda observation: 0, whole, None, self.learning)
         parts = [networks.get(site_network(part)) for part in range(self.subspaces)]
-        return Greedy(self.env, self.subspace, parts, networks.get(COMBINER) if combined else None)
+        combiner = networks.get(COMBINER) if combined else None
+        return Greedy(self.env, self.subspace, parts, combiner, self.learning)
 
 
 class Subspaces:
@@ -96,7 +105,9 @@ class Subspaces:
                 learnt.append(learn_round(learner, site_network(part), round_, task.seed, part))
                 within = learner.replay.held()
             if task.agent == "ssd" and (round_.stage == 2 or round_.closes_stage):
-                sent |= post(f"q_values/{part}", ssd.as_values(within, [learner.network]))
+                keep_state = task.problem.combiner_reads_state
+                valued = ssd.as_values(within, [learner.network], keep_state=keep_state)
+                sent |= post(f"q_values/{part}", valued)
         networks = {name: weights for update in learnt for name, weights in update.weights.items()}
         losses = [update.loss for update in learnt if update.loss is not None]
         updates = max((update.updates for update in learnt), default=0)

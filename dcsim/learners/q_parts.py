@@ -58,7 +58,8 @@ class Stage2:
         self.frozen = self.frozen or [QNetwork.of(networks[site_network(part)]) for part in parts]
         state, after = crossings.state, crossings.next_state
         plain = crossings._replace(state=state[:, :-1], next_state=after[:, :-1])
-        valued = ssd.as_values(plain, self.frozen, state[:, -1], after[:, -1])
+        keep_state = self.problem.combiner_reads_state
+        valued = ssd.as_values(plain, self.frozen, state[:, -1], after[:, -1], keep_state)
         self.learner.replay.add(valued, part=len(parts))
         for part in parts:
             self.learner.replay.add(within(part), part)

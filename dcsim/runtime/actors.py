@@ -32,7 +32,8 @@ class Actor:
             rngs = [stream(task.seed, Purpose.TRAIN, self.site, n) for n in round_.episodes]
             options = {"room": self.site} if task.actors > 1 else None
             policy = task.policy(self.state.weights, round_.combined)
-            steps = walk(task.env, policy, rngs, round_.epsilon, task.learning.discount, options)
+            discount, longest = task.learning.discount, task.learning.exploration_steps
+            steps = walk(task.env, policy, rngs, round_.epsilon, discount, options, longest)
         with self.stopwatch("learning"):
             update = self.part.learn(round_, steps)
         counted = (steps.steps.continues, steps.crosses)

@@ -288,6 +288,8 @@ def _unknown_key(names: list[str], kind: str | None) -> str:
         return "base goes only in a file: name the preset in its place"
     if not table and key in _keys(""):
         return f"{key} does not apply: a config is for either data centers or a gridworld"
+    if table == "learning" and key in _keys(table):
+        return f"{path} applies only to a gridworld"
     if kind and key in _keys(table):
         return f"{path} does not apply when {table}.kind is {kind!r}"
     valid = {name: f"{owner}.{name}".lstrip(".") for owner, _ in _tables() for name in _keys(owner)}

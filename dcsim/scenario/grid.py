@@ -5,7 +5,7 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from agents.settings import Settings
+from agents.settings import DEPARTURES, GymSettings
 from dcsim.scenario.fields import ConfigTable, Share, Word
 
 
@@ -50,7 +50,7 @@ class Grid(ConfigTable):
     grid: RoomMazeLayout | TwoGoalsLayout | FourRoomsLayout = Field(
         RoomMazeLayout(size=35), discriminator="kind"
     )
-    learning: Settings = Settings()
+    learning: GymSettings = GymSettings()
 
     @property
     def config(self) -> Self:
@@ -66,7 +66,9 @@ class Grid(ConfigTable):
 
     @property
     def fingerprint(self) -> str:
-        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
+        """Stored studies are filed under it, so a departure that is not taken leaves it alone."""
+        unused = {"learning": DEPARTURES - self.learning.departures.keys()}
+        return hashlib.sha256(self.model_dump_json(exclude=unused).encode()).hexdigest()
 
     def with_config(self, **changes: object) -> Self:
         return self.model_copy(update=changes)
@@ -77,9 +79,12 @@ class Grid(ConfigTable):
     def notes(self) -> list[str]:
         size = self.grid.size
         how = "found from experience" if self.grid.split == "auto" else "given"
-        return [
+        notes = [
             f"A {size} × {size} {self.grid.kind} gridworld, with {self.subspaces} sub-spaces {how}."
         ]
+        if taken := [f"{key} = {value}" for key, value in self.learning.departures.items()]:
+            notes.append(f"Learning departs from the thesis: {', '.join(taken)}.")
+        return notes
 
 
 ROOMS = {"maze": 2, "four-rooms": 4}

@@ -2,15 +2,16 @@
 
 import hashlib
 import json
-import os
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from dcsim.resources import usable_cores
 from dcsim.runtime.backends.inline import run_sites
 from dcsim.runtime.events import Event, RoundDone
 from dcsim.scenario.config_file import read_any
@@ -68,18 +69,23 @@ def _train(run: Run) -> dict[str, Any]:
     return {"seconds": curve["seconds"][-1], "curve": curve} | result
 
 
-def _warm_up() -> None:
+@cache
+def _warm_up(preset: str) -> None:
     """Load or compile everything, so that no run's seconds include that."""
     brief = {"learning.episodes": 2, "learning.stage1_episodes": 1}
-    for preset in ("two-goals", "thesis"):
-        _train(Run(preset, brief, "ssd", 0))
+    _train(Run(preset, brief, "ssd", 0))
+
+
+def _train_warm(run: Run) -> dict[str, Any]:
+    _warm_up(run.preset)
+    return _train(run)
 
 
 class Laboratory:
     """Does runs on all cores, and keeps each in a folder so that none is done twice."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.pool = folder, ProcessPoolExecutor(os.cpu_count(), initializer=_warm_up)
+        self.folder, self.pool = folder, ProcessPoolExecutor(usable_cores())
         folder.mkdir(parents=True, exist_ok=True)
 
     def results(self, runs: list[Run]) -> list[dict[str, Any]]:
@@ -87,7 +93,7 @@ class Laboratory:
             self.folder / f"{hashlib.sha256(repr(r).encode()).hexdigest()[:20]}.json" for r in runs
         ]
         missing = {file: run for file, run in zip(files, runs, strict=True) if not file.exists()}
-        for file, result in zip(missing, self.pool.map(_train, missing.values()), strict=True):
+        for file, result in zip(missing, self.pool.map(_train_warm, missing.values()), strict=True):
             file.write_text(json.dumps(result))
         return [json.loads(file.read_text()) for file in files]
 

@@ -44,7 +44,17 @@ class GridTask(Task):
         from dcsim.envs import gridworlds  # and with it Gymnasium
 
         world = gridworlds.build(self.scenario)
-        return {"random": world.random_return(), "optimal": world.optimal_return()}
+        return {
+            "random": world.random_return(),
+            "optimal": world.optimal_return(),
+            "discounted": world.expected_return(
+                world.best_actions(self.scenario.learning.discount)
+            ),
+        }
+
+    def _gap_closed(self, reward: float) -> float:
+        low, high = self._returns["random"], self._returns["optimal"]
+        return (reward - low) / (high - low)
 
     def parse(self, policy: object) -> AnyPolicy:
         text = str(policy)
@@ -81,8 +91,7 @@ class GridTask(Task):
         return policy.reward
 
     def with_outcome(self, training: Training, run: Evaluation) -> Training:
-        low, high = self._returns["random"], self._returns["optimal"]
-        return training.model_copy(update={"gap_closed": (training.reward - low) / (high - low)})
+        return training.model_copy(update={"gap_closed": self._gap_closed(training.reward)})
 
     def check_seeds(self, seeds: int, policies: Sequence[AnyPolicy]) -> None:
         if seeds < 2 and any(policy.trains for policy in policies):
@@ -91,7 +100,13 @@ class GridTask(Task):
             )
 
     def notes(self, episodes: int | None = None) -> list[str]:
-        return self.scenario.notes()
+        notes = self.scenario.notes()
+        if (closed := self._gap_closed(self._returns["discounted"])) < self.goal:
+            notes.append(
+                f"With a discount of {self.scenario.learning.discount:g}, even exact Q-values close "
+                f"only {closed:.0%} of the gap: raise learning.discount."
+            )
+        return notes
 
     def quality(self, tuned: bool) -> str:
         return f"{self.goal:.0%} of the way from a random policy to the optimum"

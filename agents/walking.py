@@ -49,7 +49,9 @@ class Greedy:
     def for_states(self, states: np.ndarray, subspaces: np.ndarray) -> np.ndarray:
         """Return the index of the best action in each of many flattened observations."""
         actions, last = np.zeros(len(states), np.int64), len(self.packed) - 2
-        frozen.best_actions(self.packed, np.minimum(subspaces, last), self.read.of_rows(states), actions)
+        frozen.best_actions(
+            self.packed, np.minimum(subspaces, last), self.read.of_rows(states), actions
+        )
         return actions
 
     def __call__(self, observation: Any) -> int:

@@ -199,7 +199,11 @@ def departures(lab: Experiments, folder: Path) -> None:
     for preset in ("single-goal", "four-rooms"):
         tuned = lab.tuned(preset, choices("discount", (0.9, 0.95)), {})
         curves[preset] = {a: lab.one(preset, a, tuned[a], {}, True) for a in AGENTS}
-        row(preset, *outcome_cells(curves[preset]), figures.difference_cell(*curves[preset].values()))
+        row(
+            preset,
+            *outcome_cells(curves[preset]),
+            figures.difference_cell(*curves[preset].values()),
+        )
         untuned = {"dqn": lab.one(preset, "dqn", {}, {}, True)}  # a preset has SSD-RL's winners
         row("`dqn` on the preset as it is", *outcome_cells(untuned))
         for key in load_gridworld(preset).learning.departures:
@@ -213,6 +217,7 @@ def departures(lab: Experiments, folder: Path) -> None:
         figure, plots = panels(len(curves), 2.8)
         for axes, (preset, groups) in zip(plots, curves.items(), strict=True):
             figures.draw_curves(axes, preset, groups)
+        plots[1].legend().remove()  # the first panel's serves both
         figure.savefig(folder / "departures.png", dpi=90)
 
 

@@ -35,14 +35,15 @@ def test_a_walker_for_each_subspace_gives_one_digest_as_processes_and_inline(tmp
     assert min(processes["bytes_sent"][kind] for kind in ("transitions", "weights", "q_values")) > 0
 
 
+@pytest.mark.parametrize("preset", ["maze", "single-goal"])
 @pytest.mark.parametrize("agent", ["ssd", "unified"])
-def test_a_walkers_run_resumes_exactly(agent, tmp_path, monkeypatch):
+def test_a_walkers_run_resumes_exactly(agent, preset, tmp_path, monkeypatch):
     def stop_in_the_last_round(done, total):
         if done == total:
             raise KeyboardInterrupt
 
     monkeypatch.setattr("dcsim.runtime.plan.PROGRESS_EVERY_S", 0)
-    grid, limits = api.load_gridworld("maze", BRIEF), Limits(checkpoint_every_s=0)
+    grid, limits = api.load_gridworld(preset, BRIEF), Limits(checkpoint_every_s=0)
     with pytest.raises(KeyboardInterrupt):
         api.train(grid, agent, tmp_path / "run", limits=limits, progress=stop_in_the_last_round)
     assert list(tmp_path.glob("run/.checkpoints/site0-3-*"))

@@ -103,8 +103,8 @@ class GridTask(Task):
         notes = self.scenario.notes()
         if (closed := self._gap_closed(self._returns["discounted"])) < self.goal:
             notes.append(
-                f"With a discount of {self.scenario.learning.discount:g}, even exact Q-values close "
-                f"only {closed:.0%} of the gap: raise learning.discount."
+                f"With a discount of {self.scenario.learning.discount:g}, even exact Q-values "
+                f"close only {closed:.0%} of the gap: raise learning.discount."
             )
         return notes
 

@@ -55,8 +55,14 @@ def generations(
     scenario: Scenario,
     parameters: Mapping[str, Parameter],
     make: Callable[[dict[str, float]], Policy],
+    progress: Callable[[float, float], None] | None,
+    *,
+    only_ends: bool = False,
 ) -> Iterator[Generation]:
-    """Yield the defaults and then each generation. All of a generation meet the same new jobs."""
+    """Yield the defaults and then each generation, or only the last, which saves validating.
+
+    All of a generation meet the same new jobs.
+    """
     from cmaes import CMA  # slow to import
 
     defaults = {name: parameter.default for name, parameter in parameters.items()}
@@ -92,9 +98,12 @@ def generations(
                 optimiser.tell([(point, cost(batch, point)) for point in points])
             played += budget.population * len(batch.episodes)
             decisions += budget.population * batch.own_count
-        centre = values(optimiser.mean)
-        reward = mean_reward(validation, make(centre))
-        yield Generation(centre, reward, played, decisions, perf_counter() - started)
+        if not only_ends or generation in (0, budget.generations):
+            centre = values(optimiser.mean)
+            reward = mean_reward(validation, make(centre))
+            yield Generation(centre, reward, played, decisions, perf_counter() - started)
+        if progress:
+            progress(generation + 1, budget.generations + 1)
 
 
 class Fit(msgspec.Struct, frozen=True):
@@ -105,29 +114,16 @@ class Fit(msgspec.Struct, frozen=True):
     seconds: float
 
 
-def _history(
-    scenario: Scenario,
-    parameters: Mapping[str, Parameter],
-    make: Callable[[dict[str, float]], Policy],
-    progress: Callable[[float, float], None] | None,
-) -> list[Generation]:
-    history = []
-    for generation in generations(scenario, parameters, make):
-        history.append(generation)
-        if progress:
-            progress(len(history), scenario.config.search.generations + 1)
-    return history
-
-
 def fit_parameters(
     policy: PolicySpec, context: Context, progress: Callable[[float, float], None] | None = None
 ) -> Fit:
     """Fit the parameters that a policy leaves open."""
-    first, *_, last = _history(
+    first, last = generations(
         context.scenario,
         policy.free_parameters(context),
         lambda values: policy.with_parameters(values).build(context),
         progress,
+        only_ends=True,
     )
     return Fit(
         last.values, last.validation_reward, first.validation_reward, last.episodes, last.seconds
@@ -166,12 +162,10 @@ class PriceSearch(Learner):
         def weights(values: dict[str, float]) -> Weights:
             return {SCORES: {"weights": np.array(list(values.values()), np.float32)}}
 
-        history = _history(
-            context.scenario,
-            _weights(context.config),
-            lambda own: self.policy(context, weights(own), None),
-            progress,
-        )
+        def policy(values: dict[str, float]) -> Policy:
+            return self.policy(context, weights(values), None)
+
+        history = list(generations(context.scenario, _weights(context.config), policy, progress))
         rounds = [
             RoundRecord(
                 episode=before.episodes,

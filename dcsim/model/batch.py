@@ -10,8 +10,8 @@ from dcsim.model import accounting, driving
 from dcsim.model.boundary import Setting, illegal_action, machine_counts, whole_actions
 from dcsim.model.cluster import sums
 from dcsim.model.cluster.records import KINDS
-from dcsim.model.cluster.scores import value_weights
 from dcsim.model.cluster.setup import ClusterPlan, as_bytes
+from dcsim.model.cluster.value import value_weights
 from dcsim.model.mail import Mail, record_outcomes
 from dcsim.model.observation import Observation
 from dcsim.model.policy import Policy, Rule, Scheduled

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from dcsim.errors import UserError
-from dcsim.model.cluster.scores import VALUE_WEIGHTS, value_weights
+from dcsim.model.cluster.value import VALUE_WEIGHTS, value_weights
 from dcsim.model.scheduler import Scheduler
 from dcsim.policies.spec import Context, Parameter, Parameterised, parse_numbers
 from dcsim.policies.user import Checked, FileSpec
@@ -70,7 +70,7 @@ class Placement(Parameterised):
         _check_places(self.text, context)
         ranges = self._ranges()
         self.check_known(ranges)
-        for key in {"cores_a_gpu", "memory_a_gpu"} & self.parameters.keys():
+        for key in {"cores_ratio", "memory_ratio"} & self.parameters.keys():
             if self.parameters[key] <= 0:
                 raise UserError(f"{self.name}'s {key} must be above 0")
         weights = value_weights(self.parameters) if ranges else None

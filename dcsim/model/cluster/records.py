@@ -165,6 +165,9 @@ class Worth(NamedTuple):
 
     levels: np.ndarray  # ascending, the cores that common jobs ask for
     usable: np.ndarray  # [models, levels + 1, GPU room] the share of those jobs that would fit
+    scarcity: np.ndarray  # [models] the demand for a card over that for the average card, less 1
+    cores: float  # this and the next are what jobs with GPUs ask for beside each one, on average
+    memory: float
     weights: np.ndarray  # of `value-fit`
 
 

@@ -6,7 +6,6 @@ are packed and no background moves, that serves the other rules too: a full clus
 machines that lack only one resource, which the tree can't pass over.
 """
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,48 +13,21 @@ import numpy as np
 from dcsim.model.cluster.machines import BITS, fitting, is_share, order_key, take
 from dcsim.model.cluster.records import KINDS, SiteArrays, Worth
 from dcsim.model.cluster.tree import scrambled
+from dcsim.model.cluster.value import level_of, model_of, value_lost
 from dcsim.model.compiled import called, inlined, int64
-from dcsim.model.records import DOT_PRODUCT, FGD, NEVER, NONE, RANDOM_FIT
+from dcsim.model.records import DOT_PRODUCT, NEVER, NONE, RANDOM_FIT, VALUE_FIT
 from dcsim.scenario.fleet import CORE_STEP
 from dcsim.scenario.needs import CARD
 
 BLOCK = 64  # machines whose best score is kept too
 PROBES = 16
-
-# The places of `value-fit`'s weights. Each is in cards.
-KNOTS = 10  # the waste of a card with 0%, 10%, ... 100% free; the two ends are 0
-USABLE, CORES_EACH, SHORT_OF_CORES, MEMORY_EACH, SHORT_OF_MEMORY = range(KNOTS + 1, KNOTS + 6)
-FREE_CORES, TWO_WHOLE, FOUR_WHOLE, EIGHT_WHOLE, ALL_WHOLE = range(KNOTS + 6, KNOTS + 11)
-WEIGHT_COUNT = KNOTS + 11
-VALUE_WEIGHTS = {  # each name's start, least and most
-    **{f"waste_{100 * knot // KNOTS}": (0.1, -0.4, 0.6) for knot in range(1, KNOTS)},
-    "usable": (0.5, 0, 2),
-    "cores_a_gpu": (8, 1, 24),
-    "short_of_cores": (0.3, 0, 2),
-    "memory_a_gpu": (32, 4, 96),
-    "short_of_memory": (0.3, 0, 2),
-    "free_cores": (0.05, -0.2, 0.5),
-    "two_whole": (0, -0.2, 0.2),
-    "four_whole": (0, -0.3, 0.3),
-    "eight_whole": (0, -0.5, 0.5),
-    "all_whole": (0.01, -0.1, 0.1),
-}
-
-
-def value_weights(changes: Mapping[str, float]) -> np.ndarray:
-    weights = [changes.get(name, start) for name, (start, _, _) in VALUE_WEIGHTS.items()]
-    return np.array([0, *weights[: KNOTS - 1], 0, *weights[KNOTS - 1 :]], float)
+MOST_COST = 1 << 40
 
 
 @inlined
 def _usable(worth: Worth, machine: Any, cards: np.ndarray) -> float:
     """Return the free GPUs that the next job could use, on average (Weng et al. 2023, §3)."""
-    level, model = 0, 0
-    while level < len(worth.levels) and worth.levels[level] <= max(machine.cores, 0.0):
-        level += 1
-    while machine.model >> (model + 1):
-        model += 1
-    shares = worth.usable[model, level]
+    shares = worth.usable[model_of(machine), level_of(worth, max(machine.cores, 0.0))]
     usable = np.float64(CARD * machine.whole) * shares[CARD - 1 + machine.whole]
     for card in range(machine.first_card, machine.first_card + machine.cards * (machine.share > 0)):
         if cards[card]:
@@ -63,29 +35,9 @@ def _usable(worth: Worth, machine: Any, cards: np.ndarray) -> float:
     return usable
 
 
-@inlined
-def _value(worth: Worth, machine: Any, cards: np.ndarray) -> float:
-    """Return what the rest of a machine is worth to later jobs, less its free GPUs, in cards."""
-    weights, gpus, whole = worth.weights, machine.gpus / CARD, machine.whole
-    value = weights[USABLE] * (_usable(worth, machine, cards) / CARD - gpus)
-    for card in range(machine.first_card, machine.first_card + machine.cards * (machine.share > 0)):
-        if cards[card]:
-            knot, rest = divmod((CARD - cards[card]) * KNOTS, CARD)
-            value -= weights[knot] + (weights[knot + 1] - weights[knot]) * rest / CARD
-    cores = max(machine.cores, 0.0) / weights[CORES_EACH]  # the cards that they would do for
-    value -= weights[SHORT_OF_CORES] * max(0.0, gpus - cores)
-    value -= weights[SHORT_OF_MEMORY] * max(0.0, gpus - machine.memory / weights[MEMORY_EACH])
-    value += weights[FREE_CORES] * min(1.5 * gpus, cores)
-    value += weights[TWO_WHOLE] * (whole // 2) + weights[FOUR_WHOLE] * (whole // 4)
-    value += weights[EIGHT_WHOLE] * (whole // 8)
-    return value + weights[ALL_WHOLE] * (whole == machine.cards) * whole
-
-
 @called
-def _potential(placement: int, worth: Worth, machine: Any, cards: np.ndarray) -> float:
-    if placement == FGD:  # minus its fragment
-        return _usable(worth, machine, cards) - machine.gpus
-    return _value(worth, machine, cards)
+def _fragment(worth: Worth, machine: Any, cards: np.ndarray) -> float:
+    return machine.gpus - _usable(worth, machine, cards)
 
 
 @called
@@ -98,7 +50,10 @@ def cost(rules: Any, worth: Worth, machine: Any, cards: np.ndarray, job: Any) ->
         product = machine.cores * job.each_cores / (rules.most_steps * CORE_STEP) ** 2
         product += np.float64(machine.gpus) * job.each_gpus / max(1, rules.most_gpus) ** 2
         return -int(100 * (1 - product / 2)), NONE
-    before, least, best = _potential(rules.placement, worth, machine, cards), NEVER, NONE
+    if rules.placement == VALUE_FIT:
+        lost, chosen = value_lost(worth, machine, cards, job)
+        return int(max(-MOST_COST, min(1e5 * lost, MOST_COST))), chosen
+    before, least, best = _fragment(worth, machine, cards), NEVER, NONE
     unopened = machine.whole > 0
     for card in range(machine.first_card, machine.first_card + max(1, machine.cards)):
         if is_share(job):
@@ -106,14 +61,14 @@ def cost(rules: Any, worth: Worth, machine: Any, cards: np.ndarray, job: Any) ->
                 continue
             unopened &= cards[card] > 0
         take(machine, cards, job, 1, card)
-        fall = before - _potential(rules.placement, worth, machine, cards)
+        growth = _fragment(worth, machine, cards) - before
         take(machine, cards, job, -1, card)
-        own = -int(100 / (1 + np.exp(fall / CARD))) if rules.placement == FGD else int(1e5 * fall)
+        own = -int(100 / (1 + np.exp(growth / CARD)))
         if own < least:
             least, best = own, card
         if not is_share(job):
             break
-    return max(-(1 << 27), min(least, 1 << 27)), best
+    return least, best
 
 
 @called

@@ -8,7 +8,7 @@ import numpy as np
 from dcsim.model.cluster import records
 from dcsim.model.cluster.machines import DIGITS, FIRST_NODE
 from dcsim.model.cluster.records import KINDS, TREE_COUNT, Cluster, Worth
-from dcsim.model.cluster.scores import WEIGHT_COUNT
+from dcsim.model.cluster.value import demand
 from dcsim.model.compiled import compiled
 from dcsim.model.records import NEVER, NONE, World
 from dcsim.scenario.arrivals import Episode, Jobs
@@ -83,7 +83,8 @@ class ClusterPlan:
         for model in range(named):
             weights = shares * (gpus > 0) * (models.astype(int) >> model & 1)
             np.add.at(usable[model], (np.searchsorted(levels, cores) + 1, room), weights)
-        return Worth(levels, usable.cumsum(axis=1).cumsum(axis=2), np.zeros(WEIGHT_COUNT))
+        usable = usable.cumsum(axis=1).cumsum(axis=2)
+        return Worth(levels, usable, *demand(self.needs, self.hardware), np.zeros(0))
 
     def add_needs(self, table: np.ndarray, lists: Sequence[Jobs]) -> None:
         """Complete a batch's jobs, a part at a time so that it stays in the processor's cache."""
@@ -108,7 +109,7 @@ class ClusterPlan:
             pieces=np.zeros(episodes * sum(self.gang_pieces) + jobs, records.PIECE),
             kinds=np.zeros((episodes, hosted, KINDS), records.KIND),
             scores=np.zeros((episodes, 0), np.int64),
-            worth=Worth(np.zeros(0), np.zeros((0, 0, 0)), np.zeros(WEIGHT_COUNT)),
+            worth=Worth(np.zeros(0), np.zeros((0, 0, 0)), np.zeros(0), 0.0, 0.0, np.zeros(0)),
             shadow=np.zeros(machines, records.MACHINE),
             shadow_cards=np.zeros(cards, np.int16),
             listed=np.zeros(2 * machines + DIGITS + jobs, np.int64),

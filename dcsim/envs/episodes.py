@@ -7,12 +7,12 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-import numba
 import numpy as np
 
 from dcsim.envs import NoEpisodeError
 from dcsim.errors import UserError
 from dcsim.model import accounting, layout
+from dcsim.model.compiled import DirectCalls
 from dcsim.model.metrics import metrics_of
 from dcsim.model.records import QUEUE, REPORT
 from dcsim.model.simulator import Simulator
@@ -32,24 +32,6 @@ class Upcoming:
 
     seed: int
     number: int = 0
-
-
-class DirectCalls:
-    """Calls compiled functions whose arguments have the same types each time.
-
-    numba would work out the type of every array of a world in every call, which is half of a step.
-    """
-
-    def __init__(self) -> None:
-        self._entries: dict[Any, Any] = {}
-
-    def __call__(self, function: Any, *arguments: Any) -> Any:
-        if function not in self._entries:
-            self._entries[function] = function.compile(tuple(map(numba.typeof, arguments)))
-        return self._entries[function](*arguments)
-
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return DirectCalls, ()  # machine code holds in one process only
 
 
 def whole_number(name: str, value: Any, least: int = 0) -> int:

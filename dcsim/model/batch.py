@@ -1,6 +1,8 @@
 """A batch of episodes in progress."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,8 @@ from dcsim.model.cluster import sums
 from dcsim.model.cluster.records import KINDS
 from dcsim.model.cluster.setup import ClusterPlan, as_bytes
 from dcsim.model.cluster.value import value_weights
-from dcsim.model.mail import Mail, record_outcomes
+from dcsim.model.compiled import DirectCalls
+from dcsim.model.mail import Outbox, as_records, record_outcomes
 from dcsim.model.observation import Observation
 from dcsim.model.policy import Policy, Rule, Scheduled
 from dcsim.model.records import (
@@ -20,6 +23,7 @@ from dcsim.model.records import (
     DOT_PRODUCT,
     FGD,
     JOBS,
+    LANDS,
     LONGEST_HOLD,
     MAX_ROWS,
     NONE,
@@ -83,6 +87,9 @@ class Batch:
         self._regions: dict[int, range] = {}  # rows of jobs set aside for a place
         self._reward = scenario.own("reward")
         self._callbacks: Callbacks | None = None
+        self._call: Callable[..., Any] = DirectCalls() if len(world.posted) else operator.call
+        self._outgoing = np.empty_like(world.offloads), np.zeros(len(sites), np.int64)
+        self._mixes_ticks = not (self.config.queues or (world.links["delay"] == 1).any())
         self._link_reward()
         self.schedule(Scheduler())
         self.restart()
@@ -146,6 +153,7 @@ class Batch:
         """Go back to empty sites at the first tick, with the same jobs to come."""
         world = self.world
         world.counts[JOBS], world.counts[VIEWS] = self.own_count, 0
+        world.counts[LANDS] = self.first_tick
         clocks, states, reports = world.clocks[places], world.states[places], world.reports[places]
         clocks["tick"], clocks["site"] = self.first_tick, NONE
         first, end = states["first_job"].copy(), states["end_job"].copy()
@@ -180,32 +188,29 @@ class Batch:
             return world.clocks["tick"].item(0)
         return int(world.states["due"][:, rules["first_site"] : rules["end_site"]].min())
 
-    def run(self, policy: Policy, until: int | None = None) -> None:
-        """Run to the start of tick `until`, or to the end."""
+    def run(self, policy: Policy, until: int | None = None, places: slice = slice(None)) -> None:
+        """Run to the start of tick `until`, or to the end. Only a rule can run some `places`."""
         if isinstance(policy, Scheduled):
             if policy.scheduler is not self.scheduler:
                 self.schedule(policy.scheduler)
             policy = policy.route
-        world, episodes = self.world, len(self.world.clocks)
+        world, (first, end, _) = self.world, places.indices(len(self.episodes))
         until = self.end_tick if until is None else min(until, self.end_tick)
-        if len(world.posted):
-            every = world.rules["report_every"] if self.config.queues else 1
-            reports = -(-(until - self.due) // int(every)) * episodes
-            if int(world.counts[POSTED]) + reports > len(world.posted):
-                raise RunError("a site can't run past its window before it has sent its mail")
-        rows, actions = np.full(episodes, NONE), np.zeros(episodes, np.int64)
+        rows, actions = np.full(end, NONE), np.zeros(end, np.int64)
         if isinstance(policy, Rule):
             if policy.setting and policy.setting != self.setting:
                 raise policy.setting.refusal(self.setting)
             world.rules["looks_ahead"] = policy.looks_ahead
             world.rules["stays_home"] = policy.stays_home and not self._keeps_views
             address = policy.address(world.job_views.dtype, world.site_views.dtype)
-            self._play(until, rows, actions, address, policy.parameters, policy.networks)
+            self._play(until, rows, actions, address, policy.parameters, policy.networks, first)
         else:
             world.rules["looks_ahead"], world.rules["stays_home"] = True, False
             self._consult(policy, until, rows, actions)
         self.check_rewards()
-        if until == self.end_tick and self.config.queues and self.world.states["waiting"].any():
+        if world.counts.item(POSTED) > len(world.posted):
+            raise RunError("a site can't run past its window before it has sent its mail")
+        if until == self.end_tick and self.config.queues and world.states["waiting"][places].any():
             raise RunError("some jobs never found room, though an empty site seemed to have it")
 
     def _budget(self, more_work: int = 0) -> int:
@@ -222,13 +227,15 @@ class Batch:
         rule: int = 0,
         parameters: np.ndarray = NO_PARAMETERS,
         networks: np.ndarray = NO_NETWORKS,
+        episode: int = 0,
     ) -> None:
-        episode, budget = 0, self._budget(networks.size)
+        budget = self._budget(networks.size)
         while episode < len(rows):
             if self._keeps_views and self.config.queues:
                 self._make_room_for_views(budget + len(self.world.jobs))
             self.world.counts[BUDGET] = budget
-            episode = driving.play(
+            episode = self._call(
+                driving.play,
                 self.world,
                 self.cluster,
                 episode,
@@ -266,21 +273,29 @@ class Batch:
         places = world.jobs["episode"][self.rows_of(slots)] if self._keeps_views else slots
         return Observation(jobs, sites, cpu_pct, self.numbers[places])
 
-    def take_mail(self) -> Mail:
-        world, counts = self.world, self.world.counts
-        mail = Mail(world.offloads[: counts[OFFLOADS]], world.posted[: counts[POSTED]])
+    def take_mail(self, places: slice = slice(None)) -> Outbox:
+        """Empty the outbox of a world of one site, whose `places` have just run."""
+        world, (jobs, ends) = self.world, self._outgoing
+        first, end, _ = places.indices(len(self.episodes))
+        ticks = self._call(driving.close_window, world, self.cluster, first, end, jobs, ends)
+        counts, size, edges = world.counts, jobs.itemsize, [0, *ends.tolist()]
+        content = jobs[: edges[-1]].tobytes()
+        offloads = [content[start * size : stop * size] for start, stop in pairwise(edges)]
+        reports = world.posted[: counts.item(POSTED)].tobytes()
         counts[OFFLOADS] = counts[POSTED] = 0
-        return mail
+        return Outbox(offloads, reports, *ticks)
 
-    def deliver(self, mail: Mail) -> None:
-        self._make_room(self.world.counts[JOBS] + len(mail.offloads))
-        (offloads, reports), budget = mail, self._budget()
-        kinds = (self.world.jobs, self.world.reports)
-        if any(len(a) and a.itemsize != b.itemsize for a, b in zip(mail, kinds, strict=True)):
-            raise RunError("a peer sent jobs or reports of another kind of scenario")
-        for first in range(0, max(len(offloads), len(reports)), budget):
-            parts = offloads[first:][:budget], reports[first:][:budget]
-            if not driving.deliver(self.world, self.cluster, *parts, self._most):
+    def deliver(self, offloads: bytes, reports: bytes) -> None:
+        """Take in what the peers have sent, joined in the order of the sites."""
+        jobs, budget = as_records(offloads, self.world.jobs.dtype), self._budget()
+        heard = as_records(reports, self.world.reports.dtype)
+        if self._mixes_ticks:  # jobs land in the order in which they were sent
+            jobs = jobs.take(np.argsort(jobs["tick"], kind="stable"))
+            jobs.flags.writeable = False  # like the others, so that one compiled function serves
+        self._make_room(self.world.counts.item(JOBS) + len(jobs))
+        for first in range(0, max(len(jobs), len(heard)), budget):
+            parts = jobs[first : first + budget], heard[first : first + budget]
+            if not self._call(driving.deliver, self.world, self.cluster, *parts, self._most):
                 raise RunError("a peer sent a job or a report that is not part of this batch")
         self.check_rewards()
 

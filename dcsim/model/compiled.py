@@ -74,6 +74,24 @@ def by_record(field: str, richer: Callable[..., Any]) -> Callable[[Callable[...,
     return register
 
 
+class DirectCalls:
+    """Calls compiled functions whose arguments have the same types each time.
+
+    numba would work out the type of every array of a world in every call, which is half of a step.
+    """
+
+    def __init__(self) -> None:
+        self._entries: dict[Any, Any] = {}
+
+    def __call__(self, function: Any, *arguments: Any) -> Any:
+        if function not in self._entries:
+            self._entries[function] = function.compile(tuple(map(numba.typeof, arguments)))
+        return self._entries[function](*arguments)
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return DirectCalls, ()  # machine code holds in one process only
+
+
 @cache
 def callback(function: Callable[..., Any], signature: Any) -> Any:
     """Compile a function now. Compiled code calls the result's `address` through `call_rule`."""

@@ -3,13 +3,14 @@
 import numpy as np
 
 from dcsim.model import held, small_sites
-from dcsim.model.cluster.records import Cluster
+from dcsim.model.cluster import events
+from dcsim.model.cluster.records import Cluster, site_arrays
 from dcsim.model.compiled import call_rule, compiled, inlined
 from dcsim.model.dynamics import advance, apply, expect, observe
 from dcsim.model.features import write_features
-from dcsim.model.mail import is_sound_offload, is_sound_report
+from dcsim.model.mail import is_sound_offload, is_sound_report, sort_offloads
 from dcsim.model.observation import new_report
-from dcsim.model.records import BUDGET, JOBS, LONGEST_HOLD, NEVER, NONE, World
+from dcsim.model.records import BUDGET, JOBS, LANDS, LONGEST_HOLD, NEVER, NONE, World
 from dcsim.model.subroutines import by_reference
 
 
@@ -85,9 +86,8 @@ def deliver(
         report = reports[index]
         if not is_sound_report(world, report):
             return False
-        if not rules.first_site <= report.site < rules.end_site:
-            place = new_report(world, np.int64(report.episode), report.site, np.int64(report.tick))
-            world.reports[report.episode, place, report.site] = report
+        place = new_report(world, np.int64(report.episode), report.site, np.int64(report.tick))
+        world.reports[report.episode, place, report.site] = report
     for index in range(len(offloads)):
         job, row = offloads[index], world.counts[JOBS]
         if not is_sound_offload(world, job, most):
@@ -95,11 +95,38 @@ def deliver(
         world.jobs[row] = job
         world.counts[JOBS] += 1
         if rules.holds:
-            expect(world, cluster, row)
+            world.counts[LANDS] = max(world.counts[LANDS], expect(world, cluster, row))
         elif cluster_arrays is None:  # nothing is held, so the past can be revisited
             small_sites.measure(world, np.int64(job.episode), rules.first_site, np.int64(job.tick))
             held.settle(world, cluster, row, np.int64(job.tick))
     return True
+
+
+@compiled
+def close_window(
+    arrays: World,
+    cluster_arrays: Cluster | None,
+    first: int,
+    end: int,
+    offloads: np.ndarray,
+    ends: np.ndarray,
+) -> tuple[int, int]:
+    """Sort a site's offloads, and return the `due` and `listens` of these episodes' `Outbox`."""
+    world, cluster, rules = by_reference(arrays), by_reference(cluster_arrays), arrays.rules
+    sort_offloads(world, offloads, ends)
+    due = listens = NEVER
+    for episode in range(first, end):
+        state, now = world.states[episode, rules.first_site], world.clocks[episode].tick
+        if state.next_job < state.end_job:
+            listens = min(listens, np.int64(world.jobs[state.next_job].tick))
+        if rules.keeps_views and now <= world.counts[LANDS]:  # a job is observed as it lands
+            listens = min(listens, now)
+        if cluster_arrays is not None and rules.queues:
+            site = site_arrays(world, cluster, episode, rules.first_site)
+            due, listens = min(due, state.due), min(listens, events.first_hold(site))
+        else:
+            due = min(due, now)
+    return due, listens
 
 
 @compiled

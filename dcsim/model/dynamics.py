@@ -72,9 +72,9 @@ def _report(world: World, cluster: Cluster | None, episode: int, site: int, tick
     summarise(world, episode, site, report)
     if cluster is not None:
         add_status(world, site_arrays(world, cluster, episode, site), report)
-    if len(world.posted):
+    if world.counts[POSTED] < len(world.posted):
         world.posted[world.counts[POSTED]] = report
-        world.counts[POSTED] += 1
+    world.counts[POSTED] += len(world.posted) > 0  # also past the end, for `Batch.run` to notice
 
 
 @inlined
@@ -151,14 +151,13 @@ def advance(world: World, cluster: Cluster | None, episode: int, until: int) -> 
 
 
 @inlined
-def expect(world: World, cluster: Cluster | None, row: int) -> None:
-    """Have one of this world's sites take in a job that is on its way from another."""
+def expect(world: World, cluster: Cluster | None, row: int) -> int:
+    """Have one of this world's sites await a job from another, and return when it lands."""
     job = world.jobs[row]
     if cluster is not None and world.rules.queues:
         arrays = site_arrays(world, cluster, int64(job.episode), int64(job.destination))
-        events.await_landing(world, arrays, row)
-    else:
-        held.await_landing(world, row)
+        return events.await_landing(world, arrays, row)
+    return held.await_landing(world, row)
 
 
 @inlined

@@ -124,8 +124,8 @@ def settle(world: World, cluster: Cluster | None, row: int, tick: int) -> None:
 
 
 @inlined
-def await_landing(world: World, row: int) -> None:
-    """Put an offloaded job in line for the tick at which it lands."""
+def await_landing(world: World, row: int) -> int:
+    """Put an offloaded job in line for the tick at which it lands, and return that."""
     job = world.jobs[row]
     lands = job.tick + world.links[job.origin, job.destination].delay
     queue = world.landing[job.episode, lands & (world.landing.shape[1] - 1), job.destination]
@@ -134,6 +134,7 @@ def await_landing(world: World, row: int) -> None:
     else:
         world.jobs[queue.last].behind = row
     queue.last, job.behind = row, NONE
+    return int64(lands)
 
 
 @inlined

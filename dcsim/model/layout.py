@@ -29,6 +29,7 @@ from dcsim.scenario.scenario import Scenario
 from dcsim.scenario.streams import Purpose
 
 LOAD_POINTS = 300
+MOST_REPORTS, MAIL_REPORTS = 64, 1 << 16  # that wait in one episode of a site, and in all
 WHEEL = 4096  # the most ticks that held jobs are filed under by their end
 FINEST_TARIFF_S = SWITCH_STEP_S = 60
 LARGEST_KEY = 1 << 43  # of a machine in the placement's order
@@ -49,6 +50,12 @@ def window_ticks(config: Config) -> int:
     """Return how long sites can run without hearing from each other."""
     delays = link_table(config)["delay"].astype(np.int64)
     return int(delays[delays > 0].min(initial=NEVER >> 1 if config.queues else config.ticks))
+
+
+def longest_window(config: Config, window: int, episodes: int) -> int:
+    """Return how long sites run alone while none has a decision, and their reports pile up."""
+    reports = min(MOST_REPORTS, MAIL_REPORTS // (config.site_count * episodes))
+    return max(window, reports * config.to_ticks(config.links.report_every_s))
 
 
 def run_ticks(scenario: Scenario, purpose: Purpose) -> range:

@@ -1,4 +1,4 @@
-"""What sites send each other, how it is routed, and what a world believes of it."""
+"""What sites send each other, and what a world believes of it."""
 
 from typing import Any, NamedTuple
 
@@ -7,24 +7,24 @@ import numpy as np
 from dcsim.errors import RunError
 from dcsim.model.boundary import is_array, machine_counts
 from dcsim.model.compiled import by_record, compiled, inlined, int64
-from dcsim.model.records import NEVER, NO_ROOM_ON_LANDING, NONE, OFFLOADED, OUTAGE, World
+from dcsim.model.records import NEVER, NO_ROOM_ON_LANDING, NONE, OFFLOADED, OFFLOADS, OUTAGE, World
 from dcsim.scenario.fleet import CORE_STEP
 from dcsim.scenario.needs import CARD
 
 
-class Mail(NamedTuple):
-    """What sites send each other after a window."""
+class Outbox(NamedTuple):
+    """What a site sends after a window. Records travel as their bytes, which the hub never reads."""
 
-    offloads: np.ndarray  # JOB
-    reports: np.ndarray  # REPORT
+    offloads: list[bytes]  # JOB, for each site
+    reports: bytes  # REPORT, for all the others
+    due: int  # the next tick in which anything can happen here, unless mail comes
+    listens: int  # and the next in which it may read its peers' reports, or send them a job
 
 
-def route(sent: list[Mail]) -> list[Mail]:
-    """Turn what each site sent into what each site gets, in the order in which jobs land."""
-    offloads = joined([mail.offloads for mail in sent])
-    reports = joined([mail.reports for mail in sent])
-    offloads = offloads.take(np.argsort(offloads["tick"], kind="stable"))
-    return [Mail(jobs, reports) for jobs in by_site(offloads, "destination", len(sent))]
+def as_records(content: bytes, kind: np.dtype) -> np.ndarray:
+    if len(content) % kind.itemsize:
+        raise RunError("a peer sent jobs or reports that are cut short, or of another scenario")
+    return np.frombuffer(content, kind)
 
 
 def joined(tables: list[np.ndarray]) -> np.ndarray:
@@ -55,7 +55,8 @@ def _is_past(world: World, episode: int, site: int, tick: int) -> bool:
 @inlined
 def is_sound_report(world: World, report: Any) -> bool:
     total = np.float64(report.room) + report.free + report.held + report.backlog + report.load
-    return _is_past(world, report.episode, report.site, report.tick) and np.isfinite(total)
+    sound = np.isfinite(total) and not world.rules.first_site <= report.site < world.rules.end_site
+    return sound and _is_past(world, report.episode, report.site, report.tick)
 
 
 def _sound_needs(job: Any, queues: bool) -> tuple[bool, int]:
@@ -95,6 +96,22 @@ def is_sound_offload(world: World, job: Any, most: np.ndarray) -> bool:
         and 0 <= job.priority <= np.float32(most[2])
         and 0 <= job.draw <= 1
     )
+
+
+@inlined
+def sort_offloads(world: World, out: np.ndarray, ends: np.ndarray) -> None:
+    """Copy the offloads in the order of their destinations, and note where each one's end."""
+    count, start = world.counts[OFFLOADS], 0
+    for site in range(len(world.sites)):
+        ends[site] = 0
+    for row in range(count):
+        ends[world.offloads[row].destination] += 1
+    for site in range(len(world.sites)):
+        ends[site], start = start, start + ends[site]
+    for row in range(count):
+        job = world.offloads[row]
+        out[ends[job.destination]] = job
+        ends[job.destination] += 1
 
 
 def record_outcomes(world: World, own_jobs: np.ndarray, settled: np.ndarray) -> None:

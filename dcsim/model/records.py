@@ -169,7 +169,8 @@ METER = record(  # one site over one block of ticks
 )
 QUEUE = record(first="i4", last="i4")
 TICK = record(background="f4", held="f4", overload="f4")
-JOBS, OFFLOADS, POSTED, VIEWS, BUDGET = COUNTS = range(5)
+# Rows in use; the ticks and decisions that a call has left; the last landing of a peer's job.
+JOBS, OFFLOADS, POSTED, VIEWS, BUDGET, LANDS = COUNTS = range(6)
 
 JOB_VIEW = record(
     site="f4",
@@ -214,7 +215,7 @@ class World(NamedTuple):
     """
 
     rules: Any  # RULES
-    counts: np.ndarray  # [COUNTS] rows in use, and the ticks and decisions that a call has left
+    counts: np.ndarray  # [COUNTS]
     sites: np.ndarray  # [K] SITE
     links: np.ndarray  # [K, K] LINK, from the row's site to the column's
     outages: np.ndarray  # DOWNTIME

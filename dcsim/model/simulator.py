@@ -117,7 +117,7 @@ class Simulator:
         longest = 0 if queues else min(self.arrivals.extremes.duration, layout.WHEEL - 1)
         lag = self._links["delay"].max() + self.window if rules["holds"] and sites > 1 else 0
         views, alone = len(jobs) if keep_views else count, hosted < sites
-        posted = self.window // rules["report_every"] + 1 if queues else self.window
+        posted = layout.longest_window(self.config, self.window, count) // rules["report_every"] + 1
         logged = timing.log_rows if queues else len(timing.played)
         small = 0 if self.cluster_plan else machines
         world = World(
@@ -139,7 +139,7 @@ class Simulator:
             reports=np.zeros((count, _ring(lag // rules["report_every"] + 1), sites), kinds.report),
             jobs=jobs,
             offloads=np.zeros(len(jobs) if alone else 0, jobs.dtype),
-            posted=np.zeros(count * posted if alone else 0, kinds.report),
+            posted=np.zeros(count * posted if alone and rules["holds"] else 0, kinds.report),
             log=np.zeros((count, hosted, logged if keep_log else 0), kinds.tick),
             job_views=np.zeros(views, kinds.job_view),
             site_views=np.zeros((views, sites), kinds.site_view),

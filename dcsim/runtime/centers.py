@@ -15,7 +15,6 @@ from dcsim.learners.protocol import Learner
 from dcsim.learners.table import Untrained
 from dcsim.model import layout
 from dcsim.model.cluster.records import CLUSTER_SITE_VIEW
-from dcsim.model.mail import Mail
 from dcsim.model.policy import Policy, Rule, is_compiled
 from dcsim.model.records import SITE_VIEW
 from dcsim.model.simulator import Simulator
@@ -24,7 +23,7 @@ from dcsim.policies.spec import Context
 from dcsim.policies.weights import flatten
 from dcsim.runtime.combiner import Exchange, merged
 from dcsim.runtime.events import BatchDone, Emit, Progressed, TrainingDone
-from dcsim.runtime.plan import Ask, Handle, Hub, Plan
+from dcsim.runtime.plan import Ask, Handle, Hub, Plan, SendAhead
 from dcsim.runtime.site import Site, is_users_learner, scores
 from dcsim.runtime.training import Trainer
 from dcsim.scenario.arrivals import Episode
@@ -62,10 +61,10 @@ class CenterPlan(Plan):
         context = Context(self.scenario, number)
         return Site(context, self.policy, self.keeps_log, self.checkpoints).handle
 
-    def conduct(self, ask: Ask, emit: Emit) -> None:
+    def conduct(self, ask: Ask, emit: Emit, ahead: SendAhead | None = None) -> None:
         config, context, learner = self.scenario.config, Context(self.scenario), self.learner
         episodes = self.episodes + (config.learning.episodes if learner else 0)
-        hub = Hub(config.site_count, ask, emit, episodes)
+        hub = Hub(config.site_count, ask, emit, episodes, ahead)
         exchange = Exchange(self.scenario, hub, is_users_learner(self.policy))
         if learner:
             combiner, shares = learner.combiner(context), learner.shares_weights(context)
@@ -87,7 +86,9 @@ class CenterPlan(Plan):
                 [Episode(0, Purpose.TEST, 0)]
             )
             batch.run(Rule(local), 1)
-            batch.deliver(Mail(batch.own_jobs[:0], batch.world.posted[:1]))
+            report = np.frombuffer(bytearray(batch.take_mail().reports), batch.world.posted.dtype)
+            report["site"] = 1
+            batch.deliver(b"", report.tobytes())
             batch.tally()
 
     def run_alone(self, emit: Emit) -> bool:

@@ -1,20 +1,20 @@
 """The hub of the data centers: it keeps them in step and routes their mail, in the sites' order."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
 from agents.schedule import Round
 from dcsim.model import accounting, layout
-from dcsim.model.mail import Mail, by_site, joined, route
+from dcsim.model.mail import by_site, joined
 from dcsim.model.records import JOB, REPORT
 from dcsim.policies.weights import Arrays, Weights
 from dcsim.runtime.messages import (
     AskBackground,
     Begin,
     Outcomes,
-    Post,
-    Ready,
+    Begun,
     Results,
     Scores,
     Settle,
@@ -22,6 +22,7 @@ from dcsim.runtime.messages import (
     check_built_in,
 )
 from dcsim.runtime.plan import Hub
+from dcsim.runtime.relay import Relay, last_mail, run_windows
 from dcsim.runtime.site import checked_part, shared_part
 from dcsim.runtime.training import Collected
 from dcsim.scenario.arrivals import Episode
@@ -29,7 +30,7 @@ from dcsim.scenario.fields import Span
 from dcsim.scenario.scenario import Scenario
 from dcsim.scenario.streams import Purpose
 
-NO_MAIL = Mail(np.zeros(0, JOB), np.zeros(0, REPORT))
+HALVED_FROM = 4  # episodes in a batch
 
 
 class Exchange:
@@ -52,26 +53,32 @@ class Exchange:
     ) -> list[Results]:
         """Play a batch, of which `counted` episodes count as progress."""
         hub, shared = self.hub, self._everyones_background(episodes[0].purpose)
-        hub.ask([Begin(episodes, round_, shared, own) for own in news or [{}] * hub.sites], Ready)
-
-        purpose = episodes[0].purpose
-        inboxes, ticks = [NO_MAIL] * hub.sites, layout.run_ticks(self.scenario, purpose)
-        due, until, played = ticks.start, ticks.start, len(self.scenario.timing(purpose).played)
-        while until < ticks.stop:  # windows in which no site is due are skipped
-            until = min(max(due, until) + self.window, ticks.stop)
-            replies = hub.ask([Post(*inbox, until) for inbox in inboxes], Post)
-            inboxes = route([Mail(reply.offloads, reply.reports) for reply in replies])
-            due = min(until if len(reply.offloads) else reply.tick for reply in replies)
-            hub.show_progress(counted * min(1, (until - ticks.start) / played))
+        news = news or [{}] * hub.sites
+        begun = hub.ask([Begin(episodes, round_, shared, own) for own in news], Begun)
+        halves = self._halves(episodes, all(each.divisible for each in begun))
+        played = self.scenario.timing(episodes[0].purpose).played
+        for tick in run_windows(hub, halves):
+            hub.show_progress(counted * min(1, (tick - played.start) / len(played)))
         hub.episodes_done += counted
 
-        settled = hub.ask([Settle(*inbox) for inbox in inboxes], Outcomes)
+        settled = hub.ask(last_mail(halves), Outcomes)
         outcomes = by_site(joined([each.jobs for each in settled]), "origin", hub.sites)
         results = hub.ask(list(map(Outcomes, outcomes)), Results)
         if not self.any_arrays:
             for each in results:
                 check_built_in(each.sent)
         return results
+
+    def _halves(self, episodes: list[Episode], divisible: bool) -> list[Relay]:
+        """Halving a batch doubles its messages, which only the work of queued jobs outweighs."""
+        config, count = self.scenario.config, len(episodes)
+        ticks = layout.run_ticks(self.scenario, episodes[0].purpose)
+        longest = layout.longest_window(config, self.window, count)
+        pays = self.hub.overlaps and config.queues and self.hub.sites > 1 and count >= HALVED_FROM
+        edges = (0, count // 2, count) if divisible and pays else (0, count)
+        return [
+            Relay(self.hub.sites, places, ticks, self.window, longest) for places in pairwise(edges)
+        ]
 
     def _everyones_background(self, purpose: Purpose) -> SharedBackground | None:
         span_s, name = self.scenario.span_s(purpose), shared_part(self.scenario.config)

@@ -9,7 +9,7 @@ from dcsim.learners.table import Exact, Untrained
 from dcsim.model.accounting import TALLY
 from dcsim.runtime.events import BatchDone, Emit
 from dcsim.runtime.messages import Scores
-from dcsim.runtime.plan import Ask, Handle, Plan
+from dcsim.runtime.plan import Ask, Handle, Plan, SendAhead
 from dcsim.scenario.grid import Grid
 from dcsim.scenario.streams import Purpose, stream
 
@@ -42,7 +42,7 @@ class GridPlan(Plan):
 
         return Actor(self.gym_task, number, self.checkpoints).handle
 
-    def conduct(self, ask: Ask, emit: Emit) -> None:
+    def conduct(self, ask: Ask, emit: Emit, ahead: SendAhead | None = None) -> None:
         from dcsim.runtime.actors import train_actors
 
         trained = train_actors(self.gym_task, ask, emit, self.checkpoints, self.limits)

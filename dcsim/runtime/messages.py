@@ -15,16 +15,17 @@ from dcsim.policies.weights import Arrays
 from dcsim.scenario.arrivals import Episode
 from dcsim.scenario.streams import Purpose
 
-PROTOCOL_VERSION = 3
+PROTOCOL_VERSION = 4
 BUILT_IN_KINDS = ("weights", "transitions", "q_values")
 BUILT_IN_NUMBERS = tuple(map(np.dtype, ("<f4", "<f8", "<i4", "<i8", "u1")))
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
 Span = tuple[Count, Count]
-Payload = Iterator[tuple[str, np.ndarray | None]]  # each array with its kind, by which bytes count
+Tick = Annotated[int, msgspec.Meta(ge=-(2**32), le=2**62)]
+Payload = Iterator[tuple[str, np.ndarray | memoryview | None]]  # by the kind that its bytes are
 
 
-JOBS, REPORTS, TICKS = (JOB, CLUSTER_JOB), (REPORT, CLUSTER_REPORT), (TICK, CLUSTER_TICK)
+JOBS, TICKS = (JOB, CLUSTER_JOB), (TICK, CLUSTER_TICK)
 TALLIES = TALLY, CLUSTER_TALLY, QUEUE_TALLY
 
 
@@ -123,22 +124,43 @@ class Begin(Tagged, frozen=True):
         yield from _kinds(self.weights)
 
 
-class Post(Tagged, frozen=True):
-    """Offloads and reports: to a site before a window, and from it after."""
+class Begun(Tagged, frozen=True):
+    divisible: bool  # whether its policy acts the same when the episodes are played in two halves
 
-    offloads: np.ndarray
-    reports: np.ndarray
-    tick: Annotated[int, msgspec.Meta(ge=-(2**32), le=2**62)] = 0  # to run to; or next due at
 
-    def __post_init__(self) -> None:
-        _expect(self.offloads, JOBS, 1)
-        _expect(self.reports, REPORTS, 1)
+class Mail(Tagged, frozen=True):
+    """The bytes of the jobs that its peers have sent to a site, and of their reports."""
+
+    offloads: bytes
+    reports: bytes
 
     def payload(self) -> Payload:
-        yield from (("offloads", self.offloads), ("reports", self.reports))
+        yield "offloads", memoryview(self.offloads)
+        yield "reports", memoryview(self.reports)
 
 
-class Settle(Post, frozen=True):
+class Post(Mail, frozen=True):
+    """Has a site run a window of the episodes from `first` up to `end`."""
+
+    until: Tick
+    first: Count
+    end: Count
+
+
+class Posted(Tagged, frozen=True):
+    """A site's `Outbox` after that window."""
+
+    offloads: list[bytes]
+    reports: bytes
+    due: Tick
+    listens: Tick
+
+    def payload(self) -> Payload:
+        yield "offloads", memoryview(b"".join(self.offloads))
+        yield "reports", memoryview(self.reports)
+
+
+class Settle(Mail, frozen=True):
     """The last window's mail. The answer is the outcomes of the jobs that landed."""
 
 
@@ -244,6 +266,7 @@ class Goodbye(Tagged, frozen=True):
 
 
 Message = (
-    Hello | Assign | AskBackground | SharedBackground | Begin | Post | Settle | Outcomes | Results
-    | Act | Acted | ListCheckpoints | SavedRounds | Save | Restore | Ready | Done | Failed | Goodbye
+    Hello | Assign | AskBackground | SharedBackground | Begin | Begun | Post | Posted | Settle
+    | Outcomes | Results | Act | Acted | ListCheckpoints | SavedRounds | Save | Restore | Ready
+    | Done | Failed | Goodbye
 )  # fmt: skip

@@ -15,6 +15,9 @@ PROGRESS_EVERY_S = 0.1
 
 Handle = Callable[[Message], Message]  # a site's answer to each message
 Ask = Callable[[list[Message]], list[Message]]  # one message to each site, one reply from each
+# Where sites work while the combiner does, it can send messages ahead. Each `Ask` then returns the
+# oldest replies, and one with no messages only waits for those.
+SendAhead = Callable[[list[Message]], None]
 Reply = TypeVar("Reply")
 
 
@@ -30,8 +33,11 @@ class Limits(BaseModel):
 
 
 class Hub:
-    def __init__(self, sites: int, ask: Ask, emit: Emit, episodes: int) -> None:
-        self.sites, self._ask, self.emit = sites, ask, emit
+    def __init__(
+        self, sites: int, ask: Ask, emit: Emit, episodes: int, ahead: SendAhead | None = None
+    ) -> None:
+        self.sites, self._ask, self.emit, self._ahead = sites, ask, emit, ahead
+        self.overlaps = ahead is not None
         self.traffic = Traffic()
         self.episodes_done, self.episodes_planned = 0, episodes
         self._next_progress = 0.0
@@ -49,6 +55,11 @@ class Hub:
         if counted:
             self.traffic.count(sent + replies)
         return replies
+
+    def send_ahead(self, messages: list[Message]) -> None:
+        assert self._ahead
+        self._ahead(messages)
+        self.traffic.count(messages)
 
     def show_progress(self, under_way: float = 0) -> None:
         if monotonic() >= self._next_progress:
@@ -79,7 +90,7 @@ class Plan(BaseModel):
     def site(self, number: int) -> Handle:
         raise NotImplementedError
 
-    def conduct(self, ask: Ask, emit: Emit) -> None:
+    def conduct(self, ask: Ask, emit: Emit, ahead: SendAhead | None = None) -> None:
         """Be the combiner from start to end, and emit the results as they come."""
         raise NotImplementedError
 

@@ -6,8 +6,7 @@ from dcsim.errors import RunError
 from dcsim.learners.protocol import Experience, Update
 from dcsim.learners.table import AnyPolicy, Untrained
 from dcsim.model.batch import Batch
-from dcsim.model.mail import Mail
-from dcsim.model.policy import Policy
+from dcsim.model.policy import Policy, is_compiled
 from dcsim.model.simulator import Simulator
 from dcsim.policies.spec import Context
 from dcsim.policies.weights import unflatten
@@ -18,7 +17,8 @@ from dcsim.runtime.messages import (
     Message,
     Outcomes,
     Post,
-    Ready,
+    Posted,
+    Begun,
     Results,
     Scores,
     Settle,
@@ -92,11 +92,11 @@ class Site:
     def handle(self, message: Message) -> Message:
         with self.stopwatch("simulating"):
             match message:
+                case Post():
+                    return self._run_window(message)
                 case Settle(offloads, reports):
-                    self.batch.deliver(Mail(offloads, reports))
+                    self.batch.deliver(offloads, reports)
                     return Outcomes(self.batch.landed_jobs)
-                case Post(offloads, reports, until):
-                    return self._run_window(Mail(offloads, reports), until)
                 case AskBackground(purpose):
                     return self._share_background(Purpose(purpose))
                 case Begin():
@@ -111,7 +111,7 @@ class Site:
             return SharedBackground(spare=spare)
         return SharedBackground(demand=demand[:, self.simulator.sites])
 
-    def _begin(self, begin: Begin) -> Ready:
+    def _begin(self, begin: Begin) -> Begun:
         if not self.any_arrays:
             check_built_in(begin.weights)
         purpose, config = begin.episodes[0].purpose, self.scenario.config
@@ -132,13 +132,13 @@ class Site:
         if self.learner:
             self.state.weights |= unflatten(begin.weights, WEIGHTS)
             self.policy = self.learner.policy(self.context, self.state.weights, self.round)
-        return Ready()
+        return Begun(is_compiled(self.policy))
 
-    def _run_window(self, mail: Mail, until: int) -> Post:
-        self.batch.deliver(mail)
-        self.batch.run(self.policy, until)
-        offloads, reports = self.batch.take_mail()
-        return Post(offloads, reports, self.batch.due)
+    def _run_window(self, post: Post) -> Posted:
+        batch, places = self.batch, slice(post.first, post.end)
+        batch.deliver(post.offloads, post.reports)
+        batch.run(self.policy, post.until, places)
+        return Posted(*batch.take_mail(places))
 
     def _finish(self, outcomes: np.ndarray) -> Results:
         self.batch.record_outcomes(outcomes)

@@ -125,12 +125,18 @@ def next_decision(site: SiteArrays, tick: int) -> int:
     return NONE
 
 
+@inlined
+def first_hold(site: SiteArrays) -> int:
+    """Return the next tick in which a held job is asked about again."""
+    return _due(site, HOLDS)[0]
+
+
 @called
 def plan_next(world: World, site: SiteArrays, tick: int) -> None:
     """Work out when the site is next due."""
     rules, state = site.rules, site.state
     timer = _due(site, TIMERS)[0]
-    due = min(timer, _due(site, HOLDS)[0], state.report_due, state.next_wake)
+    due = min(timer, first_hold(site), state.report_due, state.next_wake)
     if rules.sleeps and tick < rules.ticks:
         due = min(due, tick + rules.switch_step - tick % rules.switch_step)
     if state.next_job < state.end_job:
@@ -198,10 +204,11 @@ def count_unseen(unseen: Any, job: Any, sign: int) -> None:
 
 
 @called
-def await_landing(world: World, site: SiteArrays, row: int) -> None:
+def await_landing(world: World, site: SiteArrays, row: int) -> int:
     """Have a job's destination expect it. Jobs land in the order of their origins and arrivals."""
     job = site.jobs[row]
     lands = landing_tick(world, site.episode, int64(job.origin), site.number, job.sent)
     tie = (int64(job.origin) << 32) + job.index
     calendar.add(site.nodes, site.heads + TIMERS, node_of(site, row), lands, tie)
     site.state.due = min(site.state.due, lands)
+    return lands

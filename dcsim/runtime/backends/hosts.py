@@ -113,7 +113,7 @@ def host_sites(
         with limited_threads(plan), _blaming_the_peer("a site"):
             sites.ask([message] * config.site_count)
             watchdog = Watchdog("the combiner", limits, _give_up)
-            plan.conduct(watchdog.between_waits(sites.ask), emit)
+            plan.conduct(watchdog.between_waits(sites.ask), emit, sites.send)
             watchdog.waiting()
 
     with open_line(_endpoint(address), keys, listens=True) as line:

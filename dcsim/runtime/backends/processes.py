@@ -82,7 +82,7 @@ def _child(plan_json: str, site: int | None, endpoint: str, pipe: Connection) ->
                 sites = Connections(line, len(plan.site_names), plan.limits)
                 with sites.conversation():
                     sites.gather()
-                    plan.conduct(watchdog.between_waits(sites.ask), emit)
+                    plan.conduct(watchdog.between_waits(sites.ask), emit, sites.send)
             else:
                 worker = cache(lambda: plan.site(site))  # made once heartbeats are going
                 handle = watchdog.around_work(lambda message: worker()(message))

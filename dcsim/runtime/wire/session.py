@@ -2,6 +2,7 @@
 
 import math
 import traceback
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -69,6 +70,8 @@ class Connections:
         self.hellos: dict[int, Hello] = {}
         self.claims: dict[bytes, _Claim] = {}
         self.greetings: dict[bytes, bytes] = {}  # one may come twice after a broken connection
+        self.replies: list[deque[Message]] = [deque() for _ in range(count)]
+        self.unanswered = 0  # messages to each site whose replies `ask` has yet to return
 
     def gather(self) -> None:
         self.line.watch(unheard := b"the sites that have yet to join")
@@ -156,20 +159,29 @@ class Connections:
         self.line.send(peer, encode(failure("the combiner", refusal)))
         self.tell(f"Refused a site: {reason}.")
 
-    def ask(self, messages: list[Message]) -> list[Message]:
-        """Send each site its message, and return their replies in the order of the sites."""
+    def send(self, messages: list[Message]) -> None:
+        """Send each site its message. `ask` returns the replies."""
         for peer, message in zip(self.peers, messages, strict=True):
             self.line.send(peer, encode(message))
-        replies: dict[bytes, Message] = {}
-        while len(replies) < self.count:
+        self.unanswered += 1
+
+    def ask(self, messages: list[Message]) -> list[Message]:
+        """Send each site its message, if any. Return the oldest replies, in the sites' order."""
+        if messages:
+            self.send(messages)
+        queues = self.replies
+        while not all(queues):
             if received := self._receive():
-                sender = f"site {self.numbers[received.peer]}"
-                replies[received.peer] = read(received.data, sender)
+                site = self.numbers[received.peer]
+                queues[site].append(read(received.data, f"site {site}"))
+                if len(queues[site]) > self.unanswered:
+                    raise RunError(f"site {site} sent a message that it was not asked for")
                 continue
             for peer, error in self._lost().items():
-                if peer not in replies or messages[0] != Goodbye():
+                if not (queues[self.numbers[peer]] and Goodbye() in messages):
                     raise error
-        return [replies[peer] for peer in self.peers]
+        self.unanswered -= 1
+        return [queue.popleft() for queue in queues]
 
     @contextmanager
     def conversation(self) -> Iterator[None]:

@@ -11,7 +11,7 @@ from itertools import pairwise
 import numba
 import numpy as np
 
-from agents.heads import ADVANTAGES, PLAIN, RESIDUAL
+from agents.heads import ADVANTAGES, PLAIN, RESIDUAL, RISK
 
 LAYERS, HEAD, UNIT, WIDEST, SIZES, HEADER = 0, 1, 2, 3, 4, 16
 
@@ -61,7 +61,8 @@ def misfit(weights: Mapping[str, np.ndarray], ends: tuple[int, int]) -> str | No
         most = HEADER - SIZES - 1
         return f"has the sizes {sizes}, and needs 1 to {most} layers from {ends[0]} to {ends[1]}"
     head = weights["head"].item()
-    if head not in (PLAIN, ADVANTAGES, RESIDUAL) or (head == RESIDUAL and ends[1] > ends[0]):
+    known = head in (PLAIN, ADVANTAGES, RESIDUAL, RISK)
+    if not known or (head == RESIDUAL and ends[1] > ends[0]):
         return f"has the head {head}, which no network from {ends[0]} to {ends[1]} can have"
     return None
 

@@ -43,6 +43,14 @@ class Settings(BaseModel):
     target_updates: int = Field(1, ge=1)  # between copies to the target network; 1 means none
     double_q: bool = False
 
+    # Of SSD-RL's networks for queued jobs: those that all sites share, and those switched off.
+    averaged: tuple[Literal["site", "forecast", "hold"], ...] = Field(
+        (), exclude_if=lambda kinds: not kinds
+    )
+    untrained: tuple[Literal["site", "forecast", "hold", "combiner"], ...] = Field(
+        (), exclude_if=lambda kinds: not kinds
+    )
+
     @model_validator(mode="after")
     def _stage1_fits(self) -> Self:
         if self.stage1_episodes > self.episodes:

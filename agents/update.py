@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from agents.heads import ADVANTAGES, RESIDUAL
+from agents.heads import ADVANTAGES, RESIDUAL, RISK
 from agents.transitions import Transitions
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
@@ -174,6 +174,8 @@ def update(
         for i in range(batch):
             action = int(data.action[rows[i]])
             miss = values[i, action] - targets[i]
+            if shape.head == RISK and action == sizes[-1] - 1:  # twice the cross-entropy's slope
+                miss = np.float32(1 / (1 + np.exp(-values[i, action]))) - targets[i]
             slope = 2 * miss / batch
             if shape.head == ADVANTAGES and action:
                 error[i, 0], error[i, action] = slope * shape.unit, slope * data.state[rows[i], 0]

@@ -8,7 +8,6 @@ import numpy as np
 
 from agents.frozen import absent, combined, inputs, misfit, pack
 from dcsim.errors import UserError
-from dcsim.learners import costing
 from dcsim.learners.protocol import site_network
 from dcsim.learners.valuing import OFFLOAD_INPUTS, SITE_INPUTS, best_advantage, explore
 from dcsim.model.boundary import Setting, checked_views
@@ -84,10 +83,7 @@ def learned_rule(
         raise UserError(f"the weights have a network {unknown[0][:40]!r}, which nothing here uses")
     function: Callable[..., int]
     parameters = np.array([epsilon, at_home], np.float32)
-    if config.queues and CENTRAL not in networks:
-        function, parameters = costing.least_cost, costing.cost_parameters(context, epsilon)
-        ends, combiner = (costing.SITE_INPUTS, 2), (costing.OFFLOAD_INPUTS, 1)
-    elif config.holds and CENTRAL not in networks:
+    if config.holds and CENTRAL not in networks:
         function, ends, combiner = best_advantage, (SITE_INPUTS, 2), (OFFLOAD_INPUTS, 1)
     else:
         function = best_own_value if config.problem.features else best_value

@@ -20,6 +20,19 @@ from dcsim.scenario.config import Config
 Columns = TypeVar("Columns", bound=NamedTuple)
 
 
+class Runs(NamedTuple):
+    """What became of queued jobs."""
+
+    start: np.ndarray  # the tick of the run that each finished
+    kwh: np.ndarray  # that it drew, in runs lost to eviction too
+    charge: np.ndarray  # what those took off the reward
+
+    @classmethod
+    def of(cls, jobs: np.ndarray, tick_s: int) -> "Runs":
+        hours = np.add(jobs["duration"], jobs["wasted"], dtype=float) * tick_s / 3600
+        return cls(jobs["start"].copy(), jobs["kw"] * hours, jobs["charge"].copy())
+
+
 @dataclass(frozen=True)
 class Landings:
     """The jobs that peers sent here, by episode and in the order of landing."""
@@ -27,6 +40,7 @@ class Landings:
     ids: np.ndarray  # [m] as in their origin's experience
     obs: Observation  # as this site saw each when it landed
     served: np.ndarray  # [m] 1 where it found room
+    runs: Runs | None = None  # [m] where jobs are queued
 
 
 @dataclass(frozen=True)
@@ -44,6 +58,7 @@ class Experience:
     continues: np.ndarray  # [n] whether the next job is of the same episode
     penalties: np.ndarray  # [n] for overload here until that job
     landings: Landings
+    runs: Runs | None = None  # [n] where jobs are queued
 
     @classmethod
     def of(cls, batch: Batch, episodes: int) -> Self:
@@ -85,8 +100,12 @@ class Experience:
             continues=np.diff(jobs["episode"], append=-1) == 0,
             penalties=np.zeros(len(jobs)),
             landings=Landings(
-                _ids(landed), batch.observation(slots[~decided]), landed["served"].copy()
+                _ids(landed),
+                batch.observation(slots[~decided]),
+                landed["served"].copy(),
+                Runs.of(landed, batch.config.tick_s),
             ),
+            runs=Runs.of(jobs, batch.config.tick_s),
         )
 
 

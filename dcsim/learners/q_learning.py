@@ -2,6 +2,7 @@
 
 from agents.schedule import Round, plan_rounds
 from dcsim.learners.acting import COMBINER, learned_rule, trained_rule
+from dcsim.learners.costing import cost_rule
 from dcsim.learners.protocol import CombinerLearner, Learner, SiteLearner
 from dcsim.learners.valuing import SITE_INPUTS
 from dcsim.model.features import RawFeatures
@@ -36,12 +37,14 @@ class Independent(Learner):
         from dcsim.learners import ssd_held, ssd_instant, ssd_queued
 
         if context.config.queues:
-            return ssd_queued.QueuedSite(context)
+            return ssd_queued.QueuedSite(context, combines=isinstance(self, Ssd))
         if context.config.holds:
             return ssd_held.HeldSite(context)
         return ssd_instant.InstantSite(context, combines=False)
 
     def policy(self, context: Context, weights: Weights, round_: Round | None) -> Policy:
+        if context.config.queues:  # whose combiner acts from the first round
+            return cost_rule(weights, context, round_.epsilon if round_ else 0)
         if round_ is None:
             return trained_rule(weights, context)
         acting = {

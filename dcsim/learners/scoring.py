@@ -4,10 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from dcsim.learners.costing import PARAMETER_COUNT, USUAL_RATE
+from dcsim.learners.costing import fleet_rate, has_free_queue
 from dcsim.model.observation import fits
 from dcsim.model.records import NONE
-from dcsim.policies.heuristics import HOME, shortest_wait, turn_away
+from dcsim.policies.heuristics import (
+    CAUTION,
+    HOME,
+    can_hold,
+    is_safe,
+    last_resort,
+    slack_hours,
+    turn_away,
+)
 from dcsim.policies.spec import Parameter
 
 Array = np.ndarray
@@ -24,37 +32,44 @@ WEIGHTS = {
     for term, start in zip(TERMS, [constant] + [0] * (TERM_COUNT - 1), strict=True)
 }
 
-# For queued jobs. Prices are multiples of the usual rate of a kWh.
+# For queued jobs. Prices are multiples of the fleet's mean rate.
 QUEUE_WEIGHTS = {
-    "fullness": Parameter(0.2, -1, 3),
-    "fullness_for_length": Parameter(0, -1, 1),
-    "margin": Parameter(1, 0, 6),  # the job's own size, that a peer must have free beside it
-    "level": Parameter(0.9, 0, 2),  # above which a job is held
+    **CAUTION,
+    "memory_hours": Parameter(24, 0, 200, knee=4),  # for which a rate stays off its forecast
+    "dip": Parameter(0.5, -1, 2),  # the worth of being below the site's own mean of a day
+    "fullness": Parameter(0, -1, 1),
+    "services": Parameter(0, -3, 3),  # the price of their share of a site, for a long job
+    "queue_hours": Parameter(16, 0, 48),  # of slack, for a long job to wait first at a full site
+    "level": Parameter(0.9, 0, 2.5),  # above which a job is held
     "level_for_length": Parameter(0, -1, 1),
     "level_for_size": Parameter(0, -1, 1),
-    "level_for_slack": Parameter(0, -1, 1),
-    "level_for_best": Parameter(0, -2, 2),  # the lowest rate of any site, full or not
-    "spare_hours": Parameter(1.5, 0, 12),
+    "level_for_slack": Parameter(-0.05, -0.5, 0.5),
 }
+LONG_H, QUEUE_PRICE, USUAL_SERVICES = 6, 0.05, 0.3
 
 
 def lowest_price(job: Any, sites: Array, cpu: Array, parameters: Array, networks: Array) -> int:
-    """Send a queued job where its rate and the site's fullness cost least, or hold it."""
-    usual, weights = max(parameters[USUAL_RATE], 1e-9), parameters[PARAMETER_COUNT:]
-    length, slack_h = np.log(job.hours) / 3, job.slack * job.hours / job.duration
-    best, least, lowest = NONE, np.inf, np.inf
+    """Send a queued job where its price is least, or hold it while that is above a level."""
+    spare_hours, spare_runs, margin, rivals = parameters[:4]
+    memory_h, dip, full, services, queue_h = parameters[4:9]
+    level, for_length, for_size, for_slack = parameters[9:]
+    usual, near = abs(fleet_rate(sites)) or 1.0, memory_h / (memory_h + job.hours)
+    best, least = NONE, np.inf
     for choice in range(len(sites)):
         site = sites[choice]
-        lowest = min(lowest, site.rate / usual) if site.able else lowest
-        sizes = site.free_gpus / job.gpus if job.gpus else site.free / job.cores
-        if site.fits and site.delay <= job.slack and (choice == HOME or sizes >= 1 + weights[2]):
-            price = site.rate / usual + (weights[0] + weights[1] * length) * min(site.load, 1) ** 4
+        queues = not site.fits and job.hours > LONG_H and has_free_queue(job, site, queue_h)
+        if queues or is_safe(job, sites, choice, margin, rivals):
+            rate = site.run_rate + near * (site.rate - (site.past_rate + site.run_rate) / 2)
+            price = (rate + dip * near * (rate - site.day_rate)) / usual + QUEUE_PRICE * queues
+            price += full * min(site.load, 1) ** 4
+            share = 1 - (site.free + site.held) / site.total_cores
+            price += services * (share - USUAL_SERVICES) * job.hours / (job.hours + LONG_H)
             best, least = (choice, price) if price < least else (best, least)
-    level = weights[3] + weights[4] * length + weights[5] * np.log(job.gpus or job.cores / 8) / 3
-    level += weights[6] * np.log((slack_h + 1) / 8) + weights[7] * lowest
-    if least > level and slack_h > max(weights[8], 0):
+    level += for_length * np.log(job.hours / 8) / 3 + for_slack * np.log((slack_hours(job) + 1) / 8)
+    level += for_size * np.log(job.gpus or job.cores / 8) / 3
+    if least > level and can_hold(job, sites, spare_hours + spare_runs * job.hours):
         return int(job.reject)
-    return shortest_wait(sites) if best == NONE else best
+    return last_resort(job, sites) if best == NONE else best
 
 
 def best_score(job: Any, sites: Array, cpu: Array, parameters: Array, networks: Array) -> int:

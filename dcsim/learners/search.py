@@ -11,7 +11,6 @@ from threadpoolctl import threadpool_limits
 
 from agents.schedule import Round
 from dcsim.errors import UserError
-from dcsim.learners.costing import cost_parameters
 from dcsim.learners.protocol import Learner, RoundRecord
 from dcsim.learners.scoring import QUEUE_WEIGHTS, WEIGHTS, best_score, lowest_price
 from dcsim.model.batch import Batch
@@ -155,10 +154,9 @@ class PriceSearch(Learner):
         count = len(_weights(context.config))
         if prices.shape != (count,) or len(weights) > 1:
             raise UserError(f"{SCORES} needs {count} weights alone, not the shape {prices.shape}")
-        function = best_score
-        if context.config.queues:
-            function, prices = lowest_price, np.append(cost_parameters(context), prices)
-        return Rule(function, prices, setting=Setting.of(context.config), looks_ahead=False)
+        queues, setting = context.config.queues, Setting.of(context.config)
+        function = lowest_price if queues else best_score
+        return Rule(function, prices, setting=setting, looks_ahead=False, reads_rates=queues)
 
     def fit(
         self, context: Context, progress: Callable[[float, float], None]

@@ -195,6 +195,7 @@ class Batch:
             if policy.setting and policy.setting != self.setting:
                 raise policy.setting.refusal(self.setting)
             world.rules["looks_ahead"] = policy.looks_ahead
+            world.rules["reads_rates"] = policy.reads_rates
             world.rules["stays_home"] = policy.stays_home and not self._keeps_views
             address = policy.address(world.job_views.dtype, world.site_views.dtype)
             self._play(until, rows, actions, address, policy.parameters, policy.networks)

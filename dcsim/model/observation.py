@@ -98,8 +98,13 @@ class Observation:
     gpu_load = _site("gpu_load")
     waiting = _site("waiting")  # jobs
     wait = _site("wait")  # ticks of the site's work that are queued before it; 0 where it fits
+    copies = _site("copies")  # how many such jobs its free amounts add up to
+    sent = _site("sent")  # what the origin has sent there and no report shows yet, in such jobs
     kw = _site("kw")  # that the job would draw there
     rate = _site("rate")  # what a kWh takes off the reward now, or else its kilograms of CO2
+    past_rate = _site("past_rate")  # that rate 24 hours ago
+    run_rate = _site("run_rate")  # its mean over the job's run if it is sent now, by the forecast
+    day_rate = _site("day_rate")  # and over the next 24 hours
     run_cost = _site("run_cost")  # of the job's energy if it is sent now, by the forecast
     later_cost = _site("later_cost")  # the least, if it is held first
     cost_in = _site("cost_in", int)  # the ticks to hold it for that, or 0 if it can't be held

@@ -30,6 +30,7 @@ class Rule:
     networks: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))
     setting: Setting | None = None  # None where it makes sense in any
     looks_ahead: bool = True  # whether it reads forecasts, which take long to make
+    reads_rates: bool = False  # whether it reads the past and mean rates without those
     stays_home: bool = False  # whether it always returns 0, and so need not be asked
 
     def __post_init__(self) -> None:

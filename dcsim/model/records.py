@@ -71,6 +71,7 @@ RULES = record(
     keeps_scores="?",
     stays_home="?",  # whether the policy needs no observation, as it keeps every job at its origin
     looks_ahead="?",  # whether the policy reads them
+    reads_rates="?",  # or only the past and mean rates, which take far less time
     has_own_reward="?",
     meters="?",  # whether energy is counted
     fails_over="?",  # whether the services of a site that is down move to the others

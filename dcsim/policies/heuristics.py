@@ -26,6 +26,14 @@ Array = np.ndarray
 HOME = 0  # the action that keeps a job at its origin
 NEGLIGIBLE = 1e-6  # as a share of a forecast: no reason to hold a job
 
+# What keeps the jobs of `threshold` and of `search` on time.
+CAUTION = {
+    "spare_hours": Parameter(2, 0, 24, knee=1),
+    "spare_runs": Parameter(0, 0, 4, knee=0.1),  # of the job, in case it is evicted
+    "margin": Parameter(8, 0, 100, knee=2),  # jobs of its size, for one without slack
+    "rivals": Parameter(2, 0, 30, knee=1),  # times as much as the origin, that others send
+}
+
 
 @inlined
 def turn_away(job: Any, sites: Array) -> int:
@@ -139,7 +147,7 @@ def shortest_wait(sites: Array) -> int:
 
 
 @inlined
-def _starts_in_time(job: Any, site: Any) -> bool:
+def starts_in_time(job: Any, site: Any) -> bool:
     return site.fits and site.delay <= job.slack
 
 
@@ -148,7 +156,7 @@ def best_hour(job: Any, sites: Array, cpu: Array, parameters: Array, networks: A
     best, least, hold = NONE, np.float32(np.inf), 0
     for choice in range(len(sites)):
         now = sites[choice].run_co2 if parameters[0] else sites[choice].run_cost
-        if _starts_in_time(job, sites[choice]) and now < least:
+        if starts_in_time(job, sites[choice]) and now < least:
             best, least = choice, now
     for site in sites:
         later, ticks = (
@@ -159,17 +167,49 @@ def best_hour(job: Any, sites: Array, cpu: Array, parameters: Array, networks: A
     return int(job.reject) + hold if hold else shortest_wait(sites) if best == NONE else best
 
 
+@inlined
+def slack_hours(job: Any) -> float:
+    return job.slack * job.hours / job.duration
+
+
+@inlined
+def can_hold(job: Any, sites: Array, spare_hours: float) -> bool:
+    """Say whether a job has more slack than this, beside the time to reach any site."""
+    farthest = np.float32(0)
+    for site in sites:
+        farthest = max(farthest, site.delay)
+    return job.slack - farthest > max(spare_hours, 0) * job.duration / job.hours + NEGLIGIBLE
+
+
+@inlined
+def is_safe(job: Any, sites: Array, choice: int, margin: float, rivals: float) -> bool:
+    """Say whether a job fits and, at a peer, leaves room for what others may be sending there."""
+    site = sites[choice]
+    beside = np.floor(margin / (1 + slack_hours(job))) + rivals * site.sent
+    return starts_in_time(job, site) and (choice == HOME or site.copies >= 1 + beside)
+
+
+@inlined
+def last_resort(job: Any, sites: Array) -> int:
+    """Return home if the job fits there, or else the roomiest peer, or the shortest wait."""
+    best = NONE
+    for choice in range(len(sites)):
+        roomier = best == NONE or (best != HOME and sites[choice].copies > sites[best].copies)
+        best = choice if roomier and starts_in_time(job, sites[choice]) else best
+    return shortest_wait(sites) if best == NONE else best
+
+
 def threshold(job: Any, sites: Array, cpu: Array, parameters: Array, networks: Array) -> int:
     """Go where energy is best now if it is below a level there, or once time runs short."""
-    best, farthest = NONE, np.float32(0)
+    level, margin, rivals = parameters[0], parameters[3], parameters[4]
+    spare_hours = parameters[1] + parameters[2] * job.hours
+    best = NONE
     for choice in range(len(sites)):
-        site, farthest = sites[choice], max(farthest, sites[choice].delay)
-        if _starts_in_time(job, site) and (best == NONE or site.rate < sites[best].rate):
-            best = choice
-    level, spare = parameters[0], farthest + parameters[1]
-    if job.slack > spare and (best == NONE or sites[best].rate > level):
+        better = best == NONE or sites[choice].rate < sites[best].rate
+        best = choice if better and is_safe(job, sites, choice, margin, rivals) else best
+    if can_hold(job, sites, spare_hours) and (best == NONE or sites[best].rate > level):
         return int(job.reject)
-    return shortest_wait(sites) if best == NONE else best
+    return last_resort(job, sites) if best == NONE else best
 
 
 def reserve_margins(context: Context) -> dict[str, Parameter]:
@@ -189,7 +229,7 @@ def threshold_levels(context: Context) -> dict[str, Parameter]:
     low, middle, high = (float(f"{rate:.3g}") for rate in np.quantile(rates, [0, 0.5, 1]))
     return {
         "level": Parameter(middle, low, max(high, low + 1e-9)),
-        "spare_hours": Parameter(1, 0, 24, knee=1),
+        **CAUTION,
     }
 
 
@@ -246,12 +286,7 @@ HEURISTICS = {
     "greenest-hour": Heuristic(
         best_hour, prepare=lambda *_: [1], obstacle=_needs_queues, looks_ahead=True
     ),
-    "threshold": Heuristic(
-        threshold,
-        threshold_levels,
-        lambda config, values: [values[0], values[1] * 3600 / config.tick_s],
-        _needs_queues,
-    ),
+    "threshold": Heuristic(threshold, threshold_levels, obstacle=_needs_queues),
     "optimal": Heuristic(
         optimal,
         prepare=lambda config, _: instant_rewards(config.service),

@@ -16,7 +16,7 @@ from dcsim.scenario.arrivals import Episode
 from dcsim.scenario.streams import Purpose
 
 PROTOCOL_VERSION = 3
-BUILT_IN_KINDS = ("weights", "transitions", "q_values")
+BUILT_IN_KINDS = ("weights", "transitions", "q_values", "shares")
 BUILT_IN_NUMBERS = tuple(map(np.dtype, ("<f4", "<f8", "<i4", "<i8", "u1")))
 
 Count = Annotated[int, msgspec.Meta(ge=0)]

@@ -66,6 +66,7 @@ CLUSTER_SITE_VIEW = extended(
     **STATUS,
     **dict.fromkeys(("fits", "able", "wait", "rate", "kw"), "f4"),
     **dict.fromkeys(("run_cost", "later_cost", "cost_in", "run_co2", "later_co2", "co2_in"), "f4"),
+    **dict.fromkeys(("copies", "sent", "past_rate", "run_rate", "day_rate"), "f4"),
 )
 CLUSTER_STATE = extended(
     records.SITE_STATE,

@@ -15,6 +15,7 @@ from dcsim.model.records import World
 from dcsim.scenario.needs import CARD
 
 MOST_STARTS = 512  # that a forecast tries
+MOST_COPIES = 1e6
 
 
 @called
@@ -47,6 +48,20 @@ def _seems_to_fit(job: Any, report: Any, view: Any, unseen_gpus: float) -> bool:
             on_one &= job.pieces * gpus + unseen_gpus <= report.empty_gpus
     amounts = np.float64(view.free), np.float64(view.free_memory)
     return on_one and within(job, *amounts, np.rint(np.float64(view.free_gpus) * CARD))
+
+
+@inlined
+def _copies(job: Any, report: Any, view: Any, unseen_gpus: float) -> float:
+    """Return how many such jobs the scarcest of the free amounts would be enough for."""
+    copies = view.free / job.each_cores if job.each_cores else np.float32(np.inf)
+    if job.each_memory:
+        copies = min(copies, view.free_memory / job.each_memory)
+    if job.each_gpus:
+        gpus, free = np.float32(job.each_gpus / CARD), view.free_gpus
+        if report.empty_gpus and 2 * gpus > report.gpu_room:
+            free = min(free, max(np.float32(0), np.float32(report.empty_gpus - unseen_gpus)))
+        copies = min(copies, free / gpus)
+    return min(copies / job.pieces, MOST_COPIES)
 
 
 @inlined
@@ -97,6 +112,25 @@ def _look_ahead(world: World, job: Any, peer: int, now: int, view: Any) -> None:
         held = held + stride if held else first
 
 
+@inlined
+def _as_rate(rules: Any, price: float, carbon: float) -> float:
+    weighted = rules.price_weight or rules.carbon_weight
+    return rules.price_weight * price + rules.carbon_weight * carbon if weighted else carbon
+
+
+@called
+def _mean_rates(world: World, job: Any, peer: int, now: int, view: Any) -> None:
+    """Write the site's rate of a day ago, and those expected over the job's run and a day."""
+    rules, episode, start = world.rules, int64(job.episode), now + int64(view.delay)
+    before = _forecast(world, episode, peer, now, start)
+    run = _forecast(world, episode, peer, now, start + job.estimate)
+    day = _forecast(world, episode, peer, now, start + rules.day)
+    past = tariff_at(world, episode, peer, now - rules.day)
+    view.past_rate = _as_rate(rules, past.price, past.carbon)
+    view.run_rate = _as_rate(rules, run[0] - before[0], run[1] - before[1]) / job.estimate
+    view.day_rate = _as_rate(rules, day[0] - before[0], day[1] - before[1]) / rules.day
+
+
 @called
 def complete_view(world: World, site: SiteArrays, row: int, slot: int, own: Any) -> None:
     """Add to what `observe` has written. `own` is a report of this site, as it is now."""
@@ -130,6 +164,8 @@ def complete_view(world: World, site: SiteArrays, row: int, slot: int, own: Any)
         fits = view.able and heard and _seems_to_fit(job, report, view, unseen_gpus)
         view.fits = fits and (choice > 0 or len(site.machines) == 1 or can_place(site, job))
         view.wait = 0 if view.fits else report.queued_gpus if job.each_gpus else report.queued
+        view.copies = _copies(job, report, view, unseen_gpus) if view.fits else 0
+        view.sent = unseen_gpus / seen.gpus if job.each_gpus else unseen.cores / job.cores
         if rules.meters:
             tariff = tariff_at(world, site.episode, peer, now)
             view.kw = layout.core_kw * seen.cores + layout.gpu_kw * seen.gpus
@@ -140,6 +176,9 @@ def complete_view(world: World, site: SiteArrays, row: int, slot: int, own: Any)
                 view.charge = view.rate * kw
             if not (rules.price_weight or rules.carbon_weight):
                 view.rate = tariff.carbon
+            view.past_rate = view.run_rate = view.day_rate = 0
+            if (rules.looks_ahead or rules.reads_rates) and view.able:
+                _mean_rates(world, job, peer, now, view)
             if rules.looks_ahead and view.able:
                 _look_ahead(world, job, peer, now, view)
             else:

@@ -74,6 +74,16 @@ def fleet_rate(sites: Array) -> float:
     return total / max(cores, 1e-9)
 
 
+@inlined
+def services_share(site: Any) -> float:
+    """Return how far the share of a site's cores that no job can have is above a half.
+
+    Below a quarter it is mostly jobs on their way, and services that evict none.
+    """
+    share = 1 - (site.free + site.held) / site.total_cores
+    return max(share, 0.25) - 0.5
+
+
 def slack_input(hours: Any) -> Any:
     return np.log1p(4 * hours) / 2 - 1
 
@@ -92,7 +102,7 @@ def _write_job(job: Any, site: Any, delay: float, out: Array) -> None:
     out[SLACK] = _slack_input(max(job.slack - delay, 0) * job.hours / job.duration)
     out[1], out[2] = np.log(job.hours / 4) / 2, np.log(job.gpus or job.cores / 8) / 2
     out[3], out[4], out[5], out[6] = job.gpus == 0, np.sin(angle), np.cos(angle), 1 - site.fits
-    out[7] = 4 * site.fits * (1 - (site.free + site.held) / site.total_cores)  # its services
+    out[7] = 8 * site.fits * services_share(site)
 
 
 @inlined

@@ -87,7 +87,7 @@ class _Rows:
     @property
     def weight(self) -> np.ndarray:
         """Large jobs matter most, but weighting them in full would leave few examples."""
-        return np.sqrt(self.appraisal["unit"], dtype=float)
+        return self.appraisal["unit"].astype(float) ** 0.7
 
 
 class Hindsight:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dcsim.learners.costing import fleet_rate, has_free_queue
+from dcsim.learners.costing import fleet_rate, has_free_queue, services_share
 from dcsim.model.observation import fits
 from dcsim.model.records import NONE
 from dcsim.policies.heuristics import (
@@ -45,7 +45,7 @@ QUEUE_WEIGHTS = {
     "level_for_size": Parameter(0, -1, 1),
     "level_for_slack": Parameter(-0.05, -0.5, 0.5),
 }
-LONG_H, QUEUE_PRICE, USUAL_SERVICES = 6, 0.05, 0.3
+LONG_H, QUEUE_PRICE = 6, 0.05
 
 
 def lowest_price(job: Any, sites: Array, cpu: Array, parameters: Array, networks: Array) -> int:
@@ -62,8 +62,7 @@ def lowest_price(job: Any, sites: Array, cpu: Array, parameters: Array, networks
             rate = site.run_rate + near * (site.rate - (site.past_rate + site.run_rate) / 2)
             price = (rate + dip * near * (rate - site.day_rate)) / usual + QUEUE_PRICE * queues
             price += full * min(site.load, 1) ** 4
-            share = 1 - (site.free + site.held) / site.total_cores
-            price += services * (share - USUAL_SERVICES) * job.hours / (job.hours + LONG_H)
+            price += services * services_share(site) * job.hours / (job.hours + LONG_H)
             best, least = (choice, price) if price < least else (best, least)
     level += for_length * np.log(job.hours / 8) / 3 + for_slack * np.log((slack_hours(job) + 1) / 8)
     level += for_size * np.log(job.gpus or job.cores / 8) / 3

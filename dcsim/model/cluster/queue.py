@@ -62,6 +62,7 @@ def _size_bit(cores: float) -> int:
 def _count_waiting(state: Any, job: Any, sign: int) -> None:
     pieces = sign * np.float64(job.pieces)
     state.waiting += sign
+    state.waiting_gpus += pieces * job.each_gpus
     state.claimed_cores += pieces * job.each_cores
     state.claimed_memory += pieces * job.each_memory
     state.claimed_gpus += pieces * job.each_gpus

@@ -82,6 +82,7 @@ CLUSTER_STATE = extended(
     newest="i8",  # the machine that changed last
     picked="i8",  # the machine for the next job, where the placement is PICKED
     waiting="i8",
+    waiting_gpus="f8",  # that those jobs ask for
     turns="i8",
     claimed_cores="f8",  # by waiting jobs that a new one would not pass
     claimed_memory="f8",

@@ -38,20 +38,20 @@ def add_status(world: World, site: SiteArrays, report: Any) -> None:
 
 
 @inlined
-def _seems_to_fit(job: Any, report: Any, view: Any, unseen_gpus: float) -> bool:
+def _seems_to_fit(job: Any, report: Any, view: Any, gpus_ahead: float) -> bool:
     """Judge by a report, whose largest amounts may be those of different machines."""
     gpus = np.float32(job.each_gpus / CARD)
     on_one = job.each_cores <= report.room and job.each_memory <= report.memory_room
     if job.each_gpus:
         on_one &= gpus <= report.gpu_room and (job.models & report.models) != 0
         if report.empty_gpus and 2 * gpus > report.gpu_room:  # it takes empty machines
-            on_one &= job.pieces * gpus + unseen_gpus <= report.empty_gpus
+            on_one &= job.pieces * gpus + gpus_ahead <= report.empty_gpus
     amounts = np.float64(view.free), np.float64(view.free_memory)
     return on_one and within(job, *amounts, np.rint(np.float64(view.free_gpus) * CARD))
 
 
 @inlined
-def _copies(job: Any, report: Any, view: Any, unseen_gpus: float) -> float:
+def _copies(job: Any, report: Any, view: Any, gpus_ahead: float) -> float:
     """Return how many such jobs the scarcest of the free amounts would be enough for."""
     copies = view.free / job.each_cores if job.each_cores else np.float32(np.inf)
     if job.each_memory:
@@ -59,7 +59,7 @@ def _copies(job: Any, report: Any, view: Any, unseen_gpus: float) -> float:
     if job.each_gpus:
         gpus, free = np.float32(job.each_gpus / CARD), view.free_gpus
         if report.empty_gpus and 2 * gpus > report.gpu_room:
-            free = min(free, max(np.float32(0), np.float32(report.empty_gpus - unseen_gpus)))
+            free = min(free, max(np.float32(0), np.float32(report.empty_gpus - gpus_ahead)))
         copies = min(copies, free / gpus)
     return min(copies / job.pieces, MOST_COPIES)
 
@@ -161,10 +161,12 @@ def complete_view(world: World, site: SiteArrays, row: int, slot: int, own: Any)
         view.load += unseen.cores / layout.cores
         view.load = max(view.load, view.gpu_load) if job.each_gpus else view.load
         view.able = job.able >> np.uint64(peer) & np.uint64(1)
-        fits = view.able and heard and _seems_to_fit(job, report, view, unseen_gpus)
+        # Here the queue has yet to be served in this tick, and takes the empty machines first.
+        ahead = unseen_gpus if choice else site.state.waiting_gpus / CARD
+        fits = view.able and heard and _seems_to_fit(job, report, view, ahead)
         view.fits = fits and (choice > 0 or len(site.machines) == 1 or can_place(site, job))
         view.wait = 0 if view.fits else report.queued_gpus if job.each_gpus else report.queued
-        view.copies = _copies(job, report, view, unseen_gpus) if view.fits else 0
+        view.copies = _copies(job, report, view, ahead) if view.fits else 0
         view.sent = unseen_gpus / seen.gpus if job.each_gpus else unseen.cores / job.cores
         if rules.meters:
             tariff = tariff_at(world, site.episode, peer, now)

@@ -14,6 +14,7 @@ from agents.state import State, under, within
 from agents.update import Optimiser, Shape, update
 
 DRAWN_AT_ONCE = 1000  # batches, which bounds the memory that their row numbers take
+SETTLING_STEPS = 16
 
 
 class QLearner:
@@ -42,14 +43,16 @@ class QLearner:
             int(network.head),
         )
         loss = 0.0
-        for done in range(0, round_.updates, DRAWN_AT_ONCE):
-            batches = self.replay.sample(rng, min(DRAWN_AT_ONCE, round_.updates - done))
+        settles = settings.settle and round_.closes_stage
+        at_once = min(DRAWN_AT_ONCE, -(-round_.updates // (SETTLING_STEPS if settles else 1)))
+        for done in range(0, round_.updates, at_once):
+            batches = self.replay.sample(rng, min(at_once, round_.updates - done))
             loss += len(batches) * update(
                 shape,
                 self.optimiser,
                 self.replay.data,
                 batches,
-                round_.rate,
+                round_.rate * (1 - done / round_.updates) if settles else round_.rate,
                 self.updates,
                 settings.target_updates,
                 settings.double_q,

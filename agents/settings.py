@@ -1,5 +1,6 @@
 """What a learner is told: sizes, rates and the plan of its episodes."""
 
+import operator
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -34,6 +35,7 @@ class Settings(BaseModel):
     rate: Rate = 1e-3
     combiner_rate: Rate = 1e-3
     anneal: bool = True  # lower the rate linearly to zero within each stage
+    settle: bool = Field(False, exclude_if=operator.not_)  # and to zero within its last round
     batch: int = Field(256, ge=1, le=65_536)  # B
     crossing_batch: int = Field(64, ge=1, le=65_536)  # B_C
     buffer: int = Field(200_000, ge=1, le=10**8)  # transitions in each part of the buffer

@@ -36,8 +36,8 @@ class DqnSite:
         obs, reward = experience.obs, experience.rewards
         if self.config.problem.reward or self.config.queues:
             reward = reward - experience.penalties
-        elif self.config.holds:  # count what is lost, as SSD-RL's sites do
-            reward = reward - obs.work * obs.priority - experience.penalties
+        elif self.config.holds:  # count a job's value only up to priority 1, as SSD-RL does
+            reward = reward - obs.work * (obs.priority - 1) - experience.penalties
         decisions = Decisions(
             episode=place_of(experience.ids),
             tick=obs.tick.astype(np.int32),

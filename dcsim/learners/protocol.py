@@ -12,12 +12,14 @@ from agents.state import Stateful
 from dcsim.model.batch import Batch
 from dcsim.model.observation import Observation
 from dcsim.model.policy import Policy
-from dcsim.model.records import NONE, VIEWS
+from dcsim.model.records import NONE, REPORT, VIEWS
 from dcsim.policies.spec import Context
-from dcsim.policies.weights import Arrays, Weights
+from dcsim.policies.weights import Arrays, SiteSize, Weights
 from dcsim.scenario.config import Config
 
 Columns = TypeVar("Columns", bound=NamedTuple)
+
+NO_REPORTS = np.zeros(0, REPORT)
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,15 @@ class Landings:
     ids: np.ndarray  # [m] as in their origin's experience
     obs: Observation  # as this site saw each when it landed
     served: np.ndarray  # [m] 1 where it found room
+
+
+@dataclass(frozen=True)
+class History:
+    """The site itself through a round's episodes, whether or not any job came."""
+
+    reports: np.ndarray  # REPORT, as it sent them
+    penalties: np.ndarray  # [episodes, ticks] for overload, up to the end of each tick
+    first_tick: int
 
 
 @dataclass(frozen=True)
@@ -44,18 +55,24 @@ class Experience:
     continues: np.ndarray  # [n] whether the next job is of the same episode
     penalties: np.ndarray  # [n] for overload here until that job
     landings: Landings
+    history: History | None = None  # where jobs are held
 
     @classmethod
-    def of(cls, batch: Batch, episodes: int) -> Self:
-        """Take a finished batch's first episodes."""
+    def of(cls, batch: Batch, episodes: int, reports: np.ndarray = NO_REPORTS) -> Self:
+        """Take a finished batch's first episodes, and the reports that the site sent."""
         if batch.config.queues:
             return cls._of_queued(batch, episodes)
         rules, log, sites = batch.world.rules, batch.world.log, len(batch.world.sites)
         jobs = batch.own_jobs[: np.searchsorted(batch.own_jobs["episode"], episodes)]
         continues = np.diff(jobs["episode"], append=-1) == 0
         rows = jobs["episode"], jobs["tick"] - batch.first_tick
-        so_far = log["overload"][:, 0].cumsum(axis=1, dtype=float)[rows]
-        overload = np.diff(so_far, append=0) * continues * rules["tick_h"]
+        so_far = log["overload"][:, 0].cumsum(axis=1, dtype=float)
+        overload = np.diff(so_far[rows], append=0) * continues * rules["tick_h"]
+        history = History(
+            reports.compress(reports["episode"] < episodes),
+            so_far * rules["tick_h"] * rules["overload_penalty"],
+            batch.first_tick,
+        )
         destination = jobs["destination"]
         return cls(
             ids=_ids(jobs),
@@ -66,6 +83,7 @@ class Experience:
             continues=continues,
             penalties=overload * rules["overload_penalty"],
             landings=_landings(batch, episodes),
+            history=history if batch.setting.holds else None,
         )
 
     @classmethod
@@ -98,6 +116,10 @@ def _ids(jobs: np.ndarray) -> np.ndarray:
 def place_of(ids: np.ndarray) -> np.ndarray:
     """Return the position of each job's episode within its round."""
     return (ids >> 40).astype(np.int32)
+
+
+def origin_of(ids: np.ndarray) -> np.ndarray:
+    return ids >> 32 & 0xFF
 
 
 def _landings(batch: Batch, episodes: int) -> Landings:
@@ -177,6 +199,13 @@ class Learner:
     def policy(self, context: Context, weights: Weights, round_: Round | None) -> Policy:
         """Return what acts in a round of training or, with None, greedily."""
         raise NotImplementedError("a learner needs a method policy(self, context, weights, round)")
+
+    @classmethod
+    def transferred(
+        cls, context: Context, weights: Weights, trained_on: Sequence[SiteSize]
+    ) -> Weights | None:
+        """Return the weights for a fleet of other sizes, or None if their form depends on it."""
+        return None
 
     def shares_weights(self, context: Context) -> bool:
         """Say whether a site gets its peers' networks, which are named `site0` and so on."""

@@ -1,13 +1,16 @@
 """The Q-learners as wholes. Their parts need torch, and load only where something learns."""
 
+from collections.abc import Sequence
+
 from agents.schedule import Round, plan_rounds
 from dcsim.learners.acting import COMBINER, learned_rule, trained_rule
 from dcsim.learners.protocol import CombinerLearner, Learner, SiteLearner
+from dcsim.learners.transfer import lend_networks
 from dcsim.learners.valuing import SITE_INPUTS
 from dcsim.model.features import RawFeatures
 from dcsim.model.policy import Policy
 from dcsim.policies.spec import Context
-from dcsim.policies.weights import Weights
+from dcsim.policies.weights import SiteSize, Weights, site_sizes
 from dcsim.scenario.config import Config
 from dcsim.scenario.streams import Purpose
 
@@ -48,6 +51,14 @@ class Independent(Learner):
             name: each for name, each in weights.items() if round_.combined or name != COMBINER
         }
         return learned_rule(acting, context, round_.epsilon, at_home=round_.stage == 1)
+
+    @classmethod
+    def transferred(
+        cls, context: Context, weights: Weights, trained_on: Sequence[SiteSize]
+    ) -> Weights | None:
+        if context.config.queues or not context.config.holds:
+            return None
+        return lend_networks(weights, trained_on, site_sizes(context.scenario))
 
     def shares_weights(self, context: Context) -> bool:
         return context.config.holds

@@ -1,6 +1,6 @@
 """Fitting a policy's parameters on the training span, by CMA-ES."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from time import perf_counter
@@ -19,7 +19,7 @@ from dcsim.model.boundary import Setting
 from dcsim.model.policy import Policy, Rule
 from dcsim.model.simulator import Simulator
 from dcsim.policies.spec import Context, Parameter, PolicySpec
-from dcsim.policies.weights import Weights
+from dcsim.policies.weights import SiteSize, Weights
 from dcsim.scenario.arrivals import Episode
 from dcsim.scenario.config import Config
 from dcsim.scenario.scenario import Scenario
@@ -186,6 +186,12 @@ class PriceSearch(Learner):
             for before, after in pairwise([*history, history[-1]])
         ]
         return rounds, weights(history[-1].values)
+
+    @classmethod
+    def transferred(
+        cls, context: Context, weights: Weights, trained_on: Sequence[SiteSize]
+    ) -> Weights:
+        return weights
 
     @staticmethod
     def lasting(config: Config, episodes: int) -> Config:

@@ -3,6 +3,7 @@
 In stage 1 a site keeps to its sub-space: it accepts or declines its own jobs, and learns what
 accepting one costs its future. In stage 2 jobs cross. The combiner joins the report on which each
 was sent with the state in which it landed, and learns what such an offload is really worth.
+A site that mostly hosts its peers' jobs sees them only then, and so its network goes on learning.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,7 +18,7 @@ from agents.learner import QLearner
 from agents.network import QNetwork, parameter_count
 from agents.schedule import Round
 from agents.state import Stateful
-from agents.transitions import Steps, Transitions, chain
+from agents.transitions import Transitions
 from dcsim.errors import RunError
 from dcsim.learners import valuing
 from dcsim.learners.acting import COMBINER
@@ -32,6 +33,7 @@ from dcsim.learners.protocol import (
 )
 from dcsim.learners.q_parts import first_weights, learn_round
 from dcsim.learners.valuing import ACCEPT, DECLINE, offload_states, site_states
+from dcsim.learners.within_site import SiteNetwork, is_host, within_site
 from dcsim.model.boundary import is_array
 from dcsim.model.cluster.records import CLUSTER_JOB_VIEW, CLUSTER_SITE_VIEW
 from dcsim.model.compiled import compiled
@@ -72,44 +74,25 @@ def parameters(context: Context) -> int:
     return config.site_count * subspace + parameter_count(combiner_sizes(config))
 
 
-def within_site(experience: Experience, discount: float, return_steps: int) -> Transitions:
-    """Count what a site loses, not what it earns: the best policy is the same, with less noise.
-
-    What declining a job loses is known. So the network learns only what comes after the decision.
-    """
-    obs = experience.obs
-    declining, accepted = -obs.work * (obs.priority - obs.charge[:, 0]), experience.placed
-    known = np.where(accepted, 0, declining)
-    steps = Steps(
-        state=site_states(obs.job_views, obs.site_views[:, 0]),
-        bonus=np.column_stack([declining, np.where(obs.fits[:, 0], 0, -np.inf)]),
-        action=np.where(accepted, ACCEPT, DECLINE),
-        reward=known - experience.penalties,
-        discount=discount ** (np.diff(obs.tick, append=0) * experience.continues),
-        continues=experience.continues,
-    )
-    batch = chain(steps, return_steps)
-    return batch._replace(reward=batch.reward - known[experience.continues])
-
-
 class HeldSite:
     def __init__(self, context: Context) -> None:
         self.config, self.site = context.config, context.site or 0
-        rng = first_weights(self.config.seed, self.site)
-        self.learner = ssd.subspace_learner(problem(self.config), self.config.learning, rng)
+        settings = self.config.learning
+        network = SiteNetwork(settings.hidden, first_weights(self.config.seed, self.site))
+        batch = ssd.subspace_batch(problem(self.config), settings)
+        self.learner = QLearner(network, [batch], settings)
         self.memory: Mapping[str, Stateful] = {"learner": self.learner}
 
     def learn(self, round_: Round, experience: Experience, weights: Weights) -> Update:
-        settings, decisions = self.config.learning, len(experience.ids)
-        if round_.stage == 2:
-            sent, landed = self._sent(experience), _landed(experience.landings)
-            tables = post("transitions", sent) | post("transitions", landed)
-            return Update(sent=tables, moves=(decisions, len(sent.job)))
-        self.learner.replay.add(within_site(experience, settings.discount, settings.return_steps))
-        name, seed = site_network(self.site), self.config.seed
-        return replace(
-            learn_round(self.learner, name, round_, seed, self.site), moves=(decisions, 0)
-        )
+        config, site, update = self.config, self.site, Update()
+        if round_.stage == 1 or is_host(experience):
+            self.learner.replay.add(within_site(experience, config, site))
+            update = learn_round(self.learner, site_network(site), round_, config.seed, site)
+        if round_.stage == 1:
+            return replace(update, moves=(len(experience.ids), 0))
+        sent, landed = self._sent(experience), _landed(experience.landings)
+        tables = post("transitions", sent) | post("transitions", landed)
+        return replace(update, sent=tables, moves=(len(experience.ids), len(sent.job)))
 
     def _sent(self, experience: Experience) -> Sent:
         actions = experience.actions

@@ -24,11 +24,13 @@ from dcsim.policies.heuristics import HEURISTICS, HeuristicSpec
 from dcsim.policies.plugs import PLUG_NAMES, Plug, parse_plug
 from dcsim.policies.spec import Context, Parameter, PolicySpec, parse_numbers
 from dcsim.policies.user import EachSite, FileSpec, ObjectSpec, Sb3Spec, can_act, code_content
-from dcsim.policies.weights import WEIGHTS_FILE, StoredWeights
+from dcsim.policies.weights import WEIGHTS_FILE, SiteSize, StoredWeights, site_sizes
 from dcsim.scenario.config import Config
 from dcsim.scenario.config_file import override, parse_value
+from dcsim.scenario.config_tables import Learners
 from dcsim.scenario.grid import Grid
 from dcsim.scenario.user_code import UserCode, file_hash, modules_beside, split_reference
+from dcsim.text import counted
 
 LEARNERS: dict[str, type[Learner]] = {
     "ssd": Ssd,
@@ -43,6 +45,25 @@ COMPARED_ON_GRIDS = ACTOR_LEARNERS[:3]
 PLUS = re.compile(r"\+(?!\d+(?:[,+]|$))")  # but not that of 1e+3
 
 AnyConfig = TypeVar("AnyConfig", Config, Grid)
+
+
+def check_learners(config: Config) -> None:
+    known = [name for name, kind in LEARNERS.items() if kind.settings_table == "learning"]
+    for name in sorted(dict(config.learners).keys() - set(known)):
+        raise UserError(
+            f"learners.{name} is no table: [learners] has one for {', '.join(known)}. Give another "
+            "learner its settings after its name, as in -p search:generations=9"
+        )
+
+
+def _with_settings(
+    config: AnyConfig, table: str, settings: Mapping[str, JsonValue], source: str
+) -> AnyConfig:
+    episodes = settings.get("episodes")
+    if table == "learning" and type(episodes) is int and episodes > 0:
+        config = config.model_copy(update={"learning": config.learning.lasting(episodes)})
+    changes = {f"{table}.{key}": value for key, value in settings.items()}
+    return override(config, changes, source) if changes else config
 
 
 class Untrained(PolicySpec):
@@ -78,12 +99,15 @@ class Untrained(PolicySpec):
         return ":".join(filter(None, [str(self.file or ""), self.name, own]))
 
     def configured(self, config: AnyConfig) -> AnyConfig:
-        table, episodes = self.kind_of_learner.settings_table, self.settings.get("episodes")
-        if table == "learning" and type(episodes) is int and episodes > 0:
-            config = config.model_copy(update={"learning": config.learning.lasting(episodes)})
-        changes = {f"{table}.{key}": value for key, value in self.settings.items()}
-        changes |= {f"service.{plug.kind}": plug.text for plug in self.plugs}
-        return override(config, changes, self.text) if changes else config
+        """Take in the config's table for this learner, and then the settings after its name."""
+        if isinstance(config, Config):
+            own = {} if self.file else dict(config.learners).get(self.name, {})
+            plain = config.model_copy(update={"learners": Learners()})
+            config = _with_settings(plain, "learning", own, f"[learners.{self.name}]")
+        table = self.kind_of_learner.settings_table
+        config = _with_settings(config, table, self.settings, self.text)
+        plugs = {f"service.{plug.kind}": plug.text for plug in self.plugs}
+        return override(config, plugs, self.text) if plugs else config
 
     def build(self, context: Context) -> Policy:
         raise self.not_yet()
@@ -122,15 +146,18 @@ class Trained(PolicySpec):
 
     def build(self, context: Context) -> Policy:
         stored = StoredWeights.read(self.weights, Path(self.text))
-        stored.check_fit(context.scenario)
+        trained_on = stored.fleet
         about = stored.about.get("learner") or {"name": _version_1_learner(stored)}
         if not self.file and about["name"] not in LEARNERS:
             raise UserError(f"{self.text} is from a learner that this dcsim lacks: upgrade it")
         parameters = about.get("parameters", {})
         learner = Untrained(text="", name=about["name"], file=self.file, parameters=parameters)
-        if learner.kind_of_learner.low_level:
+        kind, moved = learner.kind_of_learner, trained_on != site_sizes(context.scenario)
+        transferred = kind.transferred(context, stored.weights, trained_on) if moved else None
+        stored.check_fit(context.scenario, any_fleet=transferred is not None)
+        if kind.low_level:
             try:
-                return learner.learner().policy(context, stored.weights, None)
+                return learner.learner().policy(context, transferred or stored.weights, None)
             except UserError as error:
                 reason = f"the weights in {self.text} can't be played: {error}. Train again"
                 raise UserError(reason) from None
@@ -138,9 +165,22 @@ class Trained(PolicySpec):
         context = Context(context.scenario.with_config(**trained), context.site)
         return EachSite(lambda own: learner.learner().policy(own, stored.weights, None), context)
 
+    def notes(self, context: Context) -> list[str]:
+        then = StoredWeights.read(self.weights, Path(self.text)).fleet
+        if then == (now := site_sizes(context.scenario)):
+            return []
+        return [f"{self.text} was trained on {_fleet_text(then)}, and plays on {_fleet_text(now)}."]
+
     @property
     def content(self) -> dict[str, str]:
         return {"weights": hashlib.sha256(self.weights).hexdigest()}
+
+
+def _fleet_text(sizes: Sequence[SiteSize]) -> str:
+    machines, cores = sum(s.machines for s in sizes), sum(s.total_cores for s in sizes)
+    return (
+        f"{counted(len(sizes), 'site')} with {counted(machines, 'machine')} and {cores:,.0f} cores"
+    )
 
 
 def _version_1_learner(stored: StoredWeights) -> str:
@@ -196,6 +236,9 @@ class Combined(PolicySpec):
         for plug in self.plugs:
             scheduler = plug.schedule(scheduler, context)
         return Scheduled(self.route.build(context), scheduler)
+
+    def notes(self, context: Context) -> list[str]:
+        return self.route.notes(context)
 
     def free_parameters(self, context: Context) -> dict[str, Parameter]:
         own = [part.free_parameters(context) for part in (self.route, *self.plugs)]

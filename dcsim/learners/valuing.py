@@ -18,6 +18,7 @@ Array = np.ndarray
 DECLINE, ACCEPT = 0, 1
 SITE_INPUTS = 8
 OFFLOAD_INPUTS = 8
+SITE_WORK, SITE_FREE, SITE_IN_USE, OFFLOAD_FREE = 0, 4, (5, 6, 7), 5  # places among those inputs
 
 
 @inlined

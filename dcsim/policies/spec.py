@@ -81,6 +81,10 @@ class PolicySpec(BaseModel):
     def build(self, context: Context) -> Policy:
         raise NotImplementedError
 
+    def notes(self, context: Context) -> list[str]:
+        """Say what playing it in this scenario assumes."""
+        return []
+
     def free_parameters(self, context: Context) -> dict[str, Parameter]:
         """Return the parameters that were left open."""
         return {}

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import JsonValue
@@ -38,6 +38,23 @@ def unflatten(arrays: Mapping[str, np.ndarray], prefix: str = "") -> dict[str, A
             network, name = key.removeprefix(prefix).split("/", 1)
             weights.setdefault(network, {})[name] = array
     return weights
+
+
+class SiteSize(NamedTuple):
+    machines: int
+    cores: float  # of the average one
+
+    @property
+    def total_cores(self) -> float:
+        return self.machines * self.cores
+
+
+def site_sizes(scenario: Scenario) -> list[SiteSize]:
+    return _sizes(_fit(scenario))
+
+
+def _sizes(fits: Mapping[str, Any]) -> list[SiteSize]:
+    return list(map(SiteSize, fits["sites.machines"], fits["sites.cores"]))
 
 
 def _fit(scenario: Scenario) -> dict[str, JsonValue]:
@@ -111,19 +128,24 @@ class StoredWeights:
         except (SafetensorError, LookupError, TypeError, ValueError) as error:
             raise UserError(f"{path} is damaged or not from dcsim ({error}): train again") from None
 
-    def check_fit(self, scenario: Scenario) -> None:
+    @property
+    def fleet(self) -> list[SiteSize]:
+        """The sites that it was trained on."""
         if "fits" not in self.about:
             raise UserError(f"{self.folder} was trained on a gridworld, not on data centers")
-        if differences := list(self._differences(scenario)):
+        return _sizes(self.about["fits"])
+
+    def check_fit(self, scenario: Scenario, any_fleet: bool) -> None:
+        if differences := list(self._differences(scenario, any_fleet)):
             raise UserError(
                 f"{self.folder} was trained for another scenario: {'; '.join(differences)}. "
                 f"Train on this one, or use the run's own {self.folder / 'config.toml'}"
             )
 
-    def _differences(self, scenario: Scenario) -> Iterator[str]:
+    def _differences(self, scenario: Scenario, any_fleet: bool) -> Iterator[str]:
         about = self.about
         for key, value in _fit(scenario).items():
-            if about["fits"].get(key) != value:
+            if about["fits"].get(key) != value and not (any_fleet and key.startswith("sites.")):
                 yield f"{key} was {about['fits'].get(key)} and is now {value}"
         features = _features(scenario, about.get("learner"))
         for key in ("problem.features", "problem.feature_scale"):

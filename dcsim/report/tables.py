@@ -250,26 +250,36 @@ def _days(result: Comparison) -> Table:
 def _learners(result: Comparison) -> Table:
     learners = [(row, row.learning) for row in result.policies if row.learning]
     kinds = list(dict.fromkeys(kind for _, cost in learners for kind in cost.bytes_sent))
+    scaled = all(cost.trained_quality is not None for _, cost in learners)
 
     def cells(row: Row, cost: LearningCost) -> list[str]:
+        qualities = cost.untrained_quality, cost.trained_quality
+        scores = qualities if scaled else (cost.untrained_reward, cost.trained_reward)
+        sent = cost.learning_bytes, cost.simulating_bytes
         episodes, seconds = cost.episodes_to_quality, cost.seconds_to_quality
         return [
             row.name,
+            *("" if own is None else f"{own:.0%}" if scaled else f"{own:,.1f}" for own in scores),
+            f"{cost.episodes:,}",
+            f"{cost.seconds:,.1f}",
+            *(f"{size / 1e6:,.2f}" if cost.bytes_sent else "none" for size in sent),
             f"{cost.seeds_at_quality} of {row.seeds}",
-            *(["", ""] if episodes is None else [f"{episodes:,.0f}", f"{seconds:.1f}"]),
-            *(f"{cost.bytes_sent.get(kind, 0) / 1e6:,.2f}" for kind in kinds),
+            "" if episodes is None else f"{episodes:,.0f} ep., {seconds:.1f} s",
         ]
 
-    reaching = {"seeds_at_quality", "episodes_to_quality", "seconds_to_quality"}
     records = [
         {"learner": row.name, "seeds": row.seeds}
-        | cost.model_dump(include=reaching)
+        | cost.model_dump(exclude={"bytes_sent"})
         | {f"{kind}_bytes": cost.bytes_sent.get(kind, 0) for kind in kinds}
         for row, cost in learners
     ]
     caption = (
-        f"Seeds that got {result.quality}, the median episodes and seconds that took, "
-        "and the MB sent in a whole run."
+        f"The goal is {result.quality}. Untrained and trained are "
+        f"{'shares of that way' if scaled else 'rewards there'}. Episodes, seconds and MB sent "
+        "are those of one seed's whole run; a learner that runs in one process sends none. Last "
+        "come the seeds that got to the goal, and the median that it took them."
     )
-    header = ["learner", "seeds", "episodes", "seconds", *kinds]
-    return Table("learners", header, [cells(*each) for each in learners], caption, records)
+    header = ["learner", "untrained", "trained", "episodes", "seconds"]
+    header += ["MB to learn", "MB to simulate", "at goal", "after"]
+    rows = [cells(*each) for each in learners]
+    return Table("learners", header, rows, caption, records, keys=1)

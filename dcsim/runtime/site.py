@@ -126,6 +126,7 @@ class Site:
             keep_views=bool(self.round),
             keep_log=bool(self.round) or self.keeps_log,
         )
+        self.reports = bytearray()  # that it sends in a round of held jobs
         if self.round:  # the validation episodes that follow a round's never explore
             jobs = self.batch.own_jobs
             jobs["draw"][jobs["episode"] >= len(self.round.episodes)] = 1
@@ -138,6 +139,8 @@ class Site:
         self.batch.deliver(mail)
         self.batch.run(self.policy, until)
         offloads, reports = self.batch.take_mail()
+        if self.round and not self.scenario.config.queues:
+            self.reports += reports.tobytes()
         return Post(offloads, reports, self.batch.due)
 
     def _finish(self, outcomes: np.ndarray) -> Results:
@@ -145,7 +148,8 @@ class Site:
         if self.round:
             played = Scores(self.batch.tally()[0])
             with self.stopwatch("learning"):
-                experience = Experience.of(self.batch, len(self.round.episodes))
+                reports = np.frombuffer(self.reports, self.batch.world.posted.dtype)
+                experience = Experience.of(self.batch, len(self.round.episodes), reports)
                 update = self.part.learn(self.round, experience, self.state.weights)
         else:
             played, update = scores(self.batch, self.scenario.record, self.keeps_log), Update()

@@ -16,6 +16,7 @@ from dcsim.scenario.config_tables import (
     Energy,
     Held,
     Instant,
+    Learners,
     Links,
     Outage,
     OwnProblem,
@@ -33,6 +34,7 @@ from dcsim.scenario.fields import (
     Duration,
     Length,
     cycle,
+    sparse,
 )
 from trace_tools.durations import format_duration
 from trace_tools.machine import site_key
@@ -54,6 +56,7 @@ class Config(ConfigTable):
     energy: Energy | None = None
     outages: tuple[Outage, ...] = Field((), max_length=MAX_OUTAGES)
     learning: Settings = Settings()
+    learners: Learners = sparse(Learners())
     search: Search = Search()
     problem: OwnProblem = Field(OwnProblem(), exclude_if=lambda problem: problem == OwnProblem())
 

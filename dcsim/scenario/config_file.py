@@ -194,7 +194,7 @@ def _normalised(tree: Tree) -> Tree:
 
 
 def merge(base: Tree, changes: Tree) -> Tree:
-    merged = dict(base)
+    merged = dict(base := _for_all_learners(base, changes.get("learning")))
     for key, value in changes.items():
         old = base.get(key)
         if isinstance(value, dict) and isinstance(old, dict):
@@ -208,6 +208,17 @@ def merge(base: Tree, changes: Tree) -> Tree:
             value = [value] * len(old)
         merged[key] = value
     return merged
+
+
+def _for_all_learners(base: Tree, learning: Any) -> Tree:
+    """A key of [learning] holds for every learner, whatever an earlier layer gave each."""
+    if not (isinstance(learning, dict) and isinstance(base.get("learners"), dict)):
+        return base
+    kept = {
+        name: {k: v for k, v in own.items() if k not in learning} if isinstance(own, dict) else own
+        for name, own in base["learners"].items()
+    }
+    return base | {"learners": {name: own for name, own in kept.items() if own != {}}}
 
 
 def _layers(overrides: Mapping[str, Any]) -> Iterator[Tree]:

@@ -5,13 +5,16 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
+    ConfigDict,
     Field,
+    JsonValue,
     field_serializer,
     field_validator,
     model_serializer,
     model_validator,
 )
 
+from agents.settings import Settings
 from dcsim.scenario.fields import (
     DAY_S,
     Amount,
@@ -327,6 +330,20 @@ class Outage(ConfigTable):
     def _one_thing(self) -> Self:
         if (self.site is None) == (self.link is None) or (self.link and len(set(self.link)) < 2):
             raise ValueError("an outage has either a site, or a link between two sites")
+        return self
+
+
+class Learners(ConfigTable):
+    """A table for each learner, by its name, with the keys in which it departs from [learning]."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, dict[str, JsonValue]]
+
+    @model_validator(mode="after")
+    def _known_keys(self) -> Self:
+        for name, own in self:
+            for key in sorted(own.keys() - Settings.model_fields.keys()):
+                raise ValueError(f"{name}.{key} is not a key: use those of [learning]")
         return self
 
 

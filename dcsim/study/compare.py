@@ -140,13 +140,21 @@ def _cost(
         for curve in curves
         if len(rows := np.flatnonzero(curve["quality"] >= goal))
     ]
-    runs = [seed.run for seed in entry.trained]
-    sent = [run.traffic.bytes_sent for run in runs]
+    sent = [seed.run.traffic.bytes_sent for seed in entry.trained]
+
+    def mean(column: str, row: int) -> float | None:
+        value = float(np.mean([curve[column][row] for curve in curves]))
+        return None if np.isnan(value) else value
+
     return LearningCost(
+        untrained_reward=mean("validation_reward", 0),
+        trained_reward=mean("validation_reward", -1),
+        untrained_quality=mean("quality", 0),
+        trained_quality=mean("quality", -1),
         seeds_at_quality=len(reached),
         episodes_to_quality=median(e for e, _ in reached) if reached else None,
         seconds_to_quality=median(s for _, s in reached) if reached else None,
         episodes=int(curves[0]["episode"][-1]),
-        seconds=float(np.mean([run.seconds for run in runs])),
+        seconds=float(np.mean([curve["elapsed_s"][-1] for curve in curves])),
         bytes_sent={kind: round(np.mean([own.get(kind, 0) for own in sent])) for kind in sent[0]},
     )

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, JsonValue, model_validator
+from pydantic import BaseModel, ConfigDict, JsonValue, computed_field, model_validator
 
 from dcsim.model.metrics import Metric
 from trace_tools.durations import parse_duration
 from trace_tools.errors import TraceError
 
 Interval = tuple[float, float]
+SIMULATION_KINDS = ("offloads", "reports", "outcomes", "results")  # of the bytes sent
 
 
 class Result(BaseModel):
@@ -129,12 +130,29 @@ class Day(Result):
 
 
 class LearningCost(Result):
+    """Means over a learner's seeds. Rewards are those of its curve, on the training span."""
+
+    untrained_reward: float | None = None  # these four are None in a run of 0.1.0
+    trained_reward: float | None = None
+    untrained_quality: float | None = None  # 0 at the floor and 1 at the reference
+    trained_quality: float | None = None
     seeds_at_quality: int
     episodes_to_quality: int | float | None
     seconds_to_quality: float | None
     episodes: int
     seconds: float
     bytes_sent: dict[str, int]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def simulating_bytes(self) -> int:
+        """What any policy's sites would exchange to play the run's episodes."""
+        return sum(self.bytes_sent.get(kind, 0) for kind in SIMULATION_KINDS)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def learning_bytes(self) -> int:
+        return sum(self.bytes_sent.values()) - self.simulating_bytes
 
 
 class Row(Totals):

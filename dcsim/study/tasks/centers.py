@@ -47,6 +47,7 @@ BOUND_EPISODES = 2
 @dataclass(frozen=True)
 class DataCenters(Task):
     scenario: Scenario
+    policy_notes: tuple[str, ...] = ()
 
     floor, goal = "local", 0.8
 
@@ -105,7 +106,7 @@ class DataCenters(Task):
         return validation_reward(policy, Context(self.scenario))
 
     def notes(self, episodes: int | None = None) -> list[str]:
-        return assumptions(self.scenario, episodes)
+        return [*assumptions(self.scenario, episodes), *self.policy_notes]
 
     def quality(self, tuned: bool) -> str:
         reference = f"tuned {self.reference}" if tuned else self.reference
@@ -143,6 +144,7 @@ class DataCenters(Task):
 
     def judged(self, policies: Sequence[AnyPolicy], tunes: bool = False) -> Self:
         config = self.scenario.config
+        table.check_learners(config)
         if config.problem.features or config.problem.feature_scale:
             Features(self.scenario)
         if reward := self.scenario.own("reward"):
@@ -159,9 +161,9 @@ class DataCenters(Task):
             self.scenario.check_training()
         if any(each.trains for each in policies) and not self.scenario.arrivals.per_tick:
             raise UserError("no job arrives in this scenario: raise arrivals.load")
-        return replace(
-            self, scenario=self.scenario.judged(to_fit or any(p.fitted for p in policies))
-        )
+        scenario = self.scenario.judged(to_fit or any(p.fitted for p in policies))
+        notes = [note for policy in policies for note in policy.notes(Context(self.scenario))]
+        return replace(self, scenario=scenario, policy_notes=tuple(dict.fromkeys(notes)))
 
     def episodes(self, asked: int | None, default: int, least: int = 1) -> int:
         return self.scenario.episodes(asked, default, least)

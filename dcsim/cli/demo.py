@@ -8,11 +8,11 @@ import click
 
 from dcsim.cli.options import FOLDER
 from dcsim.cli.output import force_option, note, progress_bar
-from dcsim.learners import DEFAULT_LEARNER, QUICK_LEARNER
+from dcsim.learners import DEFAULT_LEARNER
 from dcsim.resources import usable_cores
 
-SHORTER_SEARCH = {"search.generations": 12}
-POLICIES = ["local", "least-loaded", "overflow", "reserve", QUICK_LEARNER]
+SHORTER_SEARCH = {"search.generations": 6, "search.episodes": 2}
+POLICIES = ["local", "overflow", "greenest", "threshold"]
 TRAINED = f"trained-{DEFAULT_LEARNER}"
 
 
@@ -20,7 +20,7 @@ TRAINED = f"trained-{DEFAULT_LEARNER}"
 @click.option("-o", "--out", type=FOLDER, help="Keep the run and the report in this folder.")
 @force_option
 def demo(out: Path | None, force: bool) -> None:
-    """Train SSD-RL with one process a site and compare it with other policies, offline."""
+    """Train SSD-RL with one process a site and compare it with other routes in CO2 and waits."""
     from dcsim.runtime.backends.children import start_fork_server
 
     start_fork_server(trains=True)
@@ -28,7 +28,7 @@ def demo(out: Path | None, force: bool) -> None:
     from dcsim.commands import compare, train
     from dcsim.scenario.loading import load_scenario
 
-    scenario = load_scenario("regions", overrides=SHORTER_SEARCH)
+    scenario = load_scenario("fleet", overrides=SHORTER_SEARCH)
     with ExitStack() as stack:
         folder = out or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         folder.mkdir(parents=True, exist_ok=True)
@@ -49,8 +49,10 @@ def demo(out: Path | None, force: bool) -> None:
             result = compare(
                 scenario,
                 [*POLICIES, TRAINED],
-                episodes=100,
+                episodes=20,
                 seeds=1,
+                baseline="threshold",
+                metric="co2_kg",
                 workers=usable_cores(),
                 out="study" if out else None,
                 force=force,

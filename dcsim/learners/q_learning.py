@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from agents.schedule import Round, plan_rounds
 from dcsim.learners.acting import COMBINER, learned_rule, trained_rule
-from dcsim.learners.costing import cost_rule
+from dcsim.learners.costing import ENDS, cost_rule
 from dcsim.learners.protocol import CombinerLearner, Learner, SiteLearner
 from dcsim.learners.transfer import lend_networks
 from dcsim.learners.valuing import SITE_INPUTS
@@ -59,7 +59,9 @@ class Independent(Learner):
     def transferred(
         cls, context: Context, weights: Weights, trained_on: Sequence[SiteSize]
     ) -> Weights | None:
-        if context.config.queues or not context.config.holds:
+        if context.config.queues:  # only the networks that all sites share know no fleet
+            return weights if weights.keys() <= ENDS.keys() else None
+        if not context.config.holds:
             return None
         return lend_networks(weights, trained_on, site_sizes(context.scenario))
 
@@ -68,6 +70,9 @@ class Independent(Learner):
 
     def buffer_bytes(self, context: Context) -> float:
         config = context.config
+        if config.queues:  # whose buffers fill whatever the number of jobs
+            numbers = sum(outputs * (2 * size + outputs + 3) for size, outputs in ENDS.values())
+            return 2 * 4 * numbers * config.learning.buffer * config.site_count
         inputs = SITE_INPUTS if config.holds else RawFeatures(context.scenario).count
         return _buffer_bytes(context, config.site_count + 1, inputs)
 

@@ -18,7 +18,7 @@ from agents.schedule import Round
 from agents.settings import Settings
 from agents.state import Stateful
 from agents.transitions import Transitions
-from dcsim.errors import RunError
+from dcsim.errors import RunError, UserError
 from dcsim.learners.costing import (
     CROSSING,
     CROSSING_INPUTS,
@@ -115,6 +115,8 @@ class QueuedSite:
             for kind in _learnt(settings, KINDS)
         }
         self.memory: Mapping[str, Stateful] = self.learners
+        if not (self.learners or self.sends_crossings):
+            raise UserError("learning.untrained leaves no network to train: take one off that list")
 
     def learn(self, round_: Round, experience: Experience, weights: Weights) -> Update:
         config, sent, own, losses = self.context.config, Arrays(), {}, []

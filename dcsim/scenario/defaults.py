@@ -84,7 +84,8 @@ def configure(typed: TypedConfig, hosts: Mapping[str, int]) -> Config:
     names = listed((defaults | sites).get("names") or [])
     tree = _for_sites(typed.preset, len(names) or sites.get("count") or (1 if stock else 0))
     if typed.table("service").get("kind") == "queued":  # whose episodes are far larger
-        tree = {key: preset_tree("fleet")[key] for key in ("learning", "search")} | tree
+        fleet = preset_tree("fleet")
+        tree = {key: fleet[key] for key in ("learning", "learners", "search")} | tree
     for layer in typed.layers:
         tree = merge(tree, _in_site_order(layer, tree, names))
     if isinstance(tree.get("sites", {}), dict):

@@ -11,7 +11,10 @@ from dcsim.cli.output import force_option, note, progress_bar
 from dcsim.learners import DEFAULT_LEARNER
 from dcsim.resources import usable_cores
 
-SHORTER_SEARCH = {"search.generations": 6, "search.episodes": 2}
+SHORTER = {  # than the preset's: across processes it is the rounds that take the time
+    "learning": {"episodes": 30, "stage1_episodes": 30, "round_episodes": 6},
+    "search": {"generations": 6, "episodes": 2},
+}
 POLICIES = ["local", "overflow", "greenest", "threshold"]
 TRAINED = f"trained-{DEFAULT_LEARNER}"
 
@@ -28,7 +31,7 @@ def demo(out: Path | None, force: bool) -> None:
     from dcsim.commands import compare, train
     from dcsim.scenario.loading import load_scenario
 
-    scenario = load_scenario("fleet", overrides=SHORTER_SEARCH)
+    scenario = load_scenario("fleet", overrides=SHORTER)
     with ExitStack() as stack:
         folder = out or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         folder.mkdir(parents=True, exist_ok=True)

@@ -46,9 +46,10 @@ LEFT_OUT = {
     "all": (SITE, FORECAST, HOLD, CROSSING),
 }
 DQN_TRIES = [
-    f"dqn:rate={rate},batch={batch},discount={discount},return_steps={steps}"
-    for rate, batch in ((0.01, 96), (0.002, 256))
-    for discount, steps in ((0, 1), (0.9, 8))
+    f"dqn:rate={rate},hidden={hidden},discount={discount},return_steps={steps}"
+    for rate in (0.01, 0.002)
+    for hidden in ("[16]", "[16,16]")
+    for discount, steps in ((0, 1), (0.5, 4), (0.9, 8))
 ]
 GRIDS = ("germany", "texas", "ontario", "germany")
 SMALLEST, EPISODES, PPO_STEPS = 4, 20, 200_000

@@ -1,80 +1,87 @@
-"""Print the tables of docs/results.md: `regions` under other loads and sizes, and ablations.
+"""Print the tables of `regions` in docs/results.md: the preset, other loads and other fleets.
 
-python scripts/regions_study.py TRACE.parquet FOLDER
+python -m scripts.regions_study TRACE.parquet FOLDER
 """
 
 import argparse
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 import dcsim
-from dcsim.learners.search import mean_reward, validation_batch
-from dcsim.model.simulator import Simulator
 from dcsim.report.numbers import relative
 from dcsim.study.saving import run_name
-from dcsim.study.statistics import estimate
+from dcsim.study.tasks.centers import DataCenters
 
-WORKERS, SEEDS = os.cpu_count() or 1, 5
-POLICIES = ["overflow", "reserve", "ssd", "independent", "search"]
-PAIRS = [("ssd", "overflow"), ("ssd", "independent"), ("ssd", "reserve"), ("search", "reserve")]
-VARIANTS: dict[str, dict[str, Any]] = {
-    "preset": {},
-    "0.7 × load": {"arrivals.load": 0.42},
-    "1.5 × load": {"arrivals.load": 0.9},
-    "8 sites": {"sites.count": 8},
-}
-ABLATIONS: dict[str, dict[str, Any]] = {
-    "preset": {},
-    "no input scaling": {"learning.standardise": False},
-    "target network": {"learning.target_updates": 25},
-    "1-step returns": {"learning.return_steps": 1},
-    "8-step returns": {"learning.return_steps": 8},
-    "target network and double Q": {"learning.target_updates": 25, "learning.double_q": True},
-}
+SEEDS, EPISODES, LARGE_FLEET_EPISODES = 5, 200, 20
+VARIANTS = [
+    "search-1728=search:generations=9",
+    "search-144=search:generations=12,population=12,episodes=1",
+    "combiner-alone=ssd:rate=1e-12",
+]
+LOADS = {"0.7 × load": 0.42, "1.5 × load": 0.9, "no jobs at the last site": [0.8, 0.8, 0.8, 0]}
+FLEETS = {"16 sites": ("sites.count", 16), "4 × machines": ("sites.machines", [16, 12, 12, 8])}
 
 
-def print_row(*cells: str) -> None:
-    print("|", " | ".join(cells), "|", flush=True)
+def print_rows(title: str, rows: Sequence[dict[str, Any]]) -> None:
+    (baseline,) = (row for row in rows if row["name"] == "reserve")
+    for row in sorted(rows, key=lambda row: -row["reward"]):
+        gain = relative([row["vs_baseline"], *row["vs_baseline_ci"]], baseline["reward"])
+        cells = [title, row["name"], f"{row['reward']:,.0f}", "{} ({} to {})".format(*gain)]
+        cells += [f"{row[share]:.1%}" for share in ("served_share", "offloaded_share")]
+        print("|", " | ".join(cells), "|", flush=True)
 
 
-def variants(trace: Path, folder: Path) -> None:
-    print_row("", *(f"`{policy}` against `{baseline}`" for policy, baseline in PAIRS))
-    for index, (label, changes) in enumerate(VARIANTS.items()):
-        scenario, cells = dcsim.load_scenario("regions", trace, changes), []
-        for policy, baseline in PAIRS:
-            out = folder / f"variant-{index}"
-            result = dcsim.compare(scenario, POLICIES, baseline=baseline, workers=WORKERS, out=out)
-            row, base = (result["policies"][POLICIES.index(name)] for name in (policy, baseline))
-            shares = relative([row["vs_baseline"], *row["vs_baseline_ci"]], base["reward"])
-            cells.append("{} ({} to {})".format(*shares))
-        print_row(label, *cells)
+def preset(scenario: Any, folder: Path, workers: int) -> None:
+    policies = [*DataCenters(scenario).default_policies, *VARIANTS]
+    result = dcsim.compare(scenario, policies, seeds=SEEDS, workers=workers, out=folder / "preset")
+    print_rows("preset", result["policies"])
+    print(result["bound_note"], (folder / "preset/report/learners.md").read_text(), sep="\n")
 
 
-def ablations(trace: Path, folder: Path) -> None:
-    """Settings are chosen on the training days, so they are judged there, on other arrivals."""
-    scenarios = [dcsim.load_scenario("regions", trace, changes) for changes in ABLATIONS.values()]
-    batch = validation_batch(Simulator(scenarios[0].with_config(seed=SEEDS)), 100)
-    rewards = {}
-    for label, scenario in zip(ABLATIONS, scenarios, strict=True):
-        dcsim.compare(scenario, "ssd", episodes=2, seeds=SEEDS, workers=WORKERS, out=folder / label)
-        runs = [str(folder / label / run_name("ssd", seed)) for seed in range(SEEDS)]
-        rewards[label] = np.array(
-            [mean_reward(batch, dcsim.load_policy(r, scenario)) for r in runs]
+def loads(scenario: Any, folder: Path, workers: int) -> None:
+    """Every policy is trained or tuned anew, with the preset's settings."""
+    for number, (title, load) in enumerate(LOADS.items()):
+        result = dcsim.sweep(
+            scenario,
+            {"arrivals.load": [load]},
+            ["reserve", "overflow", "ssd"],
+            episodes=EPISODES,
+            seeds=SEEDS,
+            workers=workers,
+            out=folder / f"load-{number}",
         )
-    preset = rewards.pop("preset")
-    for label, by_seed in rewards.items():
-        change = estimate((by_seed - preset)[None], np.zeros(SEEDS))
-        shares = relative([change.mean, *change.interval], preset.mean())
-        print_row(label, "{} ({} to {})".format(*shares))
+        print_rows(title, result["points"])
+
+
+def fleets(scenario: Any, folder: Path, workers: int) -> None:
+    """The learners play as they were trained on the preset. `reserve` is tuned there, once."""
+    trained = {
+        name: [folder / "preset" / run_name(name, seed) for seed in range(SEEDS)]
+        for name in ("ssd", "search")
+    }
+    for number, (title, (key, value)) in enumerate(FLEETS.items()):
+        result = dcsim.sweep(
+            scenario,
+            {key: [value]},
+            {"reserve": "reserve", "overflow": "overflow", **trained},
+            episodes=LARGE_FLEET_EPISODES,
+            seeds=1,
+            workers=workers,
+            out=folder / f"fleet-{number}",
+        )
+        print_rows(title, result["points"])
 
 
 if __name__ == "__main__":
+    parts = {part.__name__: part for part in (preset, loads, fleets)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trace", type=Path)
     parser.add_argument("folder", type=Path)
+    parser.add_argument("--only", choices=parts, help="`fleets` plays the runs of `preset`")
+    parser.add_argument("--workers", type=int, default=os.cpu_count())
     arguments = parser.parse_args()
-    ablations(arguments.trace, arguments.folder)
-    variants(arguments.trace, arguments.folder)
+    regions = dcsim.load_scenario("regions", arguments.trace)
+    for name in [arguments.only] if arguments.only else parts:
+        parts[name](regions, arguments.folder, arguments.workers)

@@ -29,7 +29,9 @@ class SiteNetwork(QNetwork):
         self.scale[SITE_WORK] = 0
 
     def standardise(self, states: np.ndarray, rewards: np.ndarray) -> None:
+        """Values go by the jobs' work, while the rewards may be no more than a few penalties."""
         super().standardise(states, rewards)
+        self.unit[:] = float(np.hypot(rewards.std(), states[:, SITE_WORK].std())) or 1
         self.scale[SITE_WORK] = 0
 
 

@@ -7,9 +7,12 @@ import dcsim
 from agents.heads import ADVANTAGES
 from agents.network import QNetwork
 from dcsim.learners.protocol import Experience
-from dcsim.learners.ssd_held import Landed, Sent, crossings, within_site
+from dcsim.learners.ssd_held import Landed, Sent, crossings
 from dcsim.learners.valuing import SITE_INPUTS
+from dcsim.learners.within_site import within_site
 from dcsim.model.records import JOB_VIEW, SITE_VIEW
+from dcsim.policies.weights import WEIGHTS_FILE, StoredWeights
+from dcsim.scenario.config_file import override
 from tests.worlds import by_hand, scenario
 
 
@@ -19,12 +22,31 @@ def test_a_site_learns_what_follows_its_decision():
     jobs = [(0, 0, 30, 3, 1), (0, 2, 10, 2, 3), (0, 3, 5, 1, 1)]
     batch = by_hand(hourly, spare, jobs, keep_views=True)
     batch.run(dcsim.load_policy("local", hourly))
-    one, two = (within_site(Experience.of(batch, 1), 0.5, steps) for steps in (1, 2))
+    halving = override(hourly.config, {"learning.discount": 0.5})
+    one, two = (
+        within_site(Experience.of(batch, 1), override(halving, {"learning.return_steps": n}), 0)
+        for n in (1, 2)
+    )
     assert one.action.tolist() == [1, 0]
+    assert one.state[:, 0].tolist() == [30 * (1 + 0.5 + 0.25), 10 * (1 + 0.5)]  # discounted work
     assert one.reward.tolist() == [-3 * 10, 0]  # the overload, and not the job declined just now
     assert one.discount.tolist() == [0.25, 0.5]
-    assert one.next_bonus.tolist() == [[-60, -np.inf], [-5, 0]]
-    assert two.reward.tolist() == [-30 - 0.25 * 60, 0]
+    # The full site is charged for the average of the three jobs, of which one would lose 2 * 15.
+    assert one.next_bonus.tolist() == [[-10, -np.inf], [0, 5]]
+    assert two.reward.tolist() == [-30 - 0.25 * 10, 0]
+
+
+def test_a_site_with_no_jobs_of_its_own_learns_what_its_room_is_worth(tmp_path):
+    hosting = scenario("regions", episode="4h", sites__machines=[4, 2], arrivals__load=[1.2, 0])
+    dcsim.train(hosting, "ssd:stage1_episodes=16,episodes=144", tmp_path, report=False)
+    weights = StoredWeights.read((tmp_path / WEIGHTS_FILE).read_bytes(), tmp_path).weights
+    states = [
+        [5, 30, np.log(10), room, free, 120 - free, (120 - free) / 6, 72]
+        for room, free in [(35, 40), (60, 110)]
+    ]
+    declined, accepted = QNetwork.of(weights["site1"]).values(np.array(states)).T
+    nearly_full, nearly_empty = (declined - accepted) / 5
+    assert 0.1 < nearly_empty < nearly_full < 3  # no job pays more than 3 for a core-hour
 
 
 def records(dtype, **columns):

@@ -1,9 +1,10 @@
-"""What a released dcsim stored still opens, and carries on to the result that it would have had."""
+"""What a released dcsim stored still opens, and carries on from where it stopped."""
 
 import json
 import tarfile
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from dcsim.runtime.wire.keys import read_keys
@@ -47,14 +48,19 @@ def test_a_finished_run_is_shown_and_drawn(dcsim, results, kind):
 
 
 @pytest.mark.parametrize("kind", KINDS[1:])
-def test_an_unfinished_run_ends_as_it_would_have(dcsim, results, kind):
+def test_an_unfinished_run_carries_on(dcsim, results, kind):
     printed = dcsim("resume", f"{kind}-unfinished", "--json")
     resumed = json.loads(printed.stdout)
     if kind == "train":  # whose last bits depend on the processor
         assert "Carrying on from the checkpoint after 6 episodes" in printed.stderr
         assert resumed["episodes"] == results[kind]["episodes"]
         assert resumed["test"]["work_arrived"] == results[kind]["test"]["work_arrived"]
-        assert resumed["reward"] == pytest.approx(results[kind]["reward"], rel=0.05)
+        then, now = (
+            pd.read_parquet(f"{run}/learning.parquet")["validation_reward"][:4].tolist()
+            for run in ("train", "train-unfinished")
+        )
+        assert now == pytest.approx(then, rel=1e-4)  # the last is of the checkpoint's weights
+        assert resumed["reward"] > 0.95 * results[kind]["reward"]  # by today's learner from there
     else:
         assert rewards(resumed)[0] == pytest.approx(rewards(results[kind])[0], rel=1e-9)
         assert rewards(resumed) == pytest.approx(rewards(results[kind]), rel=0.02)

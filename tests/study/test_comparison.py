@@ -89,8 +89,8 @@ def test_workers_give_the_result_of_one_process():
 
 def test_a_run_is_refused_on_a_scenario_that_it_does_not_fit(tmp_path):
     dcsim.train(scenario("regions", **BRIEF), "search", tmp_path)
-    with pytest.raises(dcsim.UserError, match=r"sites\.count was 4 and is now 8"):
-        dcsim.compare(scenario("regions", sites__count=8), [str(tmp_path)])
+    with pytest.raises(dcsim.UserError, match=r"tick was \w+ and is now 2m"):
+        dcsim.compare(scenario("regions", tick="2m"), [str(tmp_path)])
     with pytest.raises(dcsim.UserError, match="which this one would test it on"):
         dcsim.compare(scenario("regions", trace__test_days=4), [str(tmp_path)])
 

@@ -86,11 +86,18 @@ def test_the_stated_quality_and_the_stage_switch_are_marked(study):
     curve = pd.read_parquet(study / "learning.parquet").assign(quality=0.5)
     chart = curves.study_chart(curve, result_of(study)["quality"])
     assert [0.8, 0.8] in [list(line.get_ydata()) for line in chart.figure.axes[0].lines]
-    (mark,) = chart.figure.axes[0].texts
-    assert (mark.get_text(), mark.get_position()[0]) == (
-        "stage 2",
-        BRIEF_LEARNING["stage1_episodes"],
-    )
+    (mark,) = (line for line in chart.figure.axes[0].lines if line.get_marker() == "o")
+    assert mark.get_xydata().tolist() == [[BRIEF_LEARNING["stage1_episodes"], 0.5]]
+
+
+def test_learners_share_one_axis_of_episodes_in_a_papers_column(study):
+    curve = pd.read_parquet(study / "learning.parquet").assign(quality=0.5, stage=1)
+    long = curve.assign(policy="_long", episode=curve["episode"] * 100)
+    figure = curves.study_chart(pd.concat([curve, long]), "80%").figure
+    (axes,) = figure.axes
+    assert [max(line.get_xdata()) for line in axes.lines[:2]] == [8, 800]
+    assert [text.get_text() for text in figure.legends[0].texts] == ["ssd", "_long"]
+    assert (axes.get_xscale(), figure.get_figwidth()) == ("symlog", 3.4)
 
 
 def test_offloads_run_from_row_to_column_without_the_jobs_that_stay():

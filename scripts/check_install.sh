@@ -25,5 +25,8 @@ for preset in thesis thesis-appendix regions maze single-goal two-goals four-roo
   "${dcsim[@]}" train "$preset" --episodes 4 --runtime inline -o "$preset" >/dev/null
   test -s "$preset/report.html"
 done
+for preset in batch packing fleet; do
+  "${dcsim[@]}" simulate "$preset" -p local --episodes 1 >/dev/null
+done
 test -z "$(find env -name '*.nbi' -path '*/dcsim/*')"
 echo "The $1 install works."

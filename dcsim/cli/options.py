@@ -31,13 +31,17 @@ checkpoint_option = click.option(
 metric_option = click.option(
     "--metric", default="reward", show_default=True, help="What ranks the policies, such as co2_kg."
 )
-runtime_option = click.option(
-    "--runtime",
-    type=click.Choice(["processes", "inline", "ray"], case_sensitive=False),
-    default="processes",
-    show_default=True,
-    help="One process a site, all in this one, or on Ray. The result is the same.",
-)
+
+
+def runtime_option(*choices: str) -> Callable[[Command], Command]:
+    """The first choice is the default."""
+    return click.option(
+        "--runtime",
+        type=click.Choice(choices, case_sensitive=False),
+        default=choices[0],
+        show_default=True,
+        help="One process a site, all in this one, or on Ray. The result is the same.",
+    )
 
 
 def given(**options: Any) -> dict[str, Any]:

@@ -43,7 +43,7 @@ def init(preset: str) -> None:
 @click.option("-o", "--out", type=FOLDER, help="Store the metrics in this folder.")
 @click.option("--episodes", type=EPISODE_COUNT, help="How many to play.  [default: 20]")
 @click.option("--decisions", is_flag=True, help="With -o, also store every job and its fate.")
-@runtime_option
+@runtime_option("auto", "processes", "inline", "ray")
 @takes_limits
 @force_option
 @json_option
@@ -80,7 +80,7 @@ def simulate(
 )
 @click.option("-o", "--out", type=FOLDER, required=True, help="The run's folder.")
 @click.option("--episodes", type=EPISODE_COUNT, help="Stretch or shrink the plan to this many.")
-@runtime_option
+@runtime_option("processes", "inline", "ray")
 @takes_limits
 @force_option
 @json_option

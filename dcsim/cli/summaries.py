@@ -58,7 +58,8 @@ def _simulation(result: Simulation) -> None:
     else:
         say(verdict, bold=True)
         _print_tables([replace(tables[0], caption=" ".join([*losses(result), tables[0].caption]))])
-    say(f"{result.decisions:,} decisions {throughput(result)} Digest {result.digest[:16]}.")
+    where = "inline" if result.processes == 1 else f"across {result.processes} processes"
+    say(f"{result.decisions:,} decisions {where} {throughput(result)} Digest {result.digest[:16]}.")
 
 
 def _training(result: Training) -> None:

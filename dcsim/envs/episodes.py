@@ -66,8 +66,9 @@ def check_memory(scenario: Scenario, purpose: Purpose, count: int) -> None:
     )  # four float32 copies
     slots = 4 * int(layout.link_table(config)["delay"].max()) + 2  # of a ring, at most
     state = config.site_count * (500 + slots * (QUEUE.itemsize + REPORT.itemsize)) + 50 * machines
-    each = 2 * layout.episode_bytes(scenario, purpose) + state  # a restart needs rows of its own
-    if (needed := background + count * each) > (available := available_bytes()):
+    drawing = layout.episode_bytes(scenario, purpose, scans=count > 1)
+    each = drawing / 2 + state  # as only one episode is drawn at a time
+    if (needed := background + drawing + count * each) > (available := available_bytes()):
         raise UserError(
             f"this needs about {needed / 1e9:,.1f} GB of memory (the trace {background / 1e9:,.1f} "
             f"GB, and {count:,} × {each / 1e6:,.1f} MB for episodes) and there are "
@@ -96,8 +97,11 @@ class Episodes(ABC):
         self.scenario = scenario.judged(fitted=False) if whole else scenario
         self.count, self.purpose = count, SPLITS[split]
         check_memory(self.scenario, self.purpose, count)
-        self.simulator = Simulator(self.scenario)
-        self.batch = self.simulator.start([Episode(scenario.config.seed, self.purpose, 0)] * count)
+        self.simulator = Simulator(self.scenario, scans=count > 1)
+        self.batch = self.simulator.start(
+            [Episode(scenario.config.seed, self.purpose, 0)] * count, empty=True
+        )
+        self.batch.make_room(int(2 * count * self.scenario.jobs_per_episode(self.purpose)))
         self.upcoming: dict[int, Upcoming] = {}  # by place, from its first reset
         self.call = DirectCalls()
 

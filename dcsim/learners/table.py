@@ -20,6 +20,7 @@ from dcsim.learners.q_learning import Dqn, Independent, Ssd
 from dcsim.learners.search import SCORES, PriceSearch
 from dcsim.model.policy import Policy, Rule, Scheduled
 from dcsim.model.scheduler import Scheduler
+from dcsim.policies.functions import FunctionSpec, is_function
 from dcsim.policies.heuristics import HEURISTICS, HeuristicSpec
 from dcsim.policies.plugs import PLUG_NAMES, Plug, parse_plug
 from dcsim.policies.spec import Context, Parameter, PolicySpec, parse_numbers
@@ -172,7 +173,7 @@ class Exact(PolicySpec):
     reward: float
 
 
-Route = HeuristicSpec | FileSpec | Sb3Spec | Trained
+Route = HeuristicSpec | FileSpec | FunctionSpec | Sb3Spec | Trained
 
 
 class Combined(PolicySpec):
@@ -313,11 +314,12 @@ def _route(policy: str) -> Route | Untrained:
     )
 
 
-def _from_file(text: str, file: Path, rest: str) -> FileSpec | Untrained:
+def _from_file(text: str, file: Path, rest: str) -> FileSpec | FunctionSpec | Untrained:
     name = rest.partition(":")[0]
     defined = UserCode(file, name).defined.get(name)
     if not (isinstance(defined, type) and issubclass(defined, Learner)):
-        return FileSpec(text=text, file=file, name=name, parameters=parse_numbers(rest)[1])
+        kind = FunctionSpec if is_function(defined) else FileSpec
+        return kind(text=text, file=file, name=name, parameters=parse_numbers(rest)[1])
     return _untrained(text, file, rest, defined)
 
 

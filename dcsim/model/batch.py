@@ -40,6 +40,7 @@ CALL_WORK = 50_000_000  # numbers that one compiled call may read, in about a te
 SITE_WORK = 50  # those that a tick or a decision reads for each site
 KEPT_IN_A_CALL = 4096  # views of queued jobs, for which there must be room before it
 FEW_MACHINES = 256  # at a site, among which a search of the tree is quick whatever it looks for
+FIRST = np.zeros(1, np.intp)
 NO_PARAMETERS, NO_NETWORKS = np.zeros(0, np.float32), np.zeros((0, 0), np.float32)
 
 
@@ -104,12 +105,13 @@ class Batch:
     def schedule(self, scheduler: Scheduler) -> None:
         """Order and place jobs this way, from the first tick."""
         self.scheduler, self._callbacks, service = scheduler, None, self.config.service
+        self._router: tuple[Policy, int] | None = None  # with its callback's address
         if not isinstance(service, Placing):
             return
         order, backfill = parse_order(getattr(service, "order", "fcfs"))
         own, placement = scheduler.order or order, scheduler.placement or service.placement
         if callable(own) or callable(placement):
-            self._callbacks = Callbacks(lambda: (self.world, self.cluster))  # type: ignore[arg-type,return-value]
+            self._callbacks = Callbacks(self._arrays)
         asks, sleep = self._callbacks, scheduler.sleep
         self._set_rules(
             order=ORDERS.index(own) if isinstance(own, str) else 0,
@@ -164,7 +166,7 @@ class Batch:
         if len(jobs) > len(region):
             region = range(self.own_count, self.own_count + len(jobs) * 3 // 2)
             self._regions[place], self.own_count = region, region.stop
-            self._make_room(region.stop)
+            self.make_room(region.stop)
         jobs["episode"] = place
         self.episodes[place], self.numbers[place] = episode, episode.number
         as_bytes(self.world.jobs[region.start :][: len(jobs)])[:] = as_bytes(jobs)
@@ -201,6 +203,7 @@ class Batch:
             world.rules["stays_home"] = policy.stays_home and not self._keeps_views
             address = policy.address(world.job_views.dtype, world.site_views.dtype)
             self._play(until, rows, actions, address, policy.parameters, policy.networks)
+            policy.check()
         else:
             world.rules["looks_ahead"], world.rules["stays_home"] = True, False
             self._consult(policy, until, rows, actions)
@@ -244,16 +247,50 @@ class Batch:
 
     def _consult(self, policy: Policy, until: int, rows: np.ndarray, actions: np.ndarray) -> None:
         count = len(self.world.sites) + self.setting.holds
+        most = LONGEST_HOLD if self.config.queues else count
+        if len(rows) == 1 and not self._keeps_views:
+            return self._consult_from_within(policy, until, rows, actions, count, most)
         while True:
             self._play(until, rows, actions)
             (waiting,) = np.nonzero(rows != NONE)
             if not len(waiting):
-                return
+                return None
             obs = self.observation(self.world.clocks["slot"][waiting])
             actions[waiting] = whole_actions(policy.act(obs), len(waiting))
             worst = actions.view(np.uint64).argmax()  # a negative one counts as huge
-            if not 0 <= actions[worst] < (LONGEST_HOLD if self.config.queues else count):
+            if not 0 <= actions[worst] < most:
                 raise illegal_action(actions[worst], count)
+
+    def _consult_from_within(
+        self,
+        policy: Policy,
+        until: int,
+        rows: np.ndarray,
+        actions: np.ndarray,
+        count: int,
+        most: int,
+    ) -> None:
+        """One episode has one job at a time, so returning to Python for each costs too much."""
+        if self._router is None or self._router[0] is not policy:
+            world, numbers = self.world, self.numbers
+
+            def decide(slot: int) -> int:
+                views = world.job_views.take(FIRST), world.site_views.take(FIRST, 0)
+                obs = Observation(*views, world.cpu_views.copy(), numbers.copy())
+                if not 0 <= (action := whole_actions(policy.act(obs), 1).item()) < most:
+                    raise illegal_action(action, count)
+                return action
+
+            self._callbacks = self._callbacks or Callbacks(self._arrays)
+            self._router = policy, self._callbacks.routing(decide)
+        self.world.rules["asks_python"] = True
+        try:
+            self._play(until, rows, actions, self._router[1])
+        finally:
+            self.world.rules["asks_python"] = False
+
+    def _arrays(self) -> tuple[World, Any]:
+        return self.world, self.cluster
 
     def rows_of(self, slots: np.ndarray) -> np.ndarray:
         """Return the jobs that kept views are of."""
@@ -273,7 +310,7 @@ class Batch:
         return mail
 
     def deliver(self, mail: Mail) -> None:
-        self._make_room(self.world.counts[JOBS] + len(mail.offloads))
+        self.make_room(self.world.counts[JOBS] + len(mail.offloads))
         (offloads, reports), budget = mail, self._budget()
         kinds = (self.world.jobs, self.world.reports)
         if any(len(a) and a.itemsize != b.itemsize for a, b in zip(mail, kinds, strict=True)):
@@ -284,7 +321,8 @@ class Batch:
                 raise RunError("a peer sent a job or a report that is not part of this batch")
         self.check_rewards()
 
-    def _make_room(self, rows: int) -> None:
+    def make_room(self, rows: int) -> None:
+        """Rows take no memory until a job is written there."""
         if rows <= len(self.world.jobs):
             return
         _check_rows(rows)

@@ -4,6 +4,7 @@ None of this code allocates, so it runs without reference counts, which would co
 simulation itself.
 """
 
+import gc
 import hashlib
 import re
 from collections.abc import Callable
@@ -20,6 +21,26 @@ from dcsim.model.subroutines import subroutine
 OPTIONS = {"_nrt": False, "error_model": "numpy"}
 
 int64: Any = np.int64  # in compiled code, `int` would leave a narrower one so
+
+
+class _WithoutCollecting(numba.core.event.Listener):
+    """Compiling makes millions of objects, and looking for garbage would take a tenth of it."""
+
+    depth, was_enabled = 0, False
+
+    def on_start(self, event: Any) -> None:
+        if not self.depth:
+            self.was_enabled = gc.isenabled()
+            gc.disable()
+        self.depth += 1
+
+    def on_end(self, event: Any) -> None:
+        self.depth -= 1
+        if not self.depth and self.was_enabled:
+            gc.enable()
+
+
+numba.core.event.register("numba:compile", _WithoutCollecting())
 
 
 @cache

@@ -50,6 +50,9 @@ def _play(
             slot = clock.slot = observe(world, cluster, row, np.int64(world.jobs[row].origin))
             if not rule:
                 break
+            if world.rules.asks_python:
+                actions[episode] = call_rule(rule, (episode, slot, 0, 0))
+                continue
             job, sites, cpu = world.job_views[slot], world.site_views[slot], world.cpu_views[slot]
             actions[episode] = call_rule(rule, (job, sites, cpu, parameters, networks))
     return end

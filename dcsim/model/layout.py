@@ -64,11 +64,11 @@ def run_ticks(scenario: Scenario, purpose: Purpose) -> range:
     return range(timing.first, timing.ticks + int(link_table(scenario.config)["delay"].max()))
 
 
-def episode_bytes(scenario: Scenario, purpose: Purpose) -> float:
+def episode_bytes(scenario: Scenario, purpose: Purpose, scans: bool = False) -> float:
     """Estimate the memory of one episode's jobs, while they are drawn, and of its machines."""
     config, jobs = scenario.config, scenario.jobs_per_episode(purpose)
     endings = 4 * config.site_count * min(2 * scenario.arrivals.extremes.duration, WHEEL)
-    if not is_cluster(config):
+    if not is_cluster(config, scans):
         return jobs * 3 * JOB.itemsize + endings
     scores = 8 * KINDS if any(machines.column("gpus").any() for machines in scenario.fleet) else 0
     each_machine = MACHINE.itemsize + NODE.itemsize + scores
@@ -76,12 +76,12 @@ def episode_bytes(scenario: Scenario, purpose: Purpose) -> float:
     return jobs * each_job + sum(config.machine_counts) * each_machine + endings
 
 
-def is_cluster(config: Config) -> bool:
-    """Say whether a config needs more than `small_sites` can do."""
+def is_cluster(config: Config, scans: bool = False) -> bool:
+    """Say whether a config needs more than `small_sites`. With `scans` any site counts as small."""
     if not isinstance(service := config.service, Placing):
         return False
     plain = PLACEMENTS.index(service.placement) <= WORST_FIT and service.ties == "first"
-    small = max(config.machine_counts) <= small_sites.MOST_MACHINES
+    small = scans or max(config.machine_counts) <= small_sites.MOST_MACHINES
     return config.has_resources or bool(config.headroom) or not (plain and small)
 
 

@@ -38,6 +38,9 @@ class Rule:
     def address(self, job_view: np.dtype, site_view: np.dtype) -> int:
         return _address(self.function, job_view, site_view)
 
+    def check(self) -> None:
+        """Raise if it has failed, which compiled code can't. A built-in one never does."""
+
     def act(self, obs: Observation) -> np.ndarray:
         return self.decide(*checked_views(obs, self.setting))
 
@@ -45,6 +48,7 @@ class Rule:
         """Take the three arrays that `function` reads a row of, which must have been checked."""
         actions, address = np.zeros(len(jobs), np.int64), self.address(jobs.dtype, sites.dtype)
         driving.decide(address, jobs, sites, cpu_pct, self.parameters, self.networks, actions)
+        self.check()
         return actions
 
 

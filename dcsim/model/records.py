@@ -74,6 +74,7 @@ RULES = record(
     knows_tariffs="?",  # whether forecasts are exact
     keeps_background="?",  # whether it never moves
     keeps_scores="?",
+    asks_python="?",  # whether the policy's address is that of a callback into Python
     stays_home="?",  # whether the policy needs no observation, as it keeps every job at its origin
     looks_ahead="?",  # whether the policy reads them
     has_own_reward="?",

@@ -40,12 +40,15 @@ def reward_address(own: OwnFunction) -> int:
     except UserError:
         raise
     except Exception as error:  # numba has many kinds
-        reason = [line for line in str(error).splitlines() if line and "pipeline" not in line]
-        raise own.error(
-            f"can't be compiled: {' '.join(reason[:3])[:400]}\nWrite it with numbers, `if`, math "
-            f"and numpy, put @numba.njit on its helpers, and return one number. A job has: "
-            f"{', '.join(Fate._fields)}"
-        ) from None
+        raise own.error(f"{why_not_compiled(error)} A job has: {', '.join(Fate._fields)}") from None
+
+
+def why_not_compiled(error: Exception) -> str:
+    reason = [line for line in str(error).splitlines() if line and "pipeline" not in line]
+    return (
+        f"can't be compiled: {' '.join(reason[:3])[:400]}\nWrite it with numbers, `if`, math "
+        "and numpy, put @numba.njit on its helpers, and return one number."
+    )
 
 
 @cache

@@ -145,6 +145,10 @@ class Callbacks:
 
         return self._address(pick)
 
+    def routing(self, decide: Callable[[int], int]) -> int:
+        """`decide` takes the row of a job's views."""
+        return self._address(lambda world, cluster, episode, slot, *_: decide(slot))
+
     def check(self) -> None:
         if error := self.error:
             self.error = None

@@ -62,9 +62,16 @@ class Simulator:
     """Runs every site of a scenario or, given `site`, only that one, on its own machines' data.
 
     `policy` is what will be played, if its placement may need more than the config's does.
+    `scans` gives up the index of a large site where it can, for a third of the memory.
     """
 
-    def __init__(self, scenario: Scenario, site: int | None = None, policy: object = None) -> None:
+    def __init__(
+        self,
+        scenario: Scenario,
+        site: int | None = None,
+        policy: object = None,
+        scans: bool = False,
+    ) -> None:
         self.scenario = scenario
         self.config = config = scenario.config
         everyone, fleet = range(config.site_count), scenario.fleet
@@ -78,7 +85,7 @@ class Simulator:
         self._tariffs = _Cache(partial(tariff_table, scenario))
         self._backgrounds = _Cache(partial(self.services.background, fleet, self.sites))
         self.cluster_plan = None
-        if layout.is_cluster(config) or needs_cluster(policy):
+        if layout.is_cluster(config, scans) or needs_cluster(policy):
             power = [layout.machine_kw(config, each, fleet[each]) for each in self.sites]
             self.cluster_plan = ClusterPlan(scenario, self.sites, power)
 
@@ -98,8 +105,12 @@ class Simulator:
         background: ServiceLoad | None = None,
         keep_views: bool = False,
         keep_log: bool = False,
+        empty: bool = False,
     ) -> Batch:
-        """Draw the jobs of episodes that share a span. `background` stands in for its own."""
+        """Draw the jobs of episodes that share a span, unless they are to stay `empty`.
+
+        `background` stands in for its own.
+        """
         purpose, count, hosted = episodes[0].purpose, len(episodes), len(self.sites)
         spare, demand = background or self.background(purpose)
         sites, machines = self.config.site_count, int(self._site_table["end_machine"][-1])
@@ -112,7 +123,7 @@ class Simulator:
         clocks = np.zeros(count, records.CLOCK)
         kinds, queues = CLUSTER_KINDS if self.cluster_plan else PLAIN_KINDS, self.config.queues
         states = np.zeros((count, sites), kinds.state)
-        jobs = self._draw(episodes, clocks, states)
+        jobs = np.zeros(0, kinds.job) if empty else self._draw(episodes, clocks, states)
 
         longest = 0 if queues else min(self.arrivals.extremes.duration, layout.WHEEL - 1)
         lag = self._links["delay"].max() + self.window if rules["holds"] and sites > 1 else 0

@@ -38,8 +38,9 @@ class Checked:
             raise self._illegal(obs, f"shape {actions.shape} for {len(obs)} jobs")
         if actions.dtype.kind not in "iub":
             raise self._illegal(obs, f"{actions.flat[0]!r}, which is not an integer")
-        if actions.min() < 0 or (actions.max() >= self.actions and not self.context.config.queues):
-            raise self._illegal(obs, str(actions.min() if actions.min() < 0 else actions.max()))
+        low, high = (actions.item(),) * 2 if actions.size == 1 else (actions.min(), actions.max())
+        if low < 0 or (high >= self.actions and not self.context.config.queues):
+            raise self._illegal(obs, str(low if low < 0 else high))
         return actions
 
     def _when(self, obs: Observation) -> str:
@@ -66,6 +67,8 @@ class EachSite:
         return self.instances[site]
 
     def act(self, obs: Observation) -> np.ndarray:
+        if len(obs) == 1:
+            return self._actions(int(obs.job_views["site"].item()), obs).reshape(1)
         origins = obs.site
         if len(sites := set(origins.tolist())) == 1:
             return np.broadcast_to(self._actions(sites.pop(), obs), len(obs))
@@ -87,6 +90,26 @@ def code_content(file: Path, name: str, parameters: Mapping[str, object]) -> dic
     }
 
 
+def parse_ranges(
+    name: str, owner: Any, takes: Callable[..., Any], where: str
+) -> dict[str, Parameter]:
+    """Read the owner's `ranges`, with the defaults of what takes those parameters."""
+    signature = inspect.signature(takes).parameters
+    try:
+        ranges = {
+            key: (float(low), float(signature[key].default), float(high))
+            for key, (low, high) in getattr(owner, "ranges", {}).items()
+        }
+        if not all(-math.inf < a <= b <= c < math.inf and a < c for a, b, c in ranges.values()):
+            raise ValueError
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise UserError(
+            f"{name}.ranges must give (low, high) for arguments of {where}, "
+            "each with a default in that range"
+        ) from None
+    return {key: Parameter(b, a, c) for key, (a, b, c) in ranges.items()}
+
+
 class FileSpec(Parameterised):
     """`file.py:Name`. A constructor that takes `context` is given its site's."""
 
@@ -106,22 +129,8 @@ class FileSpec(Parameterised):
         return Checked(code.call(lambda: own(**self.parameters, **more)), code, context)
 
     def free_parameters(self, context: Context) -> dict[str, Parameter]:
-        """Read the class's `ranges`, with the defaults of its constructor."""
         instance = self.instance(replace(context, site=context.site or 0)).instance
-        signature = inspect.signature(type(instance)).parameters
-        try:
-            ranges = {
-                key: (float(low), float(signature[key].default), float(high))
-                for key, (low, high) in getattr(instance, "ranges", {}).items()
-            }
-            if not all(-math.inf < a <= b <= c < math.inf and a < c for a, b, c in ranges.values()):
-                raise ValueError
-        except (AttributeError, KeyError, TypeError, ValueError):
-            raise UserError(
-                f"{self.name}.ranges must give (low, high) for arguments of __init__, "
-                "each with a default in that range"
-            ) from None
-        return self._open({key: Parameter(b, a, c) for key, (a, b, c) in ranges.items()})
+        return self._open(parse_ranges(self.name, instance, type(instance), "__init__"))
 
     @property
     def content(self) -> dict[str, str]:

@@ -37,6 +37,7 @@ from trace_tools.series import Series
 
 BATCH_BYTES = 200_000_000
 MAX_BATCH_EPISODES, CACHE_SIZED_EPISODES = 256, 16
+MANY_CALLS, LONG_RUN_CALLS = 50, 100_000  # of a user's policy: in a window, and in all
 TRACE, TABLE, POLICY = "trace.parquet", "jobs.parquet", "policy"
 TINY = {"sites.inventory": [{"cores": 1}], "sites.count": 2, "arrivals.classes": [{"cores": 1}]}
 POLICY_FOLDER = "policy-folder"  # holds the path, for a worker that does share the file system
@@ -91,17 +92,37 @@ class CenterPlan(Plan):
             batch.tally()
 
     def run_alone(self, emit: Emit) -> bool:
-        """A rule keeps nothing between jobs, so one world can run all sites with no mail."""
+        """A rule keeps nothing between jobs, so one world can run all sites with no mail.
+
+        So it can for a user's class where each batch is one episode: it is asked job by job anyway.
+        """
         context, learner = Context(self.scenario), self.learner
         if learner and learner.alone:
             rounds, weights = learner.fit(context, lambda *shares: emit(Progressed(*shares)))
             emit(TrainingDone(rounds, flatten(weights)))
             self._play(learner.policy(context, weights, None), emit)
             return True
-        if learner or not is_compiled(policy := self.policy.build(context)):
+        if learner or not (
+            is_compiled(policy := self.policy.build(context)) or self._is_one_by_one
+        ):
             return False
         self._play(policy, emit)
         return True
+
+    @property
+    def _is_one_by_one(self) -> bool:
+        return self._batch_size() == 1
+
+    def gains_from_processes(self) -> bool:
+        """Only a user's code is slow enough, and only if a site runs it often between exchanges."""
+        scenario = self.scenario
+        if self.learner or is_compiled(self.policy.build(Context(scenario))):
+            return bool(self.learner)
+        calls = scenario.arrivals.per_tick * min(
+            layout.window_ticks(scenario.config), scenario.config.ticks
+        )
+        in_all = scenario.jobs_per_episode(Purpose.TEST) * len(self._batches())
+        return scenario.config.site_count > 1 and calls > MANY_CALLS and in_all > LONG_RUN_CALLS
 
     def _play(self, policy: Policy, emit: Emit) -> None:
         simulator = Simulator(self.scenario, policy=policy)

@@ -90,6 +90,9 @@ class Plan(BaseModel):
         """Carry it all out with no messages, or return False if that would change the result."""
         return False
 
+    def gains_from_processes(self) -> bool:
+        return True
+
     def needed_bytes(self) -> dict[str, float]:
         return {}
 

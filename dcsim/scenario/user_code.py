@@ -92,7 +92,8 @@ class UserCode:
         return self.defined[self.name]
 
     def call(self, function: Callable[[], T], when: Callable[[], str] = str) -> T:
-        self._neighbours.claim()
+        if self._neighbours.modules:
+            self._neighbours.claim()
         try:
             with redirect_stdout(sys.stderr):  # standard output is for results
                 return function()

@@ -69,6 +69,7 @@ class Played(Counted, Basis):
 
 class Simulation(Played):
     policy: str
+    processes: int = 1
     seconds: float
     process_seconds: dict[str, float]
 

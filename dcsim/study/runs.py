@@ -27,6 +27,7 @@ def simulation_result(
     return Simulation(
         policy=policy,
         **task.played(run, notes).model_dump(exclude_unset=True),
+        processes=run.processes,
         seconds=run.seconds,
         process_seconds={"simulating": run.simulating_s, "waiting": waiting_s},
     )

@@ -20,6 +20,12 @@ import numpy as np
 class Mine:
     def act(self, obs):
         return np.where(obs.fits[:, 0], 0, obs.room.argmax(axis=1))
+def route(job, sites):
+    best = 0
+    for number in range(len(sites)):
+        if sites[number].room > sites[best].room:
+            best = number
+    return 0 if job.cores <= sites[0].room else best
 """
 
 
@@ -96,6 +102,12 @@ def main() -> None:
             "`reserve`, replaying 2 M tasks on 160 machines": ("reserve", 2, table),
             "A user's Python policy, 256 episodes": (f"{folder}/mine.py:Mine", 256, {}),
             "A user's Python policy, one episode": (f"{folder}/mine.py:Mine", 1, {}),
+            "A user's compiled function, 1,000 episodes": (f"{folder}/mine.py:route", 1000, {}),
+            "The same, one episode of 100 days": (
+                f"{folder}/mine.py:route",
+                1,
+                {"episode": "100d"},
+            ),
         }
         for case, arguments in others.items():
             row(case, f"{simulated(*arguments, times=2)[0]:,.0f}")

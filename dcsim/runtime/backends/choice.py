@@ -7,9 +7,9 @@ from itertools import accumulate
 import psutil
 
 from dcsim.errors import UserError
-from dcsim.resources import available_bytes
+from dcsim.resources import available_bytes, usable_cores
 from dcsim.runtime.events import Emit
-from dcsim.runtime.plan import Plan
+from dcsim.runtime.plan import Limits, Plan
 
 RUNTIMES = ("processes", "inline", "ray")  # each is a module here, with a function `run`
 BASE_BYTES, PROCESS_BYTES = 400e6, 30e6  # the libraries are shared through the fork server
@@ -24,11 +24,17 @@ def process_count(plan: Plan, runtime: Runtime) -> int:
 
 
 def checked_runtime(plan: Plan, runtime: Runtime) -> Runtime:
-    """Return the runtime that the plan will have, or refuse it."""
+    """Return the runtime that the plan will have, or refuse it.
+
+    "auto" is the one that should be faster, unless there are limits, which only processes keep.
+    """
     if callable(runtime):
         return runtime
+    if runtime == "auto":
+        gains = usable_cores() > 1 and plan.policy.portable and plan.gains_from_processes()
+        runtime = "processes" if gains or plan.limits != Limits() else "inline"
     if runtime not in RUNTIMES:
-        raise UserError(f"{runtime!r} is no runtime: use one of {', '.join(RUNTIMES)}")
+        raise UserError(f"{runtime!r} is no runtime: use auto or one of {', '.join(RUNTIMES)}")
     if not plan.policy.portable and runtime != "inline":
         raise UserError('an object stays in this process: use runtime="inline", or file.py:Name')
     runtime = runtime if plan.has_sites else "inline"

@@ -25,7 +25,9 @@ def limited_threads(plan: Plan) -> AbstractContextManager[None]:
 
 
 def run(plan: Plan, emit: Emit) -> None:
-    if not plan.run_alone(emit):
+    with limited_threads(plan) if plan.has_sites else nullcontext():
+        is_done = plan.run_alone(emit)
+    if not is_done:
         run_sites(plan, emit)
 
 

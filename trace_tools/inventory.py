@@ -41,6 +41,7 @@ class Inventory:
     peak_w: np.ndarray | None = None
     gpu_w: np.ndarray | None = None  # of one busy card
     cost: np.ndarray | None = None  # a year
+    offers: "Inventory | None" = None  # an entry for each row with a count of 0
     report: Report = field(default_factory=Report, repr=False)
 
     def __len__(self) -> int:
@@ -74,7 +75,11 @@ def read_inventory(source: str | PathLike[str], **settings: Any) -> Inventory:
     columns = {role: np.concatenate([part[role] for part in parts]) for role in parts[0]}
     _note_alike(columns, report)
     each = _expanded(_once_each(columns, report, inputs.name), inputs.name)
-    return Inventory(**{FIELDS[role]: own for role, own in each.items()}, report=report)
+    fields: dict[str, Any] = {FIELDS[role]: own for role, own in each.items()}
+    if np.any(offered := columns.get("count", 1) == 0):
+        listed: dict[str, Any] = {FIELDS[role]: columns[role][offered] for role in each}
+        fields["offers"] = Inventory(**listed)
+    return Inventory(**fields, report=report)
 
 
 def _machines(rows: Rows) -> dict[str, np.ndarray]:

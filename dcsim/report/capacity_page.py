@@ -1,5 +1,8 @@
 """A capacity study's page: the decision, its picture, the assumptions, and how it moves."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -13,7 +16,7 @@ from dcsim.report.provenance import assumed
 from dcsim.report.stored import StoredRun
 from dcsim.scenario.fields import DAY_S
 from dcsim.storage.tables import DEMAND
-from dcsim.study.results import Capacity
+from dcsim.study.results import Capacity, Inventory
 
 AROUND_S = 2 * DAY_S  # on each side of the peak
 MOST_SITES = 7  # that get a panel
@@ -47,6 +50,7 @@ def capacity_report(run: StoredRun, result: Capacity) -> Report:
         [*survival, *shortage],
         sentences.against_local(result),
         sentences.method(result),
+        sentences.terms(result),
     ]
     return Report(
         "Capacity", title, sections, _headline(result), [" ".join(own) for own in lead if own]
@@ -57,79 +61,79 @@ def _headline(result: Capacity) -> list[Headline]:
     if (best := result.best) is None or best.machines is None:
         return []
     today, own = sentences.years(result, best)
-    less_work = sentences.does_less(best.outcome, best.today)
-
-    def of(
-        value: float | None, before: float | None, unit: str, compares: bool = True
-    ) -> list[Headline]:
-        if value is None or before is None:
-            return []
-        write = short if unit == "machines" else roughly
-        change = f"{'+' if value > before else '−'}{write(abs(value - before))} against today"
-        return [
-            Headline(
-                write(value),
-                unit,
-                "" if not compares else "as today" if value == before else change,
-            )
-        ]
-
-    tonnes = [kg and kg / 1000 for kg in (own.co2_kg, today.co2_kg)]
-    return [
-        *of(best.machines, result.configured, "machines"),
-        *of(own.money, today.money, f"a year for {own.paid_for}", not (less_work and own.energy)),
-        *of(tonnes[0], tonnes[1], "tonnes of CO2 a year", not less_work),
+    less_work = sentences.does_less(best.outcome, sentences.as_today(result, best))
+    headlines = [
+        Headline(short(best.machines), "machines", _change(best.machines, result.configured, short))
     ]
+    if own.money is not None and today.money is not None:
+        change = "" if less_work and own.energy else _change(own.money, today.money, roughly)
+        headlines.append(Headline(roughly(own.money), f"a year for {own.paid_for}", change))
+    if own.co2_kg and today.co2_kg:
+        tonnes = own.co2_kg / 1000
+        change = "" if less_work else _change(tonnes, today.co2_kg / 1000, roughly)
+        headlines.append(Headline(roughly(tonnes), "tonnes of CO2 a year", change))
+    return headlines
+
+
+def _change(value: float, before: float, write: Callable[[float], str]) -> str:
+    if value == before:
+        return "as today"
+    return f"{'+' if value > before else '−'}{write(abs(value - before))} against today"
+
+
+class View(NamedTuple):
+    """One panel of the chart."""
+
+    title: str
+    resource: str
+    sites: list[int]  # that it adds up
+    lost: int | None = None
+
+
+def _views(result: Capacity) -> list[View]:
+    """Show the sites that change most. One that doesn't shows what binds at the first of those."""
+    names = result.site_names or []
+    everyone = list(range(len(names)))
+    changes = np.abs(
+        np.subtract((result.best or result.today).by_site or 0, result.configured_by_site)
+    )
+    ranked = np.argsort(-changes, kind="stable")[:MOST_SITES].tolist()
+    if result.outage_s:
+        return [View(f"Losing {names[n]}", "cores", everyone, n) for n in sorted(ranked)]
+    binds = [peak.binds for peak in result.peaks] or ["cores"] * len(names)
+    views = [View(names[n], binds[n if changes[n] else ranked[0]], [n]) for n in sorted(ranked)]
+    resources = dict.fromkeys(view.resource for view in views if len(names) > 1)
+    return [*views, *(View("All sites", resource, everyone) for resource in resources)]
 
 
 def demand_chart(demand: pd.DataFrame, result: Capacity, headroom: float) -> Chart:
     """Draw the days around the peak: for each site, or with each site lost."""
-    names, best = result.site_names or [], result.best
+    views, best = _views(result), result.best
     curves = demand.pivot(index="time_s", columns="site").drop(columns="site_name")
-    total = curves["service_cores"].sum(axis=1) + curves["job_cores"].sum(axis=1)
+    total = curves[f"job_{views[0].resource}"].sum(axis=1)
+    if views[0].resource == "cores":
+        total += curves["service_cores"].sum(axis=1)
     middle_s = result.worst_loss.start_s if result.worst_loss else total.idxmax()
     around_s = max(AROUND_S / 2, result.outage_s * 1.5) if result.outage_s else AROUND_S
     curves = curves.loc[middle_s - around_s : middle_s + around_s]
-    times_s, everyone = curves.index.to_numpy(), list(range(len(names)))
     clock = Clock(float(demand["time_s"].min()), float(demand["time_s"].max()))
-    fleets = {"today": result.today} | (
-        {"recommended": best} if best and sentences.purchases(result, best) else {}
-    )
-    changes = np.abs(np.subtract((best or result.today).by_site or 0, result.configured_by_site))
-    chosen = sorted(np.argsort(-changes, kind="stable")[:MOST_SITES].tolist())
-
-    # Each view has a title, a resource, the sites that it adds up, and any that is lost.
-    views: list[tuple[str, str, list[int], int | None]] = []
-    for site in chosen:
-        binds = result.peaks[site].binds if result.peaks else "cores"
-        lost = (f"Losing {names[site]}", "cores", everyone, site)
-        views.append(lost if result.outage_s else (names[site], binds, [site], None))
-    if len(names) > 1 and not result.outage_s:
-        views += [
-            ("All sites", each, everyone, None) for each in dict.fromkeys(v[1] for v in views)
-        ]
+    times, since_s = clock(curves.index.to_numpy()), curves.index.to_numpy() - middle_s
+    down = (since_s >= 0) & (since_s < (result.outage_s or 0))
+    lines: list[tuple[str, Inventory, str, str]] = [("today", result.today, INK, "--")]
+    if best and sentences.purchases(result, best):
+        lines.append(("recommended", best, ORANGE, "-"))
 
     figure, plots = panels(len(views), 2.5, most_columns=3 if len(views) in (3, 5, 6) else 2)
-    since_s = times_s - middle_s
-    down = (since_s >= 0) & (since_s < (result.outage_s or 0))
-    for axes, (title, resource, sites, lost_site) in zip(plots, views, strict=True):
-        services = curves["service_cores"][sites].sum(axis=1).to_numpy() * (resource == "cores")
-        _draw_demand(
-            axes, clock(times_s), services, curves[f"job_{resource}"][sites].sum(axis=1).to_numpy()
-        )
-        for (name, fleet), style in zip(fleets.items(), ((INK, "--"), (ORANGE, "-")), strict=False):
-            sizes = np.array(fleet.usable[resource])
-            left = sizes[sites].sum() - down * (0 if lost_site is None else sizes[lost_site])
-            axes.step(
-                clock(times_s),
-                left,
-                color=style[0],
-                linestyle=style[1],
-                where="post",
-                linewidth=1.4,
-                label=f"capacity, {name}",
-            )
-        axes.set(title=f"{label(title)}: {UNITS[resource]}", ylim=(0, None), xmargin=0)
+    for axes, view in zip(plots, views, strict=True):
+        jobs = curves[f"job_{view.resource}"][view.sites].sum(axis=1).to_numpy()
+        services = curves["service_cores"][view.sites].sum(axis=1).to_numpy()
+        _draw_demand(axes, times, services if view.resource == "cores" else 0 * services, jobs)
+        for name, fleet, colour, dashes in lines:
+            sizes = np.array(fleet.usable[view.resource])
+            lost = np.where(down, 0 if view.lost is None else sizes[view.lost], 0)
+            left, text = sizes[view.sites].sum() - lost, f"capacity, {name}"
+            axes.step(times, left, dashes, color=colour, where="post", linewidth=1.4, label=text)
+        axes.set(title=f"{label(view.title)}: {UNITS[view.resource]}", ylim=(0, None), xmargin=0)
     clock.label(figure, plots, "since the start of the span")
     keys = {
         text: key
@@ -137,7 +141,10 @@ def demand_chart(demand: pd.DataFrame, result: Capacity, headroom: float) -> Cha
         for key, text in zip(*axes.get_legend_handles_labels(), strict=True)
     }
     figure.legend(keys.values(), keys, loc="outside upper right", ncols=len(keys))
+    return Chart("demand", figure, _caption(result, headroom))
 
+
+def _caption(result: Capacity, headroom: float) -> str:
     caption = (
         "Jobs are drawn where and when they were submitted. "
         "Those above the line must wait, go elsewhere or be lost."
@@ -149,9 +156,9 @@ def demand_chart(demand: pd.DataFrame, result: Capacity, headroom: float) -> Cha
         )
     if headroom:
         caption += f" Jobs leave {headroom:.0%} of each machine free for the services to rise into."
-    if len(chosen) < len(names):
-        caption += f" These are the {len(chosen)} sites that change most."
-    return Chart("demand", figure, caption)
+    if len(result.configured_by_site) > MOST_SITES:
+        caption += f" These are the {MOST_SITES} sites that change most."
+    return caption
 
 
 def _draw_demand(axes: Axes, times: np.ndarray, services: np.ndarray, jobs: np.ndarray) -> None:

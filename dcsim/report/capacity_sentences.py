@@ -24,11 +24,16 @@ CAUSES = {
     "services": "some of the services find no room",
     "outage": "too many jobs are lost to the outage",
     "no_room": "too many jobs fit on no machine",
-    "waiting": "jobs still wait too long, or miss another target",
+    "evictions": "evictions waste too much work, which more service.headroom may help",
     "overload": "too much work runs above the machines' limit",
 }
 RESOURCES = {"cores": "cores", "memory_gib": "memory", "gpus": "GPUs"}
 WAITS = ("wait_p95_s", "wait_mean_s", "late_share")
+ROUTES = {
+    "local": "every job stays at its own site",
+    "overflow": "a job that doesn't fit at its own site goes to the one with the most room",
+    "least-loaded": "every job goes to the site that is least loaded",
+}
 
 
 class Year(NamedTuple):
@@ -56,7 +61,13 @@ class Year(NamedTuple):
 
 def years(result: Capacity, best: Sized) -> tuple[Year, Year]:
     """Return today's fleet's and the recommended one's, under the recommended policy."""
-    return Year.of(result, result.today, best.today), Year.of(result, best, best.outcome)
+    today = Year.of(result, result.today, as_today(result, best))
+    return today, Year.of(result, best, best.outcome)
+
+
+def as_today(result: Capacity, row: Sized) -> Verdict:
+    """Return how today's fleet fares with today's demand."""
+    return result.before_growth or row.today
 
 
 def does_less(own: Verdict | None, other: Verdict | None) -> bool:
@@ -104,6 +115,23 @@ def _goal(result: Capacity) -> str:
     return f"keep {joined(limits)}"
 
 
+def _with_growth(result: Capacity) -> str:
+    if not result.growth:
+        return ""
+    least, most = result.growth
+    return f" with {'up to ' if least < most else ''}{100 * most - 100:,.6g}% more demand"
+
+
+def _bought(result: Capacity, best: Sized) -> str:
+    by_site: dict[str, list[str]] = {}
+    for site, kind, count in purchases(result, best):
+        by_site.setdefault(site, []).append(f"{count:,} {kind}".strip())
+    sites = [f"{joined(own)} at {site}" for site, own in by_site.items()]
+    if len(sites) >= 6:
+        return some(sites)
+    return "; ".join(sites) if any(own[1:] for own in by_site.values()) else joined(sites)
+
+
 def decision(result: Capacity) -> list[str]:
     """Say what to do, in machines, money and tonnes. The first sentence is a page's title."""
     if (best := result.best) is None or best.machines is None:
@@ -111,6 +139,7 @@ def decision(result: Capacity) -> list[str]:
     change = best.machines - result.configured
     under = f" under {best.name}" if len(result.policies) > 1 else ""
     goal = "survive the loss of any one site" if result.outage_s else _goal(result)
+    goal += _with_growth(result)
     if not purchases(result, best):
         enough = "are enough" if result.find == "additions" else "are just what it takes"
         return [f"Today's {result.configured:,} machines {enough} to {goal}{under}."]
@@ -122,23 +151,27 @@ def decision(result: Capacity) -> list[str]:
         what = f"run {counted(best.machines, 'machine')}, {against} today"
     said, (today, own) = [f"To {goal}{under}, {what}."], years(result, best)
     if result.find == "additions":
-        bought = [
-            " ".join(filter(None, [f"{n:,}", kind, "at", site]))
-            for site, kind, n in purchases(result, best)
-        ]
-        said.append(f"They are {joined(bought) if len(bought) < 6 else some(bought)}.")
-    if effects := _difference(own, today, does_less(best.outcome, best.today)):
-        said.append(f"In a year that {joined(effects)}.")
+        said.append(f"Buy {_bought(result, best)}.")
+    if effects := _difference(own, today, does_less(best.outcome, as_today(result, best))):
+        said.append(f"Against today, that {joined(effects)} a year.")
     return said
 
 
 def _out_of_reach(result: Capacity) -> str:
-    reach = (
-        "even at the lowest load"
-        if result.find == "load"
-        else f"with {result.searched} times the machines"
-    )
-    return f"The target can't be met {reach}: {CAUSES[result.policies[0].cause]}."
+    row, reach = result.policies[-1], f"by any fleet tried, up to {result.searched} times today's"
+    if result.find == "load":
+        reach = "even at the lowest load"
+    missed = [
+        METRICS[name]
+        for name, limit in result.limits.items()
+        if METRICS[name].sign * (limit - row.metrics[name]) > 0
+    ]
+    by_energy = missed and all(metric.needs == "energy" for metric in missed)
+    if row.cause == "waiting" or (by_energy and row.cause != "services"):
+        why = f"the limit on the {joined(list(map(noun, missed)) or ['waits'])} is still missed"
+    else:
+        why = CAUSES[row.cause]
+    return f"The target can't be met {reach}: {why}."
 
 
 def _load(result: Capacity) -> str:
@@ -150,14 +183,12 @@ def _load(result: Capacity) -> str:
     best = max(result.policies, key=lambda row: row.load_factor or 0)
     if not best.load_factor:
         return _out_of_reach(result)
+    said = f"Under {best.name}, today's fleet carries {best.load_factor:.3g} times the load"
     if not local.load_factor:
-        return f"{best.name} meets the target, which local can't."
+        return f"{said}. Under local it can't meet the target."
     if best is local:
-        alone = ", and no policy does better" if others else ""
-        return f"local carries {local.load_factor:.3g} times the load{alone}."
-    return (
-        f"{best.name} carries {best.load_factor / local.load_factor - 1:.0%} more load than local."
-    )
+        return f"{said}, and no policy does better." if others else f"{said}."
+    return f"{said}, {best.load_factor / local.load_factor - 1:.0%} more than under local."
 
 
 def survival(result: Capacity) -> list[str]:
@@ -174,7 +205,7 @@ def survival(result: Capacity) -> list[str]:
         why = f"{short(unserved)} core-hours of the services go unserved"
     said = [f"No: today's fleet does not survive losing {worst.site} {when}, as {why}."]
     if others := [loss.site for loss in failed if loss is not worst]:
-        said.append(f"Nor does it survive losing {some(others)}.")
+        said.append(f"Nor does it survive losing {joined(others)}.")
     return said + ([] if row.today.met else ["It falls short even with no site lost."])
 
 
@@ -240,6 +271,18 @@ def method(result: Capacity) -> list[str]:
             f"{ours}, and no policy can do with less.",
         ]
     return [said, f"{ours}, and a lower bound under any policy is {short(least)}."]
+
+
+def terms(result: Capacity) -> list[str]:
+    """Explain the page's words to a reader who has not seen the manual."""
+    names = [row.name for row in result.policies if row.name in ROUTES]
+    totals = result.policies[0].today.totals
+    said = [f"Under {name}, {ROUTES[name]}." for name in names if len(result.policies) > 1]
+    if "wait_p95_s" in totals:
+        said.append("95% of the jobs start within the p95 wait.")
+    if totals["background"]:
+        said.append("The services are the load that runs beside the jobs, and can't wait.")
+    return said
 
 
 def capacity_shortage(result: Capacity) -> list[str]:

@@ -94,7 +94,10 @@ def _fleets(result: Capacity) -> list[tuple[str, Inventory, Verdict]]:
     """Return each policy's fleet, and today's under the recommended policy."""
     sized = [(row.name, row, row.outcome) for row in result.policies if row.outcome]
     row = result.best or result.policies[-1]
-    return [*sized, (f"{TODAY[:-1]}, {row.name})", result.today, row.today)]
+    today = {f"(today, {row.name})": row.today}
+    if result.before_growth:
+        today = {"(today)": result.before_growth, "(today's, with the growth)": row.today}
+    return [*sized, *((label, result.today, own) for label, own in today.items())]
 
 
 def service_table(result: Capacity) -> Table:

@@ -7,7 +7,7 @@ from dcsim.text import some
 
 EXPLAINED = 0.01  # the share of a saving that work left undone may account for
 PUT_OFF = 0.1  # the share of the jobs' work that may move past the end of the span
-COSTS = ("kwh", "energy_cost", "co2_kg")
+COSTS = {"kwh": "of energy", "energy_cost": "in energy cost", "co2_kg": "of CO2"}
 
 
 def less_work(result: Comparison, row: Row) -> str | None:
@@ -42,10 +42,10 @@ def false_savings(result: Comparison) -> list[str]:
     return said + ([f"Nor is that of {some([name for name, _ in others])}."] if others else [])
 
 
-def in_units(metric: str, value: float) -> str:
+def _amount(metric: str, value: float) -> str:
     if metric == "co2_kg":
-        return f"{mass(value)} of CO2"
-    return f"{short(value)} {'kWh' if metric == 'kwh' else 'in energy cost'}"
+        return mass(value)
+    return f"{short(value)} kWh" if metric == "kwh" else short(value)
 
 
 def applies(result: Comparison) -> bool:
@@ -61,8 +61,8 @@ def saving(result: Comparison, best: Row) -> list[str]:
     over = "over the span" if result.span_episodes else "an episode"
     pue = some([f"{each:g}" for each in dict.fromkeys(result.pue)])
     said = [
-        f"That saves {in_units(metric.name, -own.vs_baseline * times)} {over}, or "
-        f"{in_units(metric.name, yearly(result, -own.vs_baseline)).removesuffix(' of CO2')} a year "
+        f"That saves {_amount(metric.name, -own.vs_baseline * times)} {COSTS[metric.name]} "
+        f"{over}, or {_amount(metric.name, yearly(result, -own.vs_baseline))} a year "
         f"at that rate, with a PUE of {pue}."
     ]
     if result.least is not None:
@@ -70,7 +70,6 @@ def saving(result: Comparison, best: Row) -> list[str]:
         machines = "switched off where they can be" if result.least_sleeps else "always on"
         said.append(
             f"With hindsight, no job late and machines {machines}, at most "
-            f"{in_units(metric.name, max(0, most) * times).removesuffix(' of CO2')} "
-            f"could be saved {over}."
+            f"{_amount(metric.name, max(0, most) * times)} could be saved {over}."
         )
     return said

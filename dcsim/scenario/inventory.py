@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -14,6 +14,9 @@ from dcsim.scenario.config_file import TypedConfig, explained
 from dcsim.scenario.config_tables import MAX_MACHINES, MachineRow, MachineType, Sites
 from trace_tools.machine import site_key
 from trace_tools.tables.options import split_source
+
+if TYPE_CHECKING:
+    from trace_tools.inventory import Inventory
 
 MAX_MODELS = 30
 
@@ -69,18 +72,22 @@ def _read(source: str, file: Path, changed_ns: int, size: int) -> Stock:
     table = read_inventory(source)
     if len(table) > MAX_MACHINES:
         raise UserError(f"{file} has {len(table):,} machines, and the limit is {MAX_MACHINES:,}")
-    given = {key: getattr(table, key, None) for key in MachineRow.model_fields}
-    columns = {key: values.tolist() for key, values in given.items() if values is not None}
-
-    def rows() -> Iterator[MachineRow]:
-        for values in zip(*columns.values(), strict=True):
-            known = (pair for pair in zip(columns, values, strict=True) if not _is_nan(pair[1]))
-            yield MachineRow(**dict(known))
-
     try:
-        return _by_site(list(rows()), str(file))
+        rows = list(_rows(table, count=1))
+        offers = list(_rows(table.offers, count=0)) if table.offers else []
     except ValidationError as error:
         raise explained(error, str(file)) from None
+    sites = {site_key(row.site) for row in rows}
+    rows += [row for row in offers if row.cost and site_key(row.site) in sites]
+    return _by_site(rows, str(file))
+
+
+def _rows(table: "Inventory", count: int) -> Iterator[MachineRow]:
+    given = {key: getattr(table, key, None) for key in MachineRow.model_fields}
+    columns = {key: values.tolist() for key, values in given.items() if values is not None}
+    for values in zip(*columns.values(), strict=True):
+        known = (pair for pair in zip(columns, values, strict=True) if not _is_nan(pair[1]))
+        yield MachineRow(**dict(known), count=count)
 
 
 def _is_nan(value: Any) -> bool:
@@ -108,12 +115,13 @@ def _site(rows: Sequence[MachineRow], source: str) -> SiteStock:
         kinds += [kind] * row.count
     if not kinds:
         raise UserError(f"{source} leaves {rows[0].site or 'the site'} with no machine")
-    named = all(row.machine and row.count == 1 for row in rows)
+    present = [row for row in rows if row.count]
+    named = all(row.machine and row.count == 1 for row in present)
     return SiteStock(
         name=rows[0].site,
         types=tuple(MachineType(**dict(zip(keys, each, strict=True))) for each in types),
         kinds=tuple(kinds),
-        machines=tuple(row.machine for row in rows) if named else (),
+        machines=tuple(row.machine for row in present) if named else (),
     )
 
 

@@ -235,7 +235,7 @@ def magnitude(value: object) -> float | None:
     return None
 
 
-Cause = Literal["services", "outage", "no_room", "overload", "waiting"]
+Cause = Literal["services", "outage", "no_room", "overload", "evictions", "waiting"]
 Find = Literal["machines", "additions", "load"]
 
 
@@ -313,6 +313,8 @@ class Capacity(Basis):
     configured_by_site: list[int]
     today: Inventory
     background_unserved: float  # on that fleet
+    growth: tuple[float, float] | None = None  # the least and the most that demand is scaled by
+    before_growth: Verdict | None = None  # today's fleet with no scale, under the best policy
     priced: bool  # whether the search went by cost, and not by the number of machines
     least_added: float | None = None  # a lower bound on that, for the additions
     peaks: list[Peak] = []

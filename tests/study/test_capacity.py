@@ -8,6 +8,10 @@ import pandas as pd
 import pytest
 
 import dcsim as api
+from dcsim.report.numbers import mass
+from dcsim.study.capacity.demand import Demand
+from dcsim.study.capacity.fleets import Fleets
+from dcsim.study.capacity.sizing import peaks
 from scripts.validate import erlang_c
 from tests.worlds import BRIEF_SEARCH, scenario
 from trace_tools.job_table import JobTable
@@ -75,6 +79,60 @@ def test_bought_machines_are_as_if_listed_in_the_inventory(tmp_path):
     )
     with pytest.raises(api.UserError, match="are small, fat, gpu"):
         mixed(tmp_path, 0, **{"sites.buy": [{"huge": 1}]})
+
+
+def test_a_row_of_a_file_with_a_count_of_0_is_on_offer(tmp_path):
+    rows = [own | {"type": name, "count": 1} for name, own in TYPES.items()]
+    rows.append({"type": "new", "cores": 32, "memory_gib": 512, "gpus": 4, "cost": 900, "count": 0})
+    pd.DataFrame(rows).to_csv(tmp_path / "hosts.csv", index=False)
+    made = mixed(tmp_path, 0, **{"sites.inventory": str(tmp_path / "hosts.csv")})
+    result = api.capacity(made, "wait_p95=20m")
+    assert result["configured"] == 3
+    assert [list(site) for site in result["policies"][0]["buy"]] == [["new"]]
+
+
+def test_what_binds_is_what_the_purchase_brings(tmp_path):
+    made = mixed(tmp_path, 0)
+    fleets = Fleets(Demand(made), keeps=True, survives=False)
+
+    def binds(label):
+        fleet = tuple(int(lever.label == label) for lever in fleets.levers)
+        return peaks(fleets, fleet)[0].binds
+
+    assert [binds(label) for label in TYPES] == ["cores", "memory_gib", "gpus"]
+
+
+def test_growth_is_named_and_set_against_the_bill_before_it(tmp_path):
+    energy = {"energy": {"price": 0.2, "carbon": 400, "idle_w": 100, "peak_w": 300, "gpu_w": 50}}
+    result = api.capacity(mixed(tmp_path, 0, **energy), "wait_p95=20m")
+    before = api.simulate(mixed(tmp_path, 0, **energy, **{"arrivals.scale": 1}), "local")
+    more = result["policies"][0]["outcome"]["totals"]["co2_kg"] - before["co2_kg"]
+    assert "with 40% more demand" in result["verdict"]
+    assert f"emits {mass(more * 365 * 86_400 / result['counted_s'])} more CO2" in result["verdict"]
+
+
+def test_a_limit_on_energy_can_be_met_by_removing_machines(tmp_path):
+    energy = {
+        "energy": {"idle_w": 100, "peak_w": 300, "gpu_w": 50},
+        "arrivals.scale": 1,
+        "sites.add": [30],
+    }
+    made = mixed(tmp_path, 0, **energy)
+    limit = api.simulate(made, "local")["kwh"] * 0.8
+    (row,) = api.capacity(made, ["wait_p95=20m", f"kwh={limit:.0f}"])["policies"]
+    assert row["machines"] == api.capacity(made, "wait_p95=20m")["policies"][0]["machines"]
+    assert "limit on the energy" in api.capacity(made, ["wait_p95=20m", "kwh=1"])["verdict"]
+
+
+def test_a_fleet_that_evicts_jobs_over_and_over_is_too_small():
+    made = scenario("fleet", sites__machines=[12, 10, 8], warmup="6h", service__headroom=0.1)
+
+    def wasted(*targets):
+        result = api.capacity(made, ["wait_p50=1h", *targets], "local", episodes=2)
+        totals = result["policies"][0]["outcome"]["totals"]
+        return totals["wasted"] / totals["work_arrived"]
+
+    assert wasted() <= 0.25 < wasted("wasted=1000000000")
 
 
 def test_the_servers_are_those_of_erlang_c():

@@ -17,6 +17,7 @@ from trace_tools.machine import site_key
 
 REACH = 16  # a search goes up to this many times the machines or the load
 ROUNDING = 1e-6  # cores
+NEARLY = 0.75  # of the most that a type gives for its cost
 
 Fleet = tuple[int, ...]  # the machines that each lever adds to today's
 
@@ -137,6 +138,19 @@ class Fleets:
         sizes = np.array([lever.sizes for lever in self.levers])
         np.add.at(totals, self.sites, sizes * (self.typed * fleet)[:, None])
         return totals
+
+    def bought_for(self, fleet: Fleet, site: int) -> np.ndarray:
+        """Return [RESOURCES] which may be the reason for what a site buys, or all if it buys none.
+
+        Of those, the purchase must give about as much for its cost as the site's best type does.
+        """
+        offered = np.flatnonzero(self.typed & (self.sites == site))
+        if not (bought := np.take(fleet, offered) > 0).any():
+            return np.ones(len(RESOURCES), bool)
+        values = np.array([self.levers[n].sizes for n in offered]) / self.costs[offered, None]
+        best = values.max(axis=0)
+        shares = values[bought].max(axis=0) / np.where(best, best, 1)
+        return shares >= NEARLY * shares.max()
 
     def missing_cores(self, fleet: Fleet) -> float:
         """Return the cores that the services lack at their peaks."""

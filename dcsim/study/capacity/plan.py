@@ -21,9 +21,15 @@ from dcsim.study.capacity.demand import Demand
 from dcsim.study.capacity.fleets import REACH, Fleet, Fleets
 from dcsim.study.capacity.search import Search, cheapest, together
 from dcsim.study.capacity.targets import Target, parse_targets
-from dcsim.study.capacity.trials import Trials, can_have_more_jobs, with_more_jobs
+from dcsim.study.capacity.trials import (
+    MOST_WASTED,
+    Trials,
+    can_have_more_jobs,
+    unscaled,
+    with_more_jobs,
+)
 from dcsim.study.capacity.tuning import tuned
-from dcsim.study.results import Capacity, Find, Sensitivity
+from dcsim.study.results import Capacity, Find, Sensitivity, Verdict
 from dcsim.study.statistics import Sampling
 from dcsim.study.studies import Entrant, Policies, all_policies, announce, entrants
 from dcsim.study.tasks.centers import DataCenters, any_sleeps
@@ -89,6 +95,17 @@ class CapacityPlan:
     def trials(self) -> Trials:
         return self._trials(self.demand)
 
+    @cached_property
+    def growth(self) -> tuple[float, float] | None:
+        """The least and the most by which any demand is scaled, if some grows."""
+        config = self.scenario.config
+        scales = [*config.job_scales, *(config.background.scale if self.has_services else ())]
+        return (min(scales), max(scales)) if max(scales) > 1 else None
+
+    @property
+    def has_services(self) -> bool:
+        return bool(self.demand.services.any())
+
     def _trials(self, demand: Demand) -> Trials:
         scenario, length_s = demand.scenario, self.outage_s
         if length_s:  # one with a date needs episodes that cover the span
@@ -123,6 +140,7 @@ class CapacityPlan:
             configured_by_site=today.by_site,
             today=today,
             background_unserved=answer["policies"][0].today.totals["background_unserved"],
+            growth=self.growth,
             outage_s=self.outage_s,
             site_names=config.site_names,
             placement=getattr(config.service, "placement", None),
@@ -146,6 +164,8 @@ class CapacityPlan:
         config, notes = self.scenario.config, task.notes(self.trials.episodes)
         kept = ([each for each in sentences(note) if "reward" not in each] for note in notes)
         notes = [" ".join(own) for own in kept if own]  # which has no bearing on a fleet's size
+        if self.trials.limits_waste and self.has_services:
+            notes.append(f"A fleet fails if evictions waste over {MOST_WASTED:.0%} of the work.")
         if self.tunes:
             days = span_text(self.given.train_s)
             notes.append(f"Parameters are tuned to the targets on {days}, which count as well.")
@@ -189,10 +209,21 @@ class CapacityPlan:
         return {
             "policies": rows,
             "recommended": None if best is None else labels[best],
+            "before_growth": (
+                yield from self._before_growth(found[-1 if best is None else best][0])
+            ),
             "least_added": bound and bound[0],
             "peaks": sizing.peaks(fleets, found[best or 0][1] or fleets.today),
             "sensitivity": results[len(found) :],
         }
+
+    def _before_growth(self, trials: Trials) -> Search[Verdict | None]:
+        """Play today's fleet with today's demand, which is what a plan's bill is set against."""
+        if not self.growth:
+            return None
+        fleets = Fleets(Demand(unscaled(self.scenario)), keeps=True, survives=False)
+        today = replace(trials, fleets=fleets, outage_s=None)
+        return (yield from sizing.verdict(today, fleets.today))
 
     def _cheapest(self, trials: Trials, start: Fleet) -> Search[tuple[Trials, Fleet | None]]:
         """Size the fleet and, if a policy is tuned on it, size it again."""

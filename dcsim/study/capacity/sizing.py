@@ -1,6 +1,7 @@
 """One policy's answer: its fleet with an interval, or the load that today's fleet carries."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -60,6 +61,12 @@ def verdict(trials: Trials, fleet: Fleet) -> Search[Verdict]:
 def smallest(trials: Trials, start: Fleet) -> Search[Fleet | None]:
     if (yield from _never_served(trials)):
         return None
+    # Fewer machines use less energy, so a limit on it can't lead a search that buys what lacks.
+    others = [target for target in trials.targets if target.metric.needs != "energy"]
+    if len(others) < len(trials.targets):
+        fleet = yield from smallest(replace(trials, targets=others), start)
+        if fleet is None or not (yield from trials.shortfall(fleet)):
+            return fleet
     jobs = trials.fleets.scenario.jobs_per_episode(Purpose.TEST) * trials.episodes
     rivals = min(MOST_RIVALS, int(RIVALS_JOBS / (1 + len(trials.losses(start))) / (1 + jobs)))
     return (yield from cheapest(trials.fleets, trials.shortfall, start, STEPS, rivals))
@@ -139,6 +146,7 @@ def peaks(fleets: Fleets, fleet: Fleet) -> list[Peak]:
     asked = demand.curves.max(axis=1).T
     room = fleets.resources(fleet) * [1 - config.headroom / config.background.limit, 1, 1]
     pressure = np.divide(asked, room, out=np.zeros_like(asked), where=room > 0)
+    pressure *= [fleets.bought_for(fleet, site) for site in range(config.site_count)]
     tight = {
         fleets.levers[lever].site
         for lever, count in enumerate(fleet)

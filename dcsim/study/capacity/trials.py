@@ -1,5 +1,6 @@
 """Playing a fleet under a policy, and judging it by the targets."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -25,6 +26,7 @@ from dcsim.study.work import Item
 
 End = Literal["mean", "best", "worst"]  # of a metric's interval
 UNFINISHED = 20  # the excess that it counts as if none of the jobs, or of the services, can run
+MOST_WASTED = 0.25  # of the jobs' work; a fleet that evicts more may never work its backlog off
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Trial:
     targets: Sequence[Target]
     sampling: Sampling
     queues: bool
+    limits_waste: bool
 
     @cached_property
     def tallies(self) -> np.ndarray:
@@ -48,7 +51,7 @@ class Trial:
         return {each.metric.name: each.metric.total(self.tallies) for each in self.targets}
 
     def excesses(self, end: End = "mean") -> list[float]:
-        """Return each target's, and that of the services and the queued jobs which can't run."""
+        """Return each target's, and any for work that can't run or is evicted too often."""
         excesses = []
         for target in self.targets:
             metric, value = target.metric, self.achieved[target.metric.name]
@@ -57,13 +60,22 @@ class Trial:
                 worst, best = estimate(each, self.sampling.starts_s).interval[:: metric.sign]
                 value = best if end == "best" else worst
             excesses.append(target.excess(value, self.tallies))
-        unfinished = self.total("background_unserved") / (self.total("background") or 1)
-        if self.queues:
-            counts = accounting.job_counts(self.tallies).jobs
-            unfinished += (counts["lost"] + self.tallies["stranded"].sum()) / (
-                counts["arrived"] or 1
-            )
-        return [*excesses, UNFINISHED * unfinished] if unfinished else excesses
+        return [*excesses, *filter(None, [UNFINISHED * self._unfinished, self._excess_waste])]
+
+    @property
+    def _unfinished(self) -> float:
+        share = self.total("background_unserved") / (self.total("background") or 1)
+        if not self.queues:
+            return share
+        jobs = accounting.job_counts(self.tallies).jobs
+        return share + (jobs["lost"] + self.tallies["stranded"].sum()) / (jobs["arrived"] or 1)
+
+    @property
+    def _excess_waste(self) -> float:
+        if not self.limits_waste:
+            return 0
+        share = self.total("wasted") / (self.total("work_arrived") or 1)
+        return math.log(max(1, share / MOST_WASTED))
 
     @cached_property
     def shortfall(self) -> float:
@@ -77,6 +89,10 @@ class Trial:
     @property
     def cause(self) -> Cause:
         """That of most of what was not served."""
+        if self.total("background_unserved"):
+            return "services"
+        if self._excess_waste:
+            return "evictions"
         counts = accounting.job_counts(self.tallies)
         outage = sum(counts.lost["outage"].values())
         causes: dict[Cause, float] = {"outage": outage, "no_room": counts.jobs["lost"] - outage}
@@ -84,9 +100,7 @@ class Trial:
         if self.queues:
             causes["no_room"] += self.tallies["stranded"].sum()
             causes["waiting"] = 0.5
-        return (
-            "services" if self.total("background_unserved") else max(causes, key=causes.__getitem__)
-        )
+        return max(causes, key=causes.__getitem__)
 
 
 @dataclass(frozen=True)
@@ -102,6 +116,12 @@ class Trials:
     @cached_property
     def _played(self) -> dict[tuple[Fleet, Outage | None, float], Trial]:
         return {}
+
+    @property
+    def limits_waste(self) -> bool:
+        """An outage wastes work on any fleet, and a user may set a limit of their own."""
+        config, metrics = self.fleets.config, [target.metric.name for target in self.targets]
+        return config.queues and not config.outages and "wasted" not in metrics
 
     def losses(self, fleet: Fleet) -> list[tuple[Outage, int]]:
         """Return each site's loss at this fleet's worst moment for it, and that moment."""
@@ -127,7 +147,8 @@ class Trials:
             )
             runs = yield [Item(verb="try", plan=plan) for plan in plans]
             sampling = Sampling.of(scenario, self.episodes)
-            self._played[key] = trial = Trial(runs, self.targets, sampling, scenario.config.queues)
+            queues, limits_waste = scenario.config.queues, self.limits_waste and not loss
+            self._played[key] = trial = Trial(runs, self.targets, sampling, queues, limits_waste)
             for metric in (target.metric for target in self.targets if load >= 1):
                 if not metric.needs and metric.whole and not metric.whole(trial.tallies).any():
                     raise UserError(f"no job arrives that counts for the target {metric.target}")
@@ -168,6 +189,15 @@ def with_more_jobs(scenario: Scenario, factor: float) -> Scenario:
     config = scenario.config
     scale = tuple(factor * own for own in config.job_scales)
     return scenario.with_config(arrivals=config.arrivals.model_copy(update={"scale": scale}))
+
+
+def unscaled(scenario: Scenario) -> Scenario:
+    """Return it with the jobs and the services as they were recorded."""
+    tables = {"arrivals": scenario.config.arrivals, "background": scenario.config.background}
+    scaled = {name: own for name, own in tables.items() if hasattr(own, "scale")}
+    return scenario.with_config(
+        **{name: own.model_copy(update={"scale": (1.0,)}) for name, own in scaled.items()}
+    )
 
 
 def can_have_more_jobs(scenario: Scenario) -> bool:

@@ -1,8 +1,9 @@
 """`dcsim trace import` beside pandas, polars and DuckDB, each as a whole process on all cores.
 
-The job: read raw 2018 `machine_usage` rows, drop invalid CPU values, average by machine and bin,
-and write Parquet sorted by machine and time. Needs the `bench` extra and 3 GB in the folder for
-temporary files. With DCSIM_FULL_SIZE=1 it also imports 247 M rows from a .tar.gz, in 14 GB.
+The job: read raw 2018 `machine_usage` rows, drop invalid values, average the CPU and the memory by
+machine and bin, and write Parquet sorted by machine and time. Needs the `bench` extra and 3 GB in
+the folder for temporary files. With DCSIM_FULL_SIZE=1 it also imports 247 M rows from a .tar.gz,
+in 14 GB.
 """
 
 import os
@@ -20,35 +21,38 @@ ARGUMENTS = "import sys; source, output, step = *sys.argv[1:3], int(sys.argv[3])
 PEERS = {
     "pandas": """
 import pandas as pd
-rows = pd.read_csv(
-    source, header=None, usecols=[0, 1, 2], names=["machine_id", "time_s", "cpu_pct"],
-    dtype={"machine_id": "category", "time_s": "int32", "cpu_pct": "float32"},
-)
+types = {"machine_id": "category", "time_s": "int32", "cpu_pct": "float32", "memory_pct": "float32"}
+rows = pd.read_csv(source, header=None, usecols=range(4), names=list(types), dtype=types)
 rows = rows[rows.cpu_pct.between(0, 100)]
+rows["memory_pct"] = rows.memory_pct.where(rows.memory_pct.between(0, 100))
 rows["machine_id"] = rows.machine_id.cat.reorder_categories(sorted(rows.machine_id.cat.categories))
 rows["time_s"] = rows.time_s // step * step
-bins = rows.groupby(["machine_id", "time_s"], observed=True, as_index=False).cpu_pct.mean()
+bins = rows.groupby(["machine_id", "time_s"], observed=True, as_index=False).mean()
 bins.to_parquet(output, index=False)
 """,
     "polars": """
 import polars as pl
 schema = {"machine_id": pl.Categorical, "time_s": pl.Int32, "cpu_pct": pl.Float32}
-schema |= dict.fromkeys("abcdef", pl.String)
+schema |= {"memory_pct": pl.Float32} | dict.fromkeys("abcde", pl.String)
+memory = pl.col("memory_pct")
 (
     pl.scan_csv(source, has_header=False, quote_char=None, schema=schema)
     .filter(pl.col("cpu_pct").is_between(0, 100))
+    .with_columns(pl.when(memory.is_between(0, 100)).then(memory))
     .group_by("machine_id", pl.col("time_s") // step * step)
-    .agg(pl.col("cpu_pct").mean())
+    .agg(pl.col("cpu_pct").mean(), memory.mean())
     .sort("machine_id", "time_s")
     .sink_parquet(output, compression="snappy")
 )
 """,
     "DuckDB": """
 import duckdb
-columns = {"id": "text", "at_s": "int", "cpu": "float"} | dict.fromkeys("abcdef", "text")
+columns = {"id": "text", "at_s": "int", "cpu": "float", "memory": "float"}
+columns |= dict.fromkeys("abcde", "text")
 duckdb.sql("set preserve_insertion_order = false; set enable_progress_bar = false")
 duckdb.sql(
-    f'''select id as machine_id, at_s // {step} * {step} as time_s, avg(cpu)::float as cpu_pct
+    f'''select id as machine_id, at_s // {step} * {step} as time_s, avg(cpu)::float as cpu_pct,
+        avg(case when memory between 0 and 100 then memory end)::float as memory_pct
     from read_csv('{source}', header = false, auto_detect = false, quote = '', columns = {columns})
     where cpu between 0 and 100 group by all order by 1, 2'''
 ).write_parquet(output)
@@ -83,7 +87,8 @@ def check_equal(ours: Path, theirs: Path) -> None:
     differing = duckdb.sql(
         f"""select count(*) from '{ours}' a positional join '{theirs}' b
         where (a.machine_id = b.machine_id and a.time_s = b.time_s
-            and abs(a.cpu_pct - b.cpu_pct) < 1e-4) is not true"""
+            and abs(a.cpu_pct - b.cpu_pct) < 1e-4
+            and abs(a.memory_pct - b.memory_pct) < 1e-4) is not true"""
     ).fetchall()[0][0]
     if differing:
         raise SystemExit(f"{differing:,} rows of {theirs.name} differ from dcsim's")

@@ -21,9 +21,12 @@ if [ "$(id -u)" = 0 ]; then # root would write there all the same
   dcsim=(setpriv --bounding-set=-dac_override "${dcsim[@]}")
 fi
 time "${dcsim[@]}" demo
-for preset in thesis thesis-appendix regions maze two-goals four-rooms; do
+for preset in thesis thesis-appendix regions maze single-goal two-goals four-rooms; do
   "${dcsim[@]}" train "$preset" --episodes 4 --runtime inline -o "$preset" >/dev/null
   test -s "$preset/report.html"
+done
+for preset in batch packing fleet; do
+  "${dcsim[@]}" simulate "$preset" -p local --episodes 1 >/dev/null
 done
 test -z "$(find env -name '*.nbi' -path '*/dcsim/*')"
 echo "The $1 install works."

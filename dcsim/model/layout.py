@@ -30,7 +30,7 @@ from dcsim.scenario.streams import Purpose
 
 LOAD_POINTS = 300
 WHEEL = 4096  # the most ticks that held jobs are filed under by their end
-FINEST_TARIFF_S = 60
+FINEST_TARIFF_S = SWITCH_STEP_S = 60
 LARGEST_KEY = 1 << 43  # of a machine in the placement's order
 
 
@@ -64,11 +64,11 @@ def run_ticks(scenario: Scenario, purpose: Purpose) -> range:
     return range(timing.first, timing.ticks + int(link_table(scenario.config)["delay"].max()))
 
 
-def episode_bytes(scenario: Scenario, purpose: Purpose) -> float:
+def episode_bytes(scenario: Scenario, purpose: Purpose, scans: bool = False) -> float:
     """Estimate the memory of one episode's jobs, while they are drawn, and of its machines."""
     config, jobs = scenario.config, scenario.jobs_per_episode(purpose)
     endings = 4 * config.site_count * min(2 * scenario.arrivals.extremes.duration, WHEEL)
-    if not is_cluster(config):
+    if not is_cluster(config, scans):
         return jobs * 3 * JOB.itemsize + endings
     scores = 8 * KINDS if any(machines.column("gpus").any() for machines in scenario.fleet) else 0
     each_machine = MACHINE.itemsize + NODE.itemsize + scores
@@ -76,12 +76,12 @@ def episode_bytes(scenario: Scenario, purpose: Purpose) -> float:
     return jobs * each_job + sum(config.machine_counts) * each_machine + endings
 
 
-def is_cluster(config: Config) -> bool:
-    """Say whether a config needs more than `small_sites` can do."""
+def is_cluster(config: Config, scans: bool = False) -> bool:
+    """Say whether a config needs more than `small_sites`. With `scans` any site counts as small."""
     if not isinstance(service := config.service, Placing):
         return False
     plain = PLACEMENTS.index(service.placement) <= WORST_FIT and service.ties == "first"
-    small = max(config.machine_counts) <= small_sites.MOST_MACHINES
+    small = scans or max(config.machine_counts) <= small_sites.MOST_MACHINES
     return config.has_resources or bool(config.headroom) or not (plain and small)
 
 
@@ -142,6 +142,7 @@ def rule_record(scenario: Scenario, sites: range, purpose: Purpose) -> Any:
     rules["holds"], rules["queues"], service = config.holds, config.queues, config.service
     if energy := config.energy:
         rules["price_weight"], rules["carbon_weight"] = energy.price_weight, energy.carbon_weight
+        rules["wake"], rules["switch_step"] = map(config.to_ticks, (energy.wake_s, SWITCH_STEP_S))
         rules["knows_tariffs"] = energy.forecast == "exact"
     types = [each for machines in scenario.fleet for each in machines.types]
     rules["most_steps"] = round(max(each.cores for each in types) / CORE_STEP)

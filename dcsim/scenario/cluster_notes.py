@@ -37,8 +37,10 @@ def inventory_notes(scenario: Scenario) -> Iterator[str]:
     if config.sites.names and config.site_count > 1:
         counts = zip(config.site_names, config.machine_counts, strict=True)
         yield f"In order: {', '.join(f'{site} ({count:,})' for site, count in counts)}."
-    if scenario.stock and config.machine_counts != [len(site.kinds) for site in scenario.stock]:
+    if scenario.stock and config.mixed_counts != [len(site.kinds) for site in scenario.stock]:
         yield "Machines are added or removed in each site's mix of types, for the same demand."
+    if bought := sum(config.machine_counts) - sum(config.mixed_counts):
+        yield f"That includes the {bought:,} of sites.buy, which bring no demand."
     if config.background.source == "trace":
         yield from _services(scenario)
 
@@ -171,6 +173,17 @@ def _unset(config: Config) -> Iterator[str]:
         yield "Waiting costs no reward: set service.wait_penalty or service.late_penalty."
     if config.background.source == "trace" and not config.headroom:
         yield "With no service.headroom, any rise of the services on a full machine evicts a job."
+
+
+def sleep_note(scenario: Scenario) -> str:
+    config = scenario.config
+    wake = format_duration(config.to_ticks(getattr(config.energy, "wake_s", 0)) * config.tick_s)
+    note = (
+        f"Under sleep, a machine that is off draws nothing and takes {wake} to wake (energy.wake)."
+    )
+    if config.background.source == "trace":
+        note += " Its services move to the site's other machines, at once and at no cost."
+    return note
 
 
 def energy_notes(scenario: Scenario) -> Iterator[str]:

@@ -145,8 +145,8 @@ class Scenario(BaseModel):
             if self.stock and self.own_fleet
             else np.zeros(1, int)
         )
-        unchanged = self.config.sites.model_copy(update={"add": tuple(add.tolist())})
-        config = self.config.model_copy(update={"sites": unchanged})
+        unchanged = self.config.sites.model_copy(update={"add": tuple(add.tolist()), "buy": ((),)})
+        config = self.config.model_copy(update={"sites": unchanged, "outages": ()})
         spans_s = (self.whole_s, self.train_s[1]) if self.record else None
         table = self.table_digest, self.test_share, spans_s
         return _arrivals(config, self._recorded_sizes, self.stock, self.warmup_s, *table)
@@ -212,6 +212,11 @@ class Scenario(BaseModel):
         first = -(earlier_s + self.history_s) // config.tick_s
         ticks = length_s // config.tick_s
         return Timing(first, ticks, max(1, block_s // config.tick_s), self._log_step(ticks))
+
+    @property
+    def counted_s(self) -> int:
+        """The time that a result's amounts are for: an episode, or the replay of a record."""
+        return self.timing(Purpose.TEST).ticks * self.config.tick_s
 
     def _log_step(self, ticks: int) -> int:
         return -(-ticks // MOST_LOGGED) if self.config.queues else 1

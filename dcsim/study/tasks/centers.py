@@ -18,6 +18,7 @@ from dcsim.policies.plugs import FOR_GPUS, check_gpus
 from dcsim.policies.spec import Context
 from dcsim.runtime.centers import CenterPlan
 from dcsim.scenario.assumptions import assumptions
+from dcsim.scenario.cluster_notes import sleep_note
 from dcsim.scenario.config_tables import PLACEMENTS
 from dcsim.scenario.scenario import Scenario
 from dcsim.scenario.streams import Purpose
@@ -42,12 +43,14 @@ QUEUED_POLICIES = ("local", "overflow", "least-loaded")
 ORDERS = ("easy", "fcfs", "sjf", "sjf:backfill=easy", "saf:backfill=easy")
 ENERGY_POLICIES = ("cheapest", "greenest", "cheapest-hour", "greenest-hour", "threshold")
 BOUND_EPISODES = 2
+WEIGHTS = {"energy_cost": "price_weight", "co2_kg": "carbon_weight"}
 
 
 @dataclass(frozen=True)
 class DataCenters(Task):
     scenario: Scenario
     policy_notes: tuple[str, ...] = ()
+    sleeps: bool = False  # whether any policy that is judged switches machines off
 
     floor, goal = "local", 0.8
 
@@ -106,7 +109,8 @@ class DataCenters(Task):
         return validation_reward(policy, Context(self.scenario))
 
     def notes(self, episodes: int | None = None) -> list[str]:
-        return [*assumptions(self.scenario, episodes), *self.policy_notes]
+        asleep = [sleep_note(self.scenario)] if self.sleeps else []
+        return [*assumptions(self.scenario, episodes), *asleep, *self.policy_notes]
 
     def quality(self, tuned: bool) -> str:
         reference = f"tuned {self.reference}" if tuned else self.reference
@@ -161,9 +165,10 @@ class DataCenters(Task):
             self.scenario.check_training()
         if any(each.trains for each in policies) and not self.scenario.arrivals.per_tick:
             raise UserError("no job arrives in this scenario: raise arrivals.load")
-        scenario = self.scenario.judged(to_fit or any(p.fitted for p in policies))
-        notes = [note for policy in policies for note in policy.notes(Context(self.scenario))]
-        return replace(self, scenario=scenario, policy_notes=tuple(dict.fromkeys(notes)))
+        scenario = self.scenario.judged(to_fit or any(each.fitted for each in policies))
+        notes = dict.fromkeys(n for each in policies for n in each.notes(Context(self.scenario)))
+        sleeps = any_sleeps(policies)
+        return replace(self, scenario=scenario, policy_notes=tuple(notes), sleeps=sleeps)
 
     def episodes(self, asked: int | None, default: int, least: int = 1) -> int:
         return self.scenario.episodes(asked, default, least)
@@ -184,13 +189,35 @@ class DataCenters(Task):
         )
         return basis.model_copy(update={"stay": True}) if scenario.config.arrivals.stay else basis
 
+    def savings(self, metric: Metric, baseline: Evaluation, work: Work) -> dict[str, Any]:
+        config = self.scenario.config
+        if not (config.energy and metric.needs == "energy"):
+            return {}
+        fields: dict[str, Any] = {"counted_s": self.scenario.counted_s, "pue": config.energy.pue}
+        if not config.queues or config.outages or metric.name not in WEIGHTS:
+            return fields
+        weights = {key: name == metric.name for name, key in WEIGHTS.items()}
+        scenario = self.scenario.with_config(
+            energy=config.energy.model_copy(update={k: float(on) for k, on in weights.items()}),
+            service=config.service.model_copy(update={"wait_penalty": 0.0, "late_penalty": 0.0}),
+        )
+        plan = CenterPlan(scenario=scenario, policy=self.parse("local"))
+        own = metric.part(baseline.tallies)
+        count = self._bound_episodes(len(own))
+        items = [Item(verb="least", plan=plan, number=n, sleeps=self.sleeps) for n in range(count)]
+        least = float(own.mean() + np.mean(work.run(items)) - own[:count].mean())
+        return fields | {"least": None if np.isnan(least) else least, "least_sleeps": self.sleeps}
+
+    def _bound_episodes(self, played: int) -> int:
+        return min(max(BOUND_EPISODES, min(self.parts, 4)), played)
+
     def bound(self, best: np.ndarray, work: Work) -> tuple[float | None, str]:
         """Bound the first episodes, and carry their lead over the best policy to the mean."""
         if self.reference == "optimal":
             return float(best.mean()), "The gap runs from local to the exact optimum."
         if why := bound.obstacle(self.scenario):
             return None, f"No bound: {why}."
-        count = min(max(BOUND_EPISODES, min(self.parts, 4)), best.shape[1])
+        count = self._bound_episodes(best.shape[1])
         plan = self.plan(self.parse("local"))
 
         def bounded(on_time: bool) -> float:
@@ -205,6 +232,10 @@ class DataCenters(Task):
             f"No policy can earn more than about {_rounded(value)}{punctual}. "
             f"That bound{source} is loose: it has hindsight, pools machines and divides jobs."
         )
+
+
+def any_sleeps(policies: Sequence[AnyPolicy]) -> bool:
+    return any(plug.kind == "sleep" for each in policies for plug in getattr(each, "plugs", ()))
 
 
 def _rounded(value: float) -> str:

@@ -40,7 +40,8 @@ def test_a_metric_has_the_paired_interval_of_the_stored_episodes(tmp_path):
         (sums.work_served - sums.overload) / sums.work_arrived
     )
     assert paired.high < 0
-    assert result["verdict"].startswith("greenest beats overflow on co2_kg: -")
+    assert metrics["served_share"]["vs_baseline"] < 0
+    assert result["verdict"].startswith("greenest's lower co2_kg is no saving")
     assert "co2_kg_low" in (tmp_path / "report" / "results.csv").read_text()
 
 
@@ -51,8 +52,8 @@ def test_a_saving_from_doing_less_work_is_called_one():
 
     made = scenario("regions", episode="2h", energy=ENERGY)
     result = api.compare(made, ["local", Refusing()], episodes=4, metric="kwh")
-    assert "Refusing beats local on kwh" in result["verdict"]
-    assert "It serves less of the work: 0.0% against" in result["verdict"]
+    assert "beats" not in result["verdict"]
+    assert "lower kwh is no saving, as it serves less of the work: 0.00%" in result["verdict"]
 
 
 @pytest.mark.parametrize(("metric", "why"), [("co2_kg", "energy"), ("work_arrived", "use one of")])

@@ -49,8 +49,8 @@ WEIGHTS = {"energy_cost": "price_weight", "co2_kg": "carbon_weight"}
 @dataclass(frozen=True)
 class DataCenters(Task):
     scenario: Scenario
-    policy_notes: tuple[str, ...] = ()
     sleeps: bool = False  # whether any policy that is judged switches machines off
+    policy_notes: tuple[str, ...] = ()
 
     floor, goal = "local", 0.8
 

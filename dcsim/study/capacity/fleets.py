@@ -144,13 +144,30 @@ class Fleets:
 
         Of those, the purchase must give about as much for its cost as the site's best type does.
         """
-        offered = np.flatnonzero(self.typed & (self.sites == site))
+        offered, values = self._values(site)
         if not (bought := np.take(fleet, offered) > 0).any():
             return np.ones(len(RESOURCES), bool)
-        values = np.array([self.levers[n].sizes for n in offered]) / self.costs[offered, None]
         best = values.max(axis=0)
         shares = values[bought].max(axis=0) / np.where(best, best, 1)
         return shares >= NEARLY * shares.max()
+
+    def likely_types(self, fleet: Fleet) -> np.ndarray:
+        """Return [levers] the types that a fleet has bought, and each site's best buy of the rest.
+
+        That is the best for each of the RESOURCES for which the site has bought nothing.
+        """
+        likely = self.typed & np.greater(fleet, 0)
+        for site in range(self.config.site_count):
+            offered, values = self._values(site)
+            is_open = ~self.bought_for(fleet, site) if likely[offered].any() else True
+            likely[offered[values.argmax(axis=0)[is_open & values.any(axis=0)]]] = True
+        return likely
+
+    def _values(self, site: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return a site's types, and [types, RESOURCES] what each gives for its cost."""
+        offered = np.flatnonzero(self.typed & (self.sites == site))
+        sizes = np.reshape([self.levers[n].sizes for n in offered], (-1, len(RESOURCES)))
+        return offered, sizes / self.costs[offered, None]
 
     def missing_cores(self, fleet: Fleet) -> float:
         """Return the cores that the services lack at their peaks."""

@@ -69,7 +69,8 @@ def cheapest(
     levers: list[int] = fleets.mixes.tolist()
     if fleets.priced:
         size = yearly_cost(fleets.scenario) or 1
-        buying = _Stage(fleets, short, np.flatnonzero(fleets.typed).tolist(), size)
+        types = fleets.typed if most_rivals is not None else fleets.likely_types(start)
+        buying = _Stage(fleets, short, np.flatnonzero(types).tolist(), size)
         bought = yield from buying.run(tuple((fleets.typed * start).tolist()), steps, most_rivals)
         if bought is None:
             return None
@@ -165,13 +166,13 @@ class _Stage:
             best = max(larger, key=lambda lever: (self.gains.get(lever, 0), lever not in tried))
             levers = [lever for lever in larger if lever not in self.gains] or [best]
             if levers[0] in tried:
-                enough = [larger[lever] for lever, left in tried.items() if not left]
-                helps = larger[best] if self.gains[best] > 0 else None
-                return min(enough, key=fleets.cost, default=helps)
+                return larger[best] if self.gains[best] > 0 else None
             shortfalls = yield from together(self.short(larger[lever]) for lever in levers)
             for lever, left in zip(levers, shortfalls, strict=True):
                 tried[lever] = left
                 self.gains[lever] = max(0, before - left) / (fleets.cost(larger[lever]) - cost)
+            if enough := [larger[lever] for lever, left in tried.items() if not left]:
+                return min(enough, key=fleets.cost)
         return None
 
     def _exactly(self, fleet: Fleet, most_trials: int) -> Search[Fleet]:

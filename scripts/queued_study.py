@@ -1,7 +1,6 @@
 """Print the tables of docs/results.md that take apart the learners of queued jobs.
 
 python -m scripts.queued_study parts FOLDER   # of a `compare -p ssd -o FOLDER`
-python -m scripts.queued_study tune FOLDER
 python -m scripts.queued_study sizes FOLDER --sites 4 16 --seeds 3
 python -m scripts.queued_study ppo FOLDER     # needs sb3-contrib
 """
@@ -17,8 +16,6 @@ import tomli_w
 
 import dcsim
 from dcsim.learners.costing import CROSSING, FORECAST, HOLD, SITE, cost_rule
-from dcsim.learners.search import mean_reward, validation_batch
-from dcsim.model.simulator import Simulator
 from dcsim.policies.spec import Context
 from dcsim.policies.weights import WEIGHTS_FILE, StoredWeights
 from dcsim.report.numbers import relative
@@ -45,15 +42,8 @@ LEFT_OUT = {
     "all of the sites'": (SITE, FORECAST, HOLD),
     "all": (SITE, FORECAST, HOLD, CROSSING),
 }
-DQN_TRIES = [
-    f"dqn:rate={rate},hidden={hidden},discount={discount},return_steps={steps}"
-    for rate in (0.01, 0.002)
-    for hidden in ("[16]", "[16,16]")
-    for discount, steps in ((0, 1), (0.5, 4), (0.9, 8))
-]
 GRIDS = ("germany", "texas", "ontario", "germany")
 SMALLEST, EPISODES, PPO_STEPS = 4, 20, 200_000
-LEARNING_KINDS = ("weights", "transitions", "shares")
 
 
 def small_sites(count: int, folder: Path) -> Path:
@@ -94,8 +84,8 @@ def print_rows(result: Mapping[str, Any], *keys: object) -> None:
     base = next(row for row in result["policies"] if row["name"] == result["baseline"])
     for row in result["policies"]:
         gains = relative([row["vs_baseline"], *row["vs_baseline_ci"]], base["reward"])
-        cost = row.get("learning") or {"episodes": "", "bytes_sent": {}}
-        sent = sum(cost["bytes_sent"].get(kind, 0) for kind in LEARNING_KINDS)
+        cost = row.get("learning") or {"episodes": "", "learning_bytes": 0}
+        sent = cost["learning_bytes"]
         shown = f"{row['co2_kg']:,.0f}", f"{row['late_share']:.2%}", cost["episodes"]
         print_row(*keys, row["name"], "{} ({} to {})".format(*gains), *shown, f"{sent / 1e6:.1f}")
 
@@ -113,16 +103,6 @@ def parts(folder: Path, arguments: argparse.Namespace) -> None:
             np.mean([each[key] for each in played]) for key in ("co2_kg", "late_share", "reward")
         )
         print_row(label, f"{co2:,.0f}", f"{late:.2%}", f"{reward:,.0f}")
-
-
-def tune(folder: Path, arguments: argparse.Namespace) -> None:
-    """Try settings of `dqn` on the smallest fleet, and judge them on its training days."""
-    scenario = dcsim.load_scenario(small_sites(SMALLEST, folder), overrides={"seed": 100})
-    batch = validation_batch(Simulator(scenario.with_config(seed=101)), 2 * EPISODES)
-    for policy in DQN_TRIES:
-        dcsim.train(scenario, policy, folder / "try", force=True, report=False)
-        reward = mean_reward(batch, dcsim.load_policy(str(folder / "try"), scenario))
-        print_row(policy, f"{reward:,.1f}")
 
 
 def compared(
@@ -164,7 +144,7 @@ def ppo(folder: Path, arguments: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (parts, tune, sizes, ppo)}
+    studies = {study.__name__: study for study in (parts, sizes, ppo)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("folder", type=Path)

@@ -39,6 +39,16 @@ INSTANT: Values = {
     "exploration_episodes": [600, 150],
     "batch": [256, 64],
 }
+QUEUED: Values = {
+    "return_steps": [8],
+    "rate": [0.01, 0.003, 0.03],
+    "hidden": [[16], [32], [16, 16]],
+    "discount": [0, 0.5, 0.9],
+    "min_exploration": [0.1, 0.03, 0.3],
+    "batch": [96, 256],
+    "updates_per_episode": [150, 400],
+    "buffer": [16_000, 60_000],
+}
 SEED, JUDGING_SEED = 100, 101  # neither is among a study's
 JUDGING_EPISODES = 60
 LEAST_GAIN = 0.02  # of the gap: about what one seed differs from the next
@@ -87,7 +97,7 @@ def main() -> None:
     arguments = parser.parse_args()
     scenario = dcsim.load_scenario(arguments.config, arguments.trace)
     config = scenario.config
-    values = HELD if config.holds else INSTANT
+    values = QUEUED if config.queues else HELD if config.holds else INSTANT
     tries = 1 + sum(len(own) - 1 for own in values.values())
     episodes = tries * config.learning.episodes
     generations = max(1, episodes // (config.search.population * config.search.episodes))

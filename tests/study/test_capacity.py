@@ -11,6 +11,7 @@ import dcsim as api
 from dcsim.report.numbers import mass
 from dcsim.study.capacity.demand import Demand
 from dcsim.study.capacity.fleets import Fleets
+from dcsim.study.capacity.search import cheapest
 from dcsim.study.capacity.sizing import peaks
 from scripts.validate import erlang_c
 from tests.worlds import BRIEF_SEARCH, scenario
@@ -258,3 +259,26 @@ def test_services_that_stay_home_cannot_survive(company):
     )
     assert result["policies"][0]["machines"] is None
     assert "services find no room" in result["verdict"]
+
+
+def test_the_search_leaves_a_site_where_machines_hardly_help():
+    made = scenario("regions", sites__machines=[300, 300, 300], background__source="none")
+    fleets = Fleets(Demand(made), keeps=True, survives=False)
+    scales, tried = np.array([400, 150, 60]), []
+
+    def lack(fleet):
+        return max(0, float(np.exp(-np.divide(fleet, scales)).sum()) - 0.7)
+
+    def short(fleet):
+        tried.append(fleet)
+        yield []
+        return lack(fleet)
+
+    search = cheapest(fleets, short, (1500, 150, 60), (1 / 8, 0.005), 0)
+    with pytest.raises(StopIteration) as end:  # noqa: PT012
+        while True:
+            search.send([] if tried else None)
+    # At the optimum each term is in proportion to its scale, so that all slopes are equal.
+    least = -(scales * np.log(0.7 * scales / scales.sum())).sum()
+    assert lack(end.value.value) == 0
+    assert least <= sum(end.value.value) <= 1.03 * least

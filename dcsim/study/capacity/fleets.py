@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -150,6 +150,11 @@ class Fleets:
         best = values.max(axis=0)
         shares = values[bought].max(axis=0) / np.where(best, best, 1)
         return shares >= NEARLY * shares.max()
+
+    def best_for_cores(self, levers: Iterable[int]) -> list[int]:
+        """Return each site's lever, among these, that gives the most cores for its cost."""
+        ranked = sorted(levers, key=lambda n: self.levers[n].sizes[0] / self.costs[n])
+        return list({self.levers[lever].site: lever for lever in ranked}.values())
 
     def likely_types(self, fleet: Fleet) -> np.ndarray:
         """Return [levers] the types that a fleet has bought, and each site's best buy of the rest.

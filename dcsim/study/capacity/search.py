@@ -19,6 +19,8 @@ Search = Generator[list[Any], list[Any], T]
 Shortfall = Callable[[Fleet], Search[float]]  # 0 where the targets are met, more the further off
 
 MOST_LISTED = 2000  # cheaper fleets, beyond which they are not gone through
+UNEVEN, EXCHANGED = 1.6, 3  # a lever that helps so many times less than another gives up 3 steps
+FAR = 2  # a shortfall at which queues are long, and so trials slow
 
 
 def together(searches: Iterable[Search[T]]) -> Search[list[T]]:
@@ -88,7 +90,8 @@ class _Stage:
     """A heuristic over some levers, which takes for granted that more machines serve no less.
 
     It takes a step of cost off every lever, buys back what helps most for its cost until the
-    targets are met, and does that again with half the step.
+    targets are met, and does that again with half the step. Where one lever helps far less than
+    another, it first trades several steps of it for fewer of the others.
     """
 
     fleets: Fleets
@@ -105,6 +108,7 @@ class _Stage:
             return best
         money = steps[0] * self.size / len(fleets.mixes)
         finest = max(steps[1] * self.size, fleets.costs[self.levers].min())
+        best = yield from self._nearer(best, money)
         if (best := (yield from self._grown(best, money))) is None:
             return None
         seen = set()
@@ -113,6 +117,8 @@ class _Stage:
             is_single = money <= fleets.costs[self.levers].min()  # then an even swap may lead on
             limit = fleets.cost(best) + (money / 2 if is_single else 0)
             best = min((yield from self._bought_back(best, money, limit)), best, key=fleets.cost)
+            if best == before and money > finest:
+                best = yield from self._exchanged(best, money)
             if best in seen or (fleets.cost(before) - fleets.cost(best) < money and not is_single):
                 if money <= finest:
                     break
@@ -129,6 +135,29 @@ class _Stage:
             self.gains.pop(lever, None)
         repaired = fleets.repaired(smaller) or fleet
         return (yield from self._filled(repaired, money, limit)) or fleet
+
+    def _exchanged(self, fleet: Fleet, money: float) -> Search[Fleet]:
+        fleets, gains = self.fleets, self.gains
+        falling = [lever for lever in fleets.falling(fleet) if lever in gains]
+        for lever in sorted(falling, key=gains.__getitem__):
+            smaller = fleets.repaired(fleets.moved(fleet, lever, -EXCHANGED * money)) or fleet
+            if fleets.cost(fleet) - fleets.cost(smaller) < (EXCHANGED - 1) * money:
+                continue
+            if UNEVEN * gains[lever] < max(map(gains.__getitem__, falling)):
+                limit = fleets.cost(fleet) - money / 2
+                return (yield from self._filled(smaller, money, limit)) or fleet
+        return fleet
+
+    def _nearer(self, fleet: Fleet, money: float) -> Search[Fleet]:
+        """Far from the targets, add cores at all sites at once, for as long as that helps much."""
+        while (before := (yield from self.short(fleet))) > FAR:
+            larger = fleet
+            for lever in self.fleets.best_for_cores(self._own(self.fleets.rising(fleet))):
+                larger = self.fleets.moved(larger, lever, money)
+            if (yield from self.short(larger)) > before - FAR / 2:
+                break
+            fleet = larger
+        return fleet
 
     def _grown(self, fleet: Fleet, money: float) -> Search[Fleet | None]:
         """Buy in ever larger steps until the targets are met, or give up."""

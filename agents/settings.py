@@ -1,5 +1,6 @@
 """What a learner is told: sizes, rates and the plan of its episodes."""
 
+import operator
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -34,6 +35,7 @@ class Settings(BaseModel):
     rate: Rate = 1e-3
     combiner_rate: Rate = 1e-3
     anneal: bool = True  # lower the rate linearly to zero within each stage
+    settle: bool = Field(False, exclude_if=operator.not_)  # and to zero within its last round
     batch: int = Field(256, ge=1, le=65_536)  # B
     crossing_batch: int = Field(64, ge=1, le=65_536)  # B_C
     buffer: int = Field(200_000, ge=1, le=10**8)  # transitions in each part of the buffer
@@ -42,6 +44,14 @@ class Settings(BaseModel):
     return_steps: int = Field(1, ge=1, le=1000)
     target_updates: int = Field(1, ge=1)  # between copies to the target network; 1 means none
     double_q: bool = False
+
+    # Of SSD-RL's networks for queued jobs: those that all sites share, and those switched off.
+    averaged: tuple[Literal["site", "forecast", "hold"], ...] = Field(
+        (), exclude_if=lambda kinds: not kinds
+    )
+    untrained: tuple[Literal["site", "forecast", "hold", "combiner"], ...] = Field(
+        (), exclude_if=lambda kinds: not kinds
+    )
 
     @model_validator(mode="after")
     def _stage1_fits(self) -> Self:

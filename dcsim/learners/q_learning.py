@@ -1,13 +1,17 @@
 """The Q-learners as wholes. Their parts need torch, and load only where something learns."""
 
+from collections.abc import Sequence
+
 from agents.schedule import Round, plan_rounds
 from dcsim.learners.acting import COMBINER, learned_rule, trained_rule
+from dcsim.learners.costing import ENDS, cost_rule
 from dcsim.learners.protocol import CombinerLearner, Learner, SiteLearner
+from dcsim.learners.transfer import lend_networks
 from dcsim.learners.valuing import SITE_INPUTS
 from dcsim.model.features import RawFeatures
 from dcsim.model.policy import Policy
 from dcsim.policies.spec import Context
-from dcsim.policies.weights import Weights
+from dcsim.policies.weights import SiteSize, Weights, site_sizes
 from dcsim.scenario.config import Config
 from dcsim.scenario.streams import Purpose
 
@@ -36,12 +40,14 @@ class Independent(Learner):
         from dcsim.learners import ssd_held, ssd_instant, ssd_queued
 
         if context.config.queues:
-            return ssd_queued.QueuedSite(context)
+            return ssd_queued.QueuedSite(context, combines=isinstance(self, Ssd))
         if context.config.holds:
             return ssd_held.HeldSite(context)
         return ssd_instant.InstantSite(context, combines=False)
 
     def policy(self, context: Context, weights: Weights, round_: Round | None) -> Policy:
+        if context.config.queues:  # whose combiner acts from the first round
+            return cost_rule(weights, context, round_.epsilon if round_ else 0)
         if round_ is None:
             return trained_rule(weights, context)
         acting = {
@@ -49,11 +55,24 @@ class Independent(Learner):
         }
         return learned_rule(acting, context, round_.epsilon, at_home=round_.stage == 1)
 
+    @classmethod
+    def transferred(
+        cls, context: Context, weights: Weights, trained_on: Sequence[SiteSize]
+    ) -> Weights | None:
+        if context.config.queues:  # only the networks that all sites share know no fleet
+            return weights if weights.keys() <= ENDS.keys() else None
+        if not context.config.holds:
+            return None
+        return lend_networks(weights, trained_on, site_sizes(context.scenario))
+
     def shares_weights(self, context: Context) -> bool:
         return context.config.holds
 
     def buffer_bytes(self, context: Context) -> float:
         config = context.config
+        if config.queues:  # whose buffers fill whatever the number of jobs
+            numbers = sum(outputs * (2 * size + outputs + 3) for size, outputs in ENDS.values())
+            return 2 * 4 * numbers * config.learning.buffer * config.site_count
         inputs = SITE_INPUTS if config.holds else RawFeatures(context.scenario).count
         return _buffer_bytes(context, config.site_count + 1, inputs)
 

@@ -1,6 +1,6 @@
 """Fitting a policy's parameters on the training span, by CMA-ES."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from time import perf_counter
@@ -11,7 +11,6 @@ from threadpoolctl import threadpool_limits
 
 from agents.schedule import Round
 from dcsim.errors import UserError
-from dcsim.learners.costing import cost_parameters
 from dcsim.learners.protocol import Learner, RoundRecord
 from dcsim.learners.scoring import QUEUE_WEIGHTS, WEIGHTS, best_score, lowest_price
 from dcsim.model.batch import Batch
@@ -19,7 +18,7 @@ from dcsim.model.boundary import Setting
 from dcsim.model.policy import Policy, Rule
 from dcsim.model.simulator import Simulator
 from dcsim.policies.spec import Context, Parameter, PolicySpec
-from dcsim.policies.weights import Weights
+from dcsim.policies.weights import SiteSize, Weights
 from dcsim.scenario.arrivals import Episode
 from dcsim.scenario.config import Config
 from dcsim.scenario.scenario import Scenario
@@ -151,10 +150,9 @@ class PriceSearch(Learner):
         count = len(_weights(context.config))
         if prices.shape != (count,) or len(weights) > 1:
             raise UserError(f"{SCORES} needs {count} weights alone, not the shape {prices.shape}")
-        function = best_score
-        if context.config.queues:
-            function, prices = lowest_price, np.append(cost_parameters(context), prices)
-        return Rule(function, prices, setting=Setting.of(context.config), looks_ahead=False)
+        queues, setting = context.config.queues, Setting.of(context.config)
+        function = lowest_price if queues else best_score
+        return Rule(function, prices, setting=setting, looks_ahead=False, reads_rates=queues)
 
     def fit(
         self, context: Context, progress: Callable[[float, float], None]
@@ -180,6 +178,12 @@ class PriceSearch(Learner):
             for before, after in pairwise([*history, history[-1]])
         ]
         return rounds, weights(history[-1].values)
+
+    @classmethod
+    def transferred(
+        cls, context: Context, weights: Weights, trained_on: Sequence[SiteSize]
+    ) -> Weights:
+        return weights
 
     @staticmethod
     def lasting(config: Config, episodes: int) -> Config:

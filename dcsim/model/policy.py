@@ -30,6 +30,7 @@ class Rule:
     networks: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))
     setting: Setting | None = None  # None where it makes sense in any
     looks_ahead: bool = True  # whether it reads forecasts, which take long to make
+    reads_rates: bool = False  # whether it reads the past and mean rates without those
     stays_home: bool = False  # whether it always returns 0, and so need not be asked
 
     def __post_init__(self) -> None:
@@ -38,6 +39,9 @@ class Rule:
     def address(self, job_view: np.dtype, site_view: np.dtype) -> int:
         return _address(self.function, job_view, site_view)
 
+    def check(self) -> None:
+        """Raise if it has failed, which compiled code can't. A built-in one never does."""
+
     def act(self, obs: Observation) -> np.ndarray:
         return self.decide(*checked_views(obs, self.setting))
 
@@ -45,6 +49,7 @@ class Rule:
         """Take the three arrays that `function` reads a row of, which must have been checked."""
         actions, address = np.zeros(len(jobs), np.int64), self.address(jobs.dtype, sites.dtype)
         driving.decide(address, jobs, sites, cpu_pct, self.parameters, self.networks, actions)
+        self.check()
         return actions
 
 

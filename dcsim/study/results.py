@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, JsonValue, model_validator
+from pydantic import BaseModel, ConfigDict, JsonValue, computed_field, model_validator
 
 from dcsim.model.metrics import Metric
 from trace_tools.durations import parse_duration
 from trace_tools.errors import TraceError
 
 Interval = tuple[float, float]
+SIMULATION_KINDS = ("offloads", "reports", "outcomes", "results")  # of the bytes sent
 
 
 class Result(BaseModel):
@@ -69,6 +70,7 @@ class Played(Counted, Basis):
 
 class Simulation(Played):
     policy: str
+    processes: int = 1
     seconds: float
     process_seconds: dict[str, float]
 
@@ -129,12 +131,29 @@ class Day(Result):
 
 
 class LearningCost(Result):
+    """Means over a learner's seeds. Rewards are those of its curve, on the training span."""
+
+    untrained_reward: float | None = None  # these four are None in a run of 0.1.0
+    trained_reward: float | None = None
+    untrained_quality: float | None = None  # 0 at the floor and 1 at the reference
+    trained_quality: float | None = None
     seeds_at_quality: int
     episodes_to_quality: int | float | None
     seconds_to_quality: float | None
     episodes: int
     seconds: float
     bytes_sent: dict[str, int]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def simulating_bytes(self) -> int:
+        """What any policy's sites would exchange to play the run's episodes."""
+        return sum(self.bytes_sent.get(kind, 0) for kind in SIMULATION_KINDS)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def learning_bytes(self) -> int:
+        return sum(self.bytes_sent.values()) - self.simulating_bytes
 
 
 class Row(Totals):
@@ -235,7 +254,7 @@ def magnitude(value: object) -> float | None:
     return None
 
 
-Cause = Literal["services", "outage", "no_room", "overload", "waiting"]
+Cause = Literal["services", "outage", "no_room", "overload", "evictions", "waiting"]
 Find = Literal["machines", "additions", "load"]
 
 
@@ -313,6 +332,8 @@ class Capacity(Basis):
     configured_by_site: list[int]
     today: Inventory
     background_unserved: float  # on that fleet
+    growth: tuple[float, float] | None = None  # the least and the most that demand is scaled by
+    before_growth: Verdict | None = None  # today's fleet with no scale, under the best policy
     priced: bool  # whether the search went by cost, and not by the number of machines
     least_added: float | None = None  # a lower bound on that, for the additions
     peaks: list[Peak] = []

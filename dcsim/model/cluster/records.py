@@ -66,6 +66,7 @@ CLUSTER_SITE_VIEW = extended(
     **STATUS,
     **dict.fromkeys(("fits", "able", "wait", "rate", "kw"), "f4"),
     **dict.fromkeys(("run_cost", "later_cost", "cost_in", "run_co2", "later_co2", "co2_in"), "f4"),
+    **dict.fromkeys(("copies", "sent", "past_rate", "run_rate", "day_rate"), "f4"),
 )
 CLUSTER_STATE = extended(
     records.SITE_STATE,
@@ -81,6 +82,7 @@ CLUSTER_STATE = extended(
     newest="i8",  # the machine that changed last
     picked="i8",  # the machine for the next job, where the placement is PICKED
     waiting="i8",
+    waiting_gpus="f8",  # that those jobs ask for
     turns="i8",
     claimed_cores="f8",  # by waiting jobs that a new one would not pass
     claimed_memory="f8",

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from trace_tools.machine import site_key
 
 REACH = 16  # a search goes up to this many times the machines or the load
 ROUNDING = 1e-6  # cores
+NEARLY = 0.75  # of the most that a type gives for its cost
 
 Fleet = tuple[int, ...]  # the machines that each lever adds to today's
 
@@ -137,6 +138,41 @@ class Fleets:
         sizes = np.array([lever.sizes for lever in self.levers])
         np.add.at(totals, self.sites, sizes * (self.typed * fleet)[:, None])
         return totals
+
+    def bought_for(self, fleet: Fleet, site: int) -> np.ndarray:
+        """Return [RESOURCES] which may be the reason for what a site buys, or all if it buys none.
+
+        Of those, the purchase must give about as much for its cost as the site's best type does.
+        """
+        offered, values = self._values(site)
+        if not (bought := np.take(fleet, offered) > 0).any():
+            return np.ones(len(RESOURCES), bool)
+        best = values.max(axis=0)
+        shares = values[bought].max(axis=0) / np.where(best, best, 1)
+        return shares >= NEARLY * shares.max()
+
+    def best_for_cores(self, levers: Iterable[int]) -> list[int]:
+        """Return each site's lever, among these, that gives the most cores for its cost."""
+        ranked = sorted(levers, key=lambda n: self.levers[n].sizes[0] / self.costs[n])
+        return list({self.levers[lever].site: lever for lever in ranked}.values())
+
+    def likely_types(self, fleet: Fleet) -> np.ndarray:
+        """Return [levers] the types that a fleet has bought, and each site's best buy of the rest.
+
+        That is the best for each of the RESOURCES for which the site has bought nothing.
+        """
+        likely = self.typed & np.greater(fleet, 0)
+        for site in range(self.config.site_count):
+            offered, values = self._values(site)
+            is_open = ~self.bought_for(fleet, site) if likely[offered].any() else True
+            likely[offered[values.argmax(axis=0)[is_open & values.any(axis=0)]]] = True
+        return likely
+
+    def _values(self, site: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return a site's types, and [types, RESOURCES] what each gives for its cost."""
+        offered = np.flatnonzero(self.typed & (self.sites == site))
+        sizes = np.reshape([self.levers[n].sizes for n in offered], (-1, len(RESOURCES)))
+        return offered, sizes / self.costs[offered, None]
 
     def missing_cores(self, fleet: Fleet) -> float:
         """Return the cores that the services lack at their peaks."""

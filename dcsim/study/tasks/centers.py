@@ -50,6 +50,7 @@ WEIGHTS = {"energy_cost": "price_weight", "co2_kg": "carbon_weight"}
 class DataCenters(Task):
     scenario: Scenario
     sleeps: bool = False  # whether any policy that is judged switches machines off
+    policy_notes: tuple[str, ...] = ()
 
     floor, goal = "local", 0.8
 
@@ -108,8 +109,8 @@ class DataCenters(Task):
         return validation_reward(policy, Context(self.scenario))
 
     def notes(self, episodes: int | None = None) -> list[str]:
-        notes = assumptions(self.scenario, episodes)
-        return [*notes, sleep_note(self.scenario)] if self.sleeps else notes
+        asleep = [sleep_note(self.scenario)] if self.sleeps else []
+        return [*assumptions(self.scenario, episodes), *asleep, *self.policy_notes]
 
     def quality(self, tuned: bool) -> str:
         reference = f"tuned {self.reference}" if tuned else self.reference
@@ -147,6 +148,7 @@ class DataCenters(Task):
 
     def judged(self, policies: Sequence[AnyPolicy], tunes: bool = False) -> Self:
         config = self.scenario.config
+        table.check_learners(config)
         if config.problem.features or config.problem.feature_scale:
             Features(self.scenario)
         if reward := self.scenario.own("reward"):
@@ -164,7 +166,9 @@ class DataCenters(Task):
         if any(each.trains for each in policies) and not self.scenario.arrivals.per_tick:
             raise UserError("no job arrives in this scenario: raise arrivals.load")
         scenario = self.scenario.judged(to_fit or any(each.fitted for each in policies))
-        return replace(self, scenario=scenario, sleeps=any_sleeps(policies))
+        notes = dict.fromkeys(n for each in policies for n in each.notes(Context(self.scenario)))
+        sleeps = any_sleeps(policies)
+        return replace(self, scenario=scenario, policy_notes=tuple(notes), sleeps=sleeps)
 
     def episodes(self, asked: int | None, default: int, least: int = 1) -> int:
         return self.scenario.episodes(asked, default, least)

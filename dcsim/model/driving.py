@@ -5,7 +5,7 @@ import numpy as np
 from dcsim.model import held, small_sites
 from dcsim.model.cluster import events
 from dcsim.model.cluster.records import Cluster, site_arrays
-from dcsim.model.compiled import call_rule, compiled, inlined
+from dcsim.model.compiled import call_rule, compiled, inlined, int64
 from dcsim.model.dynamics import advance, apply, expect, observe
 from dcsim.model.features import write_features
 from dcsim.model.mail import is_sound_offload, is_sound_report, sort_offloads
@@ -121,7 +121,7 @@ def close_window(
     for episode in range(first, end):
         state, now = world.states[episode, rules.first_site], world.clocks[episode].tick
         if state.next_job < state.end_job:
-            listens = min(listens, np.int64(world.jobs[state.next_job].tick))
+            listens = min(listens, int64(world.jobs[state.next_job].tick))
         if rules.keeps_views and now <= world.counts[LANDS]:  # a job is observed as it lands
             listens = min(listens, now)
         if cluster_arrays is not None and rules.queues:

@@ -13,7 +13,7 @@ from dcsim.scenario.needs import CARD
 
 
 class Outbox(NamedTuple):
-    """What a site sends after a window. Records travel as their bytes, which the hub never reads."""
+    """What a site sends after a window. Records travel as bytes, which the hub never reads."""
 
     offloads: list[bytes]  # JOB, for each site
     reports: bytes  # REPORT, for all the others

@@ -8,16 +8,14 @@ import numpy as np
 from agents.schedule import Round
 from dcsim.model import accounting, layout
 from dcsim.model.mail import by_site, joined
-from dcsim.model.records import JOB, REPORT
 from dcsim.policies.weights import Arrays, Weights
 from dcsim.runtime.messages import (
     AskBackground,
     Begin,
-    Outcomes,
     Begun,
+    Outcomes,
     Results,
     Scores,
-    Settle,
     SharedBackground,
     check_built_in,
 )

@@ -8,9 +8,9 @@ import numpy as np
 
 from dcsim.errors import RunError
 from dcsim.model.accounting import TALLY
-from dcsim.model.cluster.records import CLUSTER_JOB, CLUSTER_REPORT, CLUSTER_TICK
+from dcsim.model.cluster.records import CLUSTER_JOB, CLUSTER_TICK
 from dcsim.model.cluster.sums import CLUSTER_TALLY, QUEUE_TALLY
-from dcsim.model.records import JOB, REPORT, TICK
+from dcsim.model.records import JOB, TICK
 from dcsim.policies.weights import Arrays
 from dcsim.scenario.arrivals import Episode
 from dcsim.scenario.streams import Purpose

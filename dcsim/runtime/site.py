@@ -14,11 +14,11 @@ from dcsim.runtime.checkpoints import Checkpoints
 from dcsim.runtime.messages import (
     AskBackground,
     Begin,
+    Begun,
     Message,
     Outcomes,
     Post,
     Posted,
-    Begun,
     Results,
     Scores,
     Settle,

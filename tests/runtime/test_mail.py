@@ -53,11 +53,13 @@ def test_an_impossible_value_ends_the_run(change):
 @pytest.mark.parametrize(
     "change", [lambda a: a[1:], lambda a: np.concatenate([a[:1], a[:-1]]), lambda a: a["tick"]]
 )
-@pytest.mark.parametrize("where", [("mail", "offloads"), ("outcomes", "jobs")])
+@pytest.mark.parametrize("where", ["mail", "outcomes"])
 def test_a_job_that_is_dropped_or_repeated_ends_the_run(where, change):
     def meddle(step, message):
-        if step == where[0]:
-            force_setattr(message, where[1], change(getattr(message, where[1])))
+        if step == where == "mail":
+            message.offloads = list(map(change, message.offloads))
+        elif step == where:
+            force_setattr(message, "jobs", change(message.jobs))
 
     with pytest.raises(RunError, match="a peer sent"):
         run_with(scenario("regions", **SHORT), "random", meddle)
@@ -110,7 +112,7 @@ def test_an_array_that_no_built_in_learner_sends_ends_the_run(step, name, array)
 @pytest.mark.parametrize(
     ("step", "message", "reason"),
     [
-        ("mail", Ready(), "site 0 sent Ready in place of Post"),
+        ("mail", Ready(), "site 0 sent Ready in place of Posted"),
         ("results", Goodbye(), "site 0 sent Goodbye in place of Results"),
         *(
             ("window", message, f"sent {type(message).__name__}, which does not fit")

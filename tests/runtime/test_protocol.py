@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 from dcsim.errors import RunError
 from dcsim.model.accounting import TALLY
-from dcsim.model.mail import Mail
 from dcsim.model.records import JOB, REPORT
 from dcsim.model.simulator import Simulator
 from dcsim.runtime.messages import Message, Post
@@ -19,7 +18,7 @@ from dcsim.runtime.wire.codec import DTYPES, decode, encode
 from tests.launching import free_address, wait_for
 from tests.worlds import held_out, scenario
 
-VALID = encode(Post(np.ones(2, JOB), np.ones(3, REPORT)))
+VALID = encode(Post(np.ones(2, JOB).tobytes(), np.ones(3, REPORT).tobytes(), 5, 0, 1))
 plain = st.recursive(
     st.none() | st.booleans() | st.integers(-(2**63), 2**63) | st.floats() | st.text(max_size=4),
     lambda inner: (
@@ -53,7 +52,6 @@ def test_any_bytes_give_a_message_within_the_protocol_or_one_error(data):
     else:
         assert type(message) in get_args(Message)
         assert sum(a.nbytes for _, a in message.payload() if a is not None) <= len(data)
-        assert getattr(message, "offloads", np.ones(0, JOB)).dtype == JOB
         return
     assert reason.startswith("site 3 sent a malformed message: ")
 
@@ -66,7 +64,9 @@ SOUND = {
     "AskBackground": {"purpose": 2},
     "SharedBackground": {},
     "Begin": {"episodes": [[0, 2, 0]], "round": 0, "background": None, "weights": {}},
-    "Settle": {"offloads": np.ones(1, JOB), "reports": np.ones(1, REPORT)},
+    "Settle": {"offloads": b"", "reports": b""},
+    "Post": {"offloads": b"", "reports": b"", "until": 1, "first": 0, "end": 1},
+    "Posted": {"offloads": [b""], "reports": b"", "due": 1, "listens": 1},
     "Outcomes": {"jobs": np.ones(1, JOB)},
     "Results": {"scores": SCORES, "filled_share": 0.0, "seconds": {}},
     "Save": {"rounds": 1, "keep": [0]},
@@ -90,9 +90,12 @@ UNSOUND = {
     ("Begin", "episodes"): [[], [[0, 2, 0]] * 2049, [[-1, 2, 0]], [[0, 3, 0]], [[0, 2, -1]]],
     ("Begin", "round"): [-1],
     ("Begin", "checkpoints"): ["elsewhere"],
-    ("Settle", "offloads"): [np.ones(1, REPORT), np.ones((1, 1), JOB), None],
-    ("Settle", "reports"): [np.ones(1, JOB), ("report", [-1], b""), ("report", b"\0", b"")],
-    ("Outcomes", "jobs"): [np.ones(1), None],
+    ("Settle", "offloads"): [np.ones(1, JOB), None],
+    ("Settle", "reports"): ["text"],
+    ("Post", "first"): [-1],
+    ("Post", "until"): [2**63 - 1],
+    ("Posted", "offloads"): [b"", [None]],
+    ("Outcomes", "jobs"): [np.ones(1), None, ("job", [-1], b""), ("job", b"\0", b"")],
     ("Results", "scores"): [
         SCORES | {name: np.ones((1, 1))}
         for name in ("tallies", "flows", "blocks", "log", "jobs", "other")
@@ -119,7 +122,13 @@ def test_a_job_that_points_outside_the_batch_is_refused(field, value):
     batch, jobs = Simulator(scenario("regions"), site=0).start(held_out(1)), np.zeros(1, JOB)
     jobs[field] = value
     with pytest.raises(RunError, match="not part of this batch"):
-        batch.deliver(Mail(jobs, np.zeros(0, REPORT)))
+        batch.deliver(jobs.tobytes(), b"")
+
+
+def test_mail_that_is_cut_short_is_refused():
+    batch = Simulator(scenario("regions"), site=0).start(held_out(1))
+    with pytest.raises(RunError, match="cut short"):
+        batch.deliver(b"", np.zeros(1, REPORT).tobytes()[:-1])
 
 
 @settings(max_examples=4)

@@ -349,6 +349,8 @@ class Batch:
             self.cluster = cluster._replace(
                 nodes=_longer(cluster.nodes, 2 * more),
                 pieces=_longer(cluster.pieces, more),
+                slots=_longer(cluster.slots, more),
+                slot_rows=_longer(cluster.slot_rows, more),
                 listed=_longer(cluster.listed, more),
             )
         if self._keeps_views and not self.config.queues:

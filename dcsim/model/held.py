@@ -9,6 +9,7 @@ from dcsim.model.accounting import credit
 from dcsim.model.cluster import load
 from dcsim.model.cluster.placement import place, vacate
 from dcsim.model.cluster.records import Cluster, site_arrays
+from dcsim.model.cluster.slots import free_slot, take_slot
 from dcsim.model.compiled import inlined, int64
 from dcsim.model.conditions import charged_by, link_cut_at, next_outage, tariff_sums
 from dcsim.model.records import (
@@ -54,7 +55,9 @@ def open_site(world: World, cluster: Cluster | None, episode: int, site: int, ti
         if job.duration > slots and _end_of(world, job) > tick:
             job.behind, ending[site] = ending[site], row
         elif cluster is not None:
-            vacate(site_arrays(world, cluster, episode, site), row)
+            arrays = site_arrays(world, cluster, episode, site)
+            vacate(arrays, row)
+            free_slot(arrays, row)
         else:
             world.held[episode, world.sites[site].first_machine + job.machine] -= job.cores
             state.held -= job.cores
@@ -100,8 +103,12 @@ def settle(world: World, cluster: Cluster | None, row: int, tick: int) -> None:
     job.served, charge = 0, 0.0
     if cluster is not None:
         if not cut_off:
-            job.machine = place(site_arrays(world, cluster, episode, site), row)
+            arrays = site_arrays(world, cluster, episode, site)
+            take_slot(arrays, row)
+            job.machine = place(arrays, row)
             job.served = job.machine != NONE
+            if not job.served:
+                free_slot(arrays, row)
     elif not cut_off:
         job.served = job.cores <= state.room if rules.holds else min(1.0, state.room / job.cores)
         if job.served:

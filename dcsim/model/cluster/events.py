@@ -13,7 +13,8 @@ from dcsim.model.cluster.load import notice, shift_load, victim
 from dcsim.model.cluster.machines import sort_machines
 from dcsim.model.cluster.placement import vacate
 from dcsim.model.cluster.power import finish_waking
-from dcsim.model.cluster.queue import join, node_of, row_of
+from dcsim.model.cluster.queue import join
+from dcsim.model.cluster.slots import free_slot, node_of, row_of, take_slot
 from dcsim.model.cluster.records import EASY, ESTIMATES, HOLDS, TIMERS, SiteArrays
 from dcsim.model.cluster.sums import is_late, meter_cluster, waited_s
 from dcsim.model.cluster.tree import NIL
@@ -54,6 +55,7 @@ def _stop(world: World, site: SiteArrays, row: int, tick: int) -> None:
         state.last_end = tick
         sums.stranded += state.stranded and counts(rules, job)
         _finish(world, row)
+        free_slot(site, row)
 
 
 @inlined
@@ -170,16 +172,17 @@ def route(world: World, site: SiteArrays, row: int, action: int, tick: int) -> b
 
     A job is held no longer than it can spare, and never sent where it could not run.
     """
-    state, job, count, at = site.state, site.jobs[row], len(world.sites), node_of(site, row)
+    state, job, count = site.state, site.jobs[row], len(world.sites)
     if row == state.next_job and job.tick == tick:
         state.next_job += 1
         job.evictions = job.wasted = job.charge = 0  # of an earlier play of this batch
+        take_slot(site, row)
     else:
-        calendar.drop(site.nodes, site.heads + HOLDS, at)
+        calendar.drop(site.nodes, site.heads + HOLDS, node_of(site, row))
     if action >= count and tick < job.latest:
         ticks, last = action - count or site.rules.retry, last_ask(world, job)
         until = min(tick + ticks, last if last > tick else job.latest)
-        calendar.add(site.nodes, site.heads + HOLDS, at, until, row)
+        calendar.add(site.nodes, site.heads + HOLDS, node_of(site, row), until, row)
         return False
     job.sent, job.destination = tick, (job.origin + (action if action < count else 0)) % count
     if not job.able >> np.uint64(job.destination) & np.uint64(1):
@@ -192,6 +195,8 @@ def route(world: World, site: SiteArrays, row: int, action: int, tick: int) -> b
             unseen.first = row
         unseen.last = row
         count_unseen(unseen, job, 1)
+    if not site.rules.first_site <= job.destination < site.rules.end_site:
+        free_slot(site, row)
     return True
 
 
@@ -209,6 +214,8 @@ def await_landing(world: World, site: SiteArrays, row: int) -> int:
     job = site.jobs[row]
     lands = landing_tick(world, site.episode, int64(job.origin), site.number, job.sent)
     tie = (int64(job.origin) << 32) + job.index
+    if not site.rules.first_site <= job.origin < site.rules.end_site:
+        take_slot(site, row)
     calendar.add(site.nodes, site.heads + TIMERS, node_of(site, row), lands, tie)
     site.state.due = min(site.state.due, lands)
     return lands

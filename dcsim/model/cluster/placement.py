@@ -15,6 +15,7 @@ from dcsim.model.cluster.machines import (
 )
 from dcsim.model.cluster.records import SiteArrays
 from dcsim.model.cluster.scores import best_scored, cost
+from dcsim.model.cluster.slots import piece_of
 from dcsim.model.cluster.tree import scrambled
 from dcsim.model.compiled import call_rule, called, inlined, int64
 from dcsim.model.records import FGD, NEVER, NONE, OWN_SCORE, PICKED, RANDOM_FIT, VALUE_FIT
@@ -117,7 +118,7 @@ def _move(site: SiteArrays, job: Any, piece: Any, sign: int) -> None:
 @called
 def vacate(site: SiteArrays, row: int) -> None:
     """Take all of a job's pieces off their machines."""
-    state, pieces, at = site.state, site.pieces, site.first_piece + row
+    state, pieces, at = site.state, site.pieces, piece_of(site, row)
     while at != NONE:
         piece = pieces[at]
         _move(site, site.jobs[row], piece, -1)
@@ -149,7 +150,7 @@ def place(site: SiteArrays, row: int) -> int:
 
     A gang is kept together: each machine that the rule picks takes as many pieces as fit.
     """
-    job, own = site.jobs[row], site.first_piece + row
+    job, own = site.jobs[row], piece_of(site, row)
     if (job.pieces > 1 and not has_room(site, job)) or (
         site.state.asleep and job.each_cores > site.state.free
     ):

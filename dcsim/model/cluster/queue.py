@@ -21,23 +21,13 @@ from dcsim.model.cluster.records import (
     TIMERS,
     SiteArrays,
 )
+from dcsim.model.cluster.slots import node_of, piece_of, row_of
 from dcsim.model.cluster.tree import NIL
 from dcsim.model.compiled import call_rule, called, inlined, int64
 from dcsim.model.records import NEVER, NONE
 from dcsim.scenario.fleet import CORE_STEP
 
 ENDING = -1  # the tie of a job's end, which comes before any landing in its tick
-
-
-@inlined
-def node_of(site: SiteArrays, row: int) -> int:
-    """A job is in one of TIMERS, HOLDS and QUEUE by this node, and in ESTIMATES by the next."""
-    return site.first_node + 2 * row
-
-
-@inlined
-def row_of(site: SiteArrays, node: int) -> int:
-    return (node - site.first_node) >> 1
 
 
 @inlined
@@ -113,7 +103,7 @@ def begin(site: SiteArrays, row: int, machine: int, tick: int) -> None:
 @called
 def _move_shadow(site: SiteArrays, head: Any, row: int, sign: int) -> None:
     """Put a placed job on the reservation's machines, or take it off, and count the head's fit."""
-    state, job, at = site.state, site.jobs[row], site.first_piece + row
+    state, job, at = site.state, site.jobs[row], piece_of(site, row)
     while at != NONE:
         piece = site.pieces[at]
         cast_shadow(site, int64(piece.machine))

@@ -191,8 +191,11 @@ class Cluster(NamedTuple):
     switches: np.ndarray  # [E, M] SWITCH
     cards: np.ndarray  # [E, C] what is in use of each card that is shared, and otherwise 0
     sorted: np.ndarray  # [E, M + 2H] NODE: for each site, a tree of its machines
-    nodes: np.ndarray  # NODE: the end of a branch, the heads of E × H × TREES, and two a job
-    pieces: np.ndarray  # PIECE: those that gangs share, and then one a job
+    nodes: np.ndarray  # NODE: the end of a branch, the heads of E × H × TREES, and two a slot
+    pieces: np.ndarray  # PIECE: those that gangs share, and then one a slot
+    slots: np.ndarray  # [jobs] each one's, while it has one
+    slot_rows: np.ndarray  # [jobs] the job in each slot or, in a free one, the next that is free
+    free_slots: np.ndarray  # [E] the first that is free, or NONE
     kinds: np.ndarray  # [E, H, KINDS] KIND
     scores: np.ndarray  # [E, KINDS × 2M, or 0 where machines are not scored]
     worth: Worth
@@ -210,7 +213,7 @@ class SiteArrays(NamedTuple):
     episode: int
     number: int
     heads: int  # where its trees are among the nodes
-    first_node: int  # of the job in row 0
+    first_node: int  # of slot 0
     first_piece: int  # likewise
     rules: Any
     state: Any
@@ -221,6 +224,9 @@ class SiteArrays(NamedTuple):
     sorted: np.ndarray  # its part of the index
     jobs: np.ndarray
     pieces: np.ndarray
+    slots: np.ndarray
+    slot_rows: np.ndarray
+    free_slots: np.ndarray
     kinds: np.ndarray
     scores: np.ndarray
     worth: Worth
@@ -249,6 +255,9 @@ def site_arrays(world: World, cluster: Cluster, episode: int, number: int) -> Si
         cluster.sorted[episode][first + 2 * place : end + 2 * place + 2],
         world.jobs,
         cluster.pieces,
+        cluster.slots,
+        cluster.slot_rows,
+        cluster.free_slots,
         cluster.kinds[episode, place],
         cluster.scores[episode][2 * KINDS * first :],
         cluster.worth,

@@ -113,6 +113,9 @@ class ClusterPlan:
             sorted=np.zeros((episodes, machines + FIRST_NODE * hosted), records.NODE),
             nodes=np.zeros(1 + TREE_COUNT * episodes * hosted + 2 * jobs, records.NODE),
             pieces=np.zeros(episodes * sum(self.gang_pieces) + jobs, records.PIECE),
+            slots=np.zeros(jobs, np.int32),
+            slot_rows=np.zeros(jobs, np.int32),
+            free_slots=np.zeros(episodes, np.int32),
             kinds=np.zeros((episodes, hosted, KINDS), records.KIND),
             scores=np.zeros((episodes, 0), np.int64),
             worth=Worth(np.zeros(0), np.zeros((0, 0, 0)), np.zeros(0), 0.0, 0.0, np.zeros(0)),
@@ -148,7 +151,7 @@ class ClusterPlan:
         for name in AMOUNTS:
             cluster.sorted[name][place, ends] = cluster.nodes[name][0] = -np.inf
         cluster.nodes["left"][1 + TREE_COUNT * hosted * place :][: TREE_COUNT * hosted] = 0
-        states["moment"] = states["unused_piece"] = NONE
+        states["moment"] = states["unused_piece"] = cluster.free_slots[place] = NONE
         states["due"] = states["since"] = world.rules["first_tick"]
         states["report_due"] = states["next_wake"] = NEVER
         states["end_piece"] = place * sum(self.gang_pieces) + np.cumsum(self.gang_pieces)

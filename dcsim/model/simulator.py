@@ -1,7 +1,9 @@
 """A scenario's data, loaded for one site or for all, from which batches of episodes start."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -172,39 +174,39 @@ class Simulator:
         first_s, ticks = self.scenario.span_s(purpose)[0], self.scenario.timing(purpose).played
         starts_s = self.scenario.starts_s(purpose, [episode.number for episode in episodes])
         clocks["start"] = [(start_s - first_s) // self.config.tick_s for start_s in starts_s]
-        lists = [
+        lists = deque(
             jobs
             for episode, start_s in zip(episodes, starts_s, strict=True)
             for jobs in self.arrivals.draw(episode, start_s, ticks, self.sites)
-        ]
+        )
         sizes = np.array([len(jobs.tick) for jobs in lists]).reshape(len(episodes), -1)
         ends, hosted = np.cumsum(sizes).reshape(sizes.shape), slice(self.sites[0], self.sites.stop)
         states["first_job"][:, hosted], states["end_job"][:, hosted] = ends - sizes, ends
         table = np.empty(ends[-1, -1], (CLUSTER_KINDS if self.cluster_plan else PLAIN_KINDS).job)
-        columns = zip(*(jobs[:5] for jobs in lists), strict=True)
-        _fill(table, states, *(np.concatenate(column, dtype=float) for column in columns))
-        if self.cluster_plan:
-            self.cluster_plan.add_needs(table, lists)
+        for episode, site in product(range(len(episodes)), self.sites):
+            jobs = lists.popleft()  # which frees its memory as the table fills
+            rows = table[states["first_job"].item(episode, site) :][: len(jobs.tick)]
+            _fill(rows, episode, site, *(np.ascontiguousarray(own, float) for own in jobs[:5]))
+            if self.cluster_plan:
+                self.cluster_plan.add_needs(rows, jobs)
         return table
 
 
 @compiled
 def _fill(
     table: np.ndarray,
-    states: np.ndarray,
+    episode: int,
+    site: int,
     tick: np.ndarray,
     cores: np.ndarray,
     duration: np.ndarray,
     priority: np.ndarray,
     draw: np.ndarray,
 ) -> None:
-    for episode in range(states.shape[0]):
-        for site in range(states.shape[1]):
-            state = states[episode, site]
-            for row in range(state.first_job, state.end_job):
-                job = table[row]
-                job.episode, job.origin, job.index = episode, site, row - state.first_job
-                job.tick, job.cores, job.duration = tick[row], cores[row], duration[row]
-                job.priority, job.draw = priority[row], draw[row]
-                job.destination = job.machine = job.outcome = job.behind = records.NONE
-                job.served = job.reward = 0
+    for row in range(len(table)):
+        job = table[row]
+        job.episode, job.origin, job.index = episode, site, row
+        job.tick, job.cores, job.duration = tick[row], cores[row], duration[row]
+        job.priority, job.draw = priority[row], draw[row]
+        job.destination = job.machine = job.outcome = job.behind = records.NONE
+        job.served = job.reward = 0

@@ -70,7 +70,8 @@ class Services:
     def __init__(self, scenario: Scenario) -> None:
         self.scenario, config = scenario, scenario.config
         read = _Read(np.zeros(config.site_count))
-        if _keeping.get():
+        self._keeps = _keeping.get()
+        if self._keeps:
             hosts = scenario.trace_digest, scenario.machine_ids, scenario.retired_ids
             clock = config.tick_s, config.sites.shift_s, scenario.stand_in_s, scenario.whole_s
             sizes = scenario.recorded_cores, config.sites.cores, scenario.own_fleet
@@ -96,6 +97,8 @@ class Services:
             _spread(
                 own, demand[:, site], fleet[site], self._scale(site), limit, spare[:, first:end]
             )
+            if not self._keeps:
+                del self._used[site, span_s]
         return ServiceLoad(spare, demand)
 
     def _scale(self, site: int) -> float:
@@ -133,7 +136,8 @@ class Services:
         grid = resample(scenario.open_series(), list(columns), *read_s, step_s, scenario.own_fleet)
         self.filled_shares[site] = max(self.filled_shares[site], grid.filled_share)
         rows = (times_s - read_s[0]) // step_s % len(grid.cpu_pct)
-        return grid.cpu_pct[rows].take([columns[machine] for machine in machines], axis=1)
+        cpu_pct = grid.cpu_pct if read_s == span_s else grid.cpu_pct[rows]
+        return cpu_pct.take([columns[machine] for machine in machines], axis=1)
 
 
 def _spread(

@@ -15,6 +15,7 @@ ANY_MODEL = 2**31 - 1
 MOST = 2**31 - 1  # of a job's pieces, and of the ticks of its estimate
 BESIDE_SERVICES = 0.5  # of a machine's cores: the most that a piece of a split job takes
 
+PART = 20_000  # jobs that are worked on at a time, so that they stay in the processor's cache
 NEEDS = np.dtype(
     [
         ("each_cores", "f4"),  # this and the next two are those of one piece
@@ -116,6 +117,9 @@ class Hardware(NamedTuple):
 
     def able(self, needs: np.ndarray) -> np.ndarray:
         """Return for each job a bit for each site whose machines could hold it."""
+        if len(needs) > PART:
+            parts = range(0, len(needs), PART)
+            return np.concatenate([self.able(needs[start : start + PART]) for start in parts])
         able = np.zeros(len(needs), np.uint64)
         for site in sorted({each.site for each in self.types}):
             rows, left, rest = np.arange(len(needs)), needs["pieces"].astype(float), needs

@@ -1,8 +1,10 @@
 """A job table replayed as it was recorded: each job at its own site, time and size."""
 
 from collections.abc import Sequence
+from copy import copy
 from functools import lru_cache
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -109,20 +111,22 @@ class RecordedArrivals:
         sizes: Sequence[Sequence[float]],
         fleet: Sequence[Machines],
         span_s: Span,
-        training_end_s: int,
     ) -> None:
-        self.config, self.table, self.training_end_s = config, table, training_end_s
+        self.config, self.table, self.training_end_s = config, table, span_s[1]
         rng = stream(config.seed, Purpose.RECORD, None, 0)
         arrival_s = arrival_times_s(config, table)
         named, within = _named_sites(config, table), _within(arrival_s, table, span_s)
         edges = np.cumsum(list(map(sum, sizes)))
         drawn = np.searchsorted(edges[:-1], rng.random(len(table)) * edges[-1], "right")
         priority = draw_priorities(settings, rng, len(table))
-        self.rows = rows = np.flatnonzero(within & (named != NOWHERE))
+        self.rows = np.flatnonzero(within & (named != NOWHERE))
         if not len(self.rows):
             raise UserError(f"{settings.table} has no job at these sites within the span")
-        self.arrival_s, self.site = arrival_s[rows], np.where(named == UNNAMED, drawn, named)[rows]
+        rows = self.rows if len(self.rows) < len(table) else slice(None)  # which copies nothing
+        self.arrival_s = arrival_s[rows]
+        self.site = np.where(named == UNNAMED, drawn, named)[rows].astype(np.int8)
         self.priority = (priority if table.priority is None else table.priority)[rows]
+        del drawn, priority
 
         early_s = (span_s[0] - self.arrival_s) % config.tick_s * config.queues
         self.arrival_s, self.needs = self.arrival_s + early_s, None
@@ -150,8 +154,8 @@ class RecordedArrivals:
         self.ticks_left = ticks_left(self.duration, self.cores * jobs)
         top = max(1, float(self.priority.max()))
         self.extremes = Extremes(float(self.cores.max()), int(self.duration.max()), top)
-        training = slice(int(np.searchsorted(self.arrival_s, training_end_s)) or None)
-        self.mean_work = float(np.average(work[training], weights=jobs[training]))
+        self._jobs, self._untils = jobs, dict[int, Self]()
+        self.mean_work = self._mean_work()
 
         at_home = np.multiply(
             cycle(config.sites.cores or list(map(max, sizes)), len(sizes)), config.background.limit
@@ -169,6 +173,19 @@ class RecordedArrivals:
             "at_other_sites": int(np.count_nonzero(within & (named == NOWHERE))),
             "without_site": int(np.count_nonzero(within & (named == UNNAMED))),
         }
+
+    def _mean_work(self) -> float:
+        rows = slice(int(np.searchsorted(self.arrival_s, self.training_end_s)) or None)
+        work = self.cores[rows] * self.duration[rows] * self.config.tick_s / 3600
+        return float(np.average(work, weights=self._jobs[rows]))
+
+    def until(self, training_end_s: int) -> Self:
+        """Return the same jobs, of which training sees only those before this moment."""
+        if training_end_s not in self._untils:
+            self._untils[training_end_s] = own = copy(self)
+            own.training_end_s, own._untils = training_end_s, {}
+            own.mean_work = own._mean_work()
+        return self._untils[training_end_s]
 
     def arrive_within(self, span_s: Span) -> bool:
         first, end = np.searchsorted(self.arrival_s, span_s)

@@ -147,9 +147,10 @@ class Scenario(BaseModel):
         )
         unchanged = self.config.sites.model_copy(update={"add": tuple(add.tolist()), "buy": ((),)})
         config = self.config.model_copy(update={"sites": unchanged, "outages": ()})
-        spans_s = (self.whole_s, self.train_s[1]) if self.record else None
-        table = self.table_digest, self.test_share, spans_s
-        return _arrivals(config, self._recorded_sizes, self.stock, self.warmup_s, *table)
+        inputs = config, self._recorded_sizes, self.stock, self.table_digest
+        if self.record:
+            return _arrivals(*inputs, record_s=self.whole_s).until(self.train_s[1])  # type: ignore[attr-defined]
+        return _arrivals(*inputs, self.warmup_s, self.test_share)
 
     def judged(self, fitted: bool, for_capacity: bool = False) -> "Scenario":
         """Return the scenario with the days that count.
@@ -347,10 +348,10 @@ def _arrivals(
     config: Config,
     sizes: Sizes,
     stock: Stock,
-    warmup_s: int,
     table_digest: str | None,
-    test_share: float,
-    record_s: tuple[Span, int] | None,
+    warmup_s: int = 0,
+    test_share: float = 0,
+    record_s: Span | None = None,
 ) -> Arrivals:
     nameless: Ids = ((),) * len(sizes)
     fleet = fleet_of(config, sizes, stock, nameless)
@@ -378,7 +379,7 @@ def _arrivals(
             if replay.stay:
                 return Requests(config, tasks_in(table, slice(None)), fleet)
             if record_s:
-                return RecordedArrivals(config, replay, table, sizes, fleet, *record_s)
+                return RecordedArrivals(config, replay, table, sizes, fleet, record_s)
             longest = config.ticks + warmup_s // config.tick_s
             return ReplayedArrivals(config, replay, table, sizes, fleet, test_share, longest)
 

@@ -12,8 +12,8 @@ from dcsim.model.cluster import events, tree
 from dcsim.model.cluster.machines import fitting, has_room
 from dcsim.model.cluster.placement import place
 from dcsim.model.cluster.queue import begin
-from dcsim.model.cluster.slots import row_of
 from dcsim.model.cluster.records import QUEUE, TIMERS, Cluster, SiteArrays, site_arrays
+from dcsim.model.cluster.slots import row_of
 from dcsim.model.cluster.tree import NIL
 from dcsim.model.compiled import compiled, inlined, int64
 from dcsim.model.records import NONE, World, record

@@ -14,8 +14,8 @@ from dcsim.model.cluster.machines import sort_machines
 from dcsim.model.cluster.placement import vacate
 from dcsim.model.cluster.power import finish_waking
 from dcsim.model.cluster.queue import join
-from dcsim.model.cluster.slots import free_slot, node_of, row_of, take_slot
 from dcsim.model.cluster.records import EASY, ESTIMATES, HOLDS, TIMERS, SiteArrays
+from dcsim.model.cluster.slots import free_slot, node_of, row_of, take_slot
 from dcsim.model.cluster.sums import is_late, meter_cluster, waited_s
 from dcsim.model.cluster.tree import NIL
 from dcsim.model.compiled import called, inlined, int64

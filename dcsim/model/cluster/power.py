@@ -10,8 +10,8 @@ import numpy as np
 
 from dcsim.model.cluster import tree
 from dcsim.model.cluster.machines import add_free, fitting, reindex
-from dcsim.model.cluster.slots import row_of
 from dcsim.model.cluster.records import QUEUE, SiteArrays
+from dcsim.model.cluster.slots import row_of
 from dcsim.model.cluster.tree import NIL
 from dcsim.model.compiled import called, inlined, int64
 from dcsim.model.records import NEVER, NONE

@@ -13,12 +13,11 @@ from dcsim.model.compiled import compiled
 from dcsim.model.records import NEVER, NONE, World
 from dcsim.scenario.arrivals import Episode, Jobs
 from dcsim.scenario.fleet import usable_cores, whole_steps
-from dcsim.scenario.needs import CARD, Hardware, in_memory_steps, plain_needs
+from dcsim.scenario.needs import CARD, PART, Hardware, in_memory_steps, plain_needs
 from dcsim.scenario.scenario import Scenario
 from dcsim.scenario.streams import Purpose, stream
 
 COMMON = 0.95  # the share of the jobs that `fgd` plans for
-PART = 20_000  # jobs
 MOST_LEVELS = 128
 AMOUNTS = ["most_cores", "most_memory", "most_gpus", "most_extra"]
 
@@ -91,18 +90,15 @@ class ClusterPlan:
         usable = usable.cumsum(axis=1).cumsum(axis=2)
         return Worth(levels, usable, *demand(self.needs, self.hardware), np.zeros(0))
 
-    def add_needs(self, table: np.ndarray, lists: Sequence[Jobs]) -> None:
-        """Complete a batch's jobs, a part at a time so that it stays in the processor's cache."""
-        first = 0
-        for jobs in lists:
-            for start in range(0, len(jobs.tick), PART):
-                rows = slice(start, start + PART)
-                if jobs.needs is None:
-                    needs = plain_needs(self.config, jobs.cores[rows], jobs.duration[rows])
-                else:
-                    needs = jobs.needs[rows]
-                _fill_needs(table[first + start :], needs, self.hardware.able(needs))
-            first += len(jobs.tick)
+    def add_needs(self, table: np.ndarray, jobs: Jobs) -> None:
+        """Complete these jobs' rows, a part at a time so that it stays in the processor's cache."""
+        for start in range(0, len(table), PART):
+            rows = slice(start, start + PART)
+            if jobs.needs is None:
+                needs = plain_needs(self.config, jobs.cores[rows], jobs.duration[rows])
+            else:
+                needs = jobs.needs[rows]
+            _fill_needs(table[rows], needs, self.hardware.able(needs))
 
     def arrays(self, episodes: int, jobs: int) -> Cluster:
         hosted, machines, cards = len(self.sites), len(self.machines), self.machines["cards"].sum()

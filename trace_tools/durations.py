@@ -7,6 +7,9 @@ from datetime import UTC, datetime, timedelta
 from trace_tools.errors import TraceError
 
 UNITS_S = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}
+DURATION = re.compile(
+    r"([+-]?\d{1,12}(?:\.\d+)?)\s*([dhms]|(?:day|hour|hr|minute|min|second|sec)s?)"
+)
 DATED_ABOVE_S = 10**8  # March 1973; no trace that counts from zero lasts three years
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # `fromisoformat` alone would take the offset in 2023-06-08+02:00 for a time of day.
@@ -17,10 +20,10 @@ ISO_MOMENT = re.compile(
 
 def parse_duration(text: str) -> int:
     """Return the whole seconds in a duration such as `90s`, `1.5h` or `-6h`."""
-    match = re.fullmatch(r"\s*([+-]?\d{1,12}(?:\.\d+)?)\s*([dhms])\s*", text.lower())
+    match = DURATION.fullmatch(text.strip().lower())
     if not match:
         raise TraceError(f"{text!r} is not a duration: write it like 10s, 5m, 1h or 2d")
-    seconds = round(float(match[1]) * UNITS_S[match[2]], 6)
+    seconds = round(float(match[1]) * UNITS_S[match[2][0]], 6)
     if seconds % 1:
         raise TraceError(f"{text!r} is not a whole number of seconds")
     return int(seconds)

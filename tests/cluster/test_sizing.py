@@ -42,6 +42,11 @@ def test_a_sized_inventory_has_its_types_and_cost(small_fleet):
         ("batch", "wait_p95=1%", "no target"),
         ("batch", "wait_p95>=1h", "no target"),
         ("batch", ["late=1%", "late=2%"], "keep one"),
+        ("batch", "late=1", "as in late=1%"),
+        ("batch", "served=99", "as in served=99%"),
+        ("batch", "wait_p95=60", "as in wait_p95=60m"),
+        ("batch", "wasted=1,500", "write 1500 or 1.500"),
+        ("batch", "wait_p95=500ms", "no target"),
     ],
 )
 def test_a_bad_target_is_refused(preset, target, message):

@@ -8,11 +8,13 @@ import pandas as pd
 import pytest
 
 import dcsim as api
+from dcsim.model.metrics import METRICS
 from dcsim.report.numbers import mass
 from dcsim.study.capacity.demand import Demand
 from dcsim.study.capacity.fleets import Fleets
 from dcsim.study.capacity.search import cheapest
 from dcsim.study.capacity.sizing import peaks
+from dcsim.study.capacity.targets import parse_targets
 from scripts.validate import erlang_c
 from tests.worlds import BRIEF_SEARCH, scenario
 from trace_tools.job_table import JobTable
@@ -251,6 +253,24 @@ def test_tuning_to_the_target_saves_machines():
 )
 def test_a_bad_option_is_refused(dcsim, options, message):
     assert message in dcsim.error("capacity", *options)
+
+
+@pytest.mark.parametrize(
+    ("text", "limit"),
+    [
+        ("wait_p95 ≤ 30 min", 1800),
+        ("wait_p95<1 hour", 3600),
+        ("wait_p95_s=90", 90),
+        ("wait_max=2days", 172_800),
+        ("served ≥ 99,125%", 0.99125),
+        ("served=0.99", 0.99),
+        ("late=0", 0),
+        ("wasted=1,5", 1.5),
+    ],
+)
+def test_a_target_as_people_type_it(text, limit):
+    (target,) = parse_targets([text], list(METRICS.values()))
+    assert target.limit == pytest.approx(limit)
 
 
 def test_services_that_stay_home_cannot_survive(company):

@@ -13,7 +13,8 @@ from trace_tools.durations import format_duration, parse_duration
 from trace_tools.errors import TraceError
 
 QUANTILE_WEIGHT = 0.02
-TARGET = re.compile(r"(\w+)([<>]?)=(\d*[.,]?\d+)(%|[a-z][a-z\d.]*)?")
+TARGET = re.compile(r"(\w+)(=|[<>]=?|[≤≥])(\d*[.,]?\d+)(%|[a-z][a-z\d.]*)?")
+RELATIONS = {1: ("=", ">=", ">", "≥"), -1: ("=", "<=", "<", "≤")}  # by a metric's sign
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,9 @@ def _parse_target(text: str, available: Sequence[Metric]) -> Target:
     named = [m for m in METRICS.values() if match and m.better and match[1] in (m.name, m.target)]
     if named and named[0].needs and named[0] not in available:
         raise UserError(f"the target {text} needs {LACKING[named[0].needs]}")
-    if match and named and match[2] in ("", ">" if named[0].sign > 0 else "<"):
+    if match and named and match[2] in RELATIONS[named[0].sign]:
+        if advice := _ambiguity(named[0], match[1], match[3], match[4] or ""):
+            raise UserError(f"the target {text} is unclear: write {advice}")
         limit = _limit(named[0], match[3].replace(",", "."), match[4] or "")
         if limit is not None:
             return Target(named[0], limit)
@@ -67,6 +70,20 @@ def _parse_target(text: str, available: Sequence[Metric]) -> Target:
     raise UserError(
         f"{text!r} is no target: write one of {', '.join(names)} or another metric, as in {example}"
     )
+
+
+def _ambiguity(metric: Metric, name: str, number: str, unit: str) -> str | None:
+    """Return the plain ways to write a limit that may be meant in more than one."""
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", number) and not metric.is_share:
+        return f"{number.replace(',', '')}{unit} or {number.replace(',', '.')}{unit}"
+    value = float(number.replace(",", "."))
+    if unit or not value:
+        return None
+    if metric.is_share and (metric.sign < 0 or value > 1):
+        return f"a percentage, as in {name}={number}%"
+    if metric.unit == "s" and name != metric.name:
+        return f"a unit, as in {name}={number}m or {name}={number}h"
+    return None
 
 
 def _limit(metric: Metric, number: str, unit: str) -> float | None:

@@ -61,16 +61,17 @@ def _headline(result: Capacity) -> list[Headline]:
     if (best := result.best) is None or best.machines is None:
         return []
     today, own = sentences.years(result, best)
-    less_work = sentences.does_less(best.outcome, sentences.as_today(result, best))
+    compares = sentences.compares_energy(best.outcome, sentences.as_today(result, best))
     headlines = [
         Headline(short(best.machines), "machines", _change(best.machines, result.configured, short))
     ]
-    if own.money is not None and today.money is not None:
-        change = "" if less_work and own.energy else _change(own.money, today.money, roughly)
+    if own.money is not None:
+        before = today.money if compares else today.machines if own.energy is None else None
+        change = "" if before is None else _change(own.money, before, roughly)
         headlines.append(Headline(roughly(own.money), f"a year for {own.paid_for}", change))
-    if own.co2_kg and today.co2_kg:
+    if own.co2_kg:
         tonnes = own.co2_kg / 1000
-        change = "" if less_work else _change(tonnes, today.co2_kg / 1000, roughly)
+        change = _change(tonnes, today.co2_kg / 1000, roughly) if compares and today.co2_kg else ""
         headlines.append(Headline(roughly(tonnes), "tonnes of CO2 a year", change))
     return headlines
 

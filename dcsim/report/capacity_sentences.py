@@ -16,6 +16,7 @@ from dcsim.report.numbers import (
     shortage,
     yearly,
 )
+from dcsim.study.capacity.trials import MOST_WASTED
 from dcsim.study.results import Capacity, Inventory, Sized, Verdict
 from dcsim.text import counted, some
 from trace_tools.durations import format_duration, format_moment
@@ -45,7 +46,8 @@ class Year(NamedTuple):
 
     @classmethod
     def of(cls, result: Capacity, fleet: Inventory, verdict: Verdict | None) -> "Year":
-        energy = (verdict.totals.get(key) if verdict else None for key in ("energy_cost", "co2_kg"))
+        totals = verdict.totals if verdict and not falls_behind(verdict) else {}
+        energy = map(totals.get, ("energy_cost", "co2_kg"))
         return cls(fleet.cost, *(yearly(result, value) if value else None for value in energy))
 
     @property
@@ -70,14 +72,21 @@ def as_today(result: Capacity, row: Sized) -> Verdict:
     return result.before_growth or row.today
 
 
-def does_less(own: Verdict | None, other: Verdict | None) -> bool:
-    """Say whether a lower bill for energy could come from serving less of the work."""
-    return bool(own and other and own.totals["served_share"] < other.totals["served_share"] - 1e-3)
+def falls_behind(verdict: Verdict) -> bool:
+    """Such a fleet runs jobs over and over long after the span, which is no rate for a year."""
+    return verdict.totals.get("wasted", 0) > MOST_WASTED * verdict.totals["work_arrived"]
 
 
-def _difference(own: Year, other: Year, less_work: bool) -> list[str]:
-    """Write how one fleet's year differs from another's. Less work saves no energy."""
-    if less_work:
+def compares_energy(own: Verdict | None, other: Verdict | None) -> bool:
+    """Not where a lower bill could come from serving less, or a fleet has no yearly one."""
+    if not (own and other) or falls_behind(own) or falls_behind(other):
+        return False
+    return own.totals["served_share"] >= other.totals["served_share"] - 1e-3
+
+
+def _difference(own: Year, other: Year, with_energy: bool) -> list[str]:
+    """Write how one fleet's year differs from another's."""
+    if not with_energy:
         own, other = (each._replace(energy=None, co2_kg=None) for each in (own, other))
     said = []
     if own.money is not None and other.money is not None and (more := own.money - other.money):
@@ -152,7 +161,7 @@ def decision(result: Capacity) -> list[str]:
     said, (today, own) = [f"To {goal}{under}, {what}."], years(result, best)
     if result.find == "additions":
         said.append(f"Buy {_bought(result, best)}.")
-    if effects := _difference(own, today, does_less(best.outcome, as_today(result, best))):
+    if effects := _difference(own, today, compares_energy(best.outcome, as_today(result, best))):
         said.append(f"Against today, that {joined(effects)} a year.")
     return said
 
@@ -226,7 +235,7 @@ def against_local(result: Capacity) -> list[str]:
     if (best.saved or 0) <= 0:
         said = [f"local needs {counted(local.machines, 'machine')}."]
     own, theirs = (Year.of(result, row, row.outcome) for row in (best, local))
-    if effects := _difference(own, theirs, does_less(best.outcome, local.outcome)):
+    if effects := _difference(own, theirs, compares_energy(best.outcome, local.outcome)):
         said.append(f"Beside local's fleet, it {joined(effects)} a year.")
     waits = [
         "{} {} against {}".format(

@@ -9,7 +9,10 @@ import pytest
 
 import dcsim as api
 from dcsim.model.metrics import METRICS
-from dcsim.report.numbers import mass
+from dcsim.report.capacity_sentences import capacity_verdict
+from dcsim.report.capacity_tables import year_table
+from dcsim.report.numbers import mass, roughly
+from dcsim.report.stored import StoredRun
 from dcsim.study.capacity.demand import Demand
 from dcsim.study.capacity.fleets import Fleets
 from dcsim.study.capacity.search import cheapest
@@ -136,6 +139,19 @@ def test_a_fleet_that_evicts_jobs_over_and_over_is_too_small():
         return totals["wasted"] / totals["work_arrived"]
 
     assert wasted() <= 0.25 < wasted("wasted=1000000000")
+
+
+def test_no_energy_is_saved_against_a_fleet_that_falls_behind(tmp_path):
+    energy = {"price": 0.2, "carbon": 400, "idle_w": 100, "peak_w": 300, "gpu_w": 50}
+    api.capacity(mixed(tmp_path, 0, energy=energy), "wait_p95=20m", out=tmp_path / "plan")
+    result = StoredRun.open(tmp_path / "plan").result
+    assert "in machines and energy and emits" in capacity_verdict(result)
+    totals = result.before_growth.totals
+    totals["wasted"] = 0.3 * totals["work_arrived"]
+    added = result.best.cost - result.today.cost
+    assert f"that costs {roughly(added)} more in machines a year." in capacity_verdict(result)
+    today = next(row for row in year_table(result).rows if row[0] == "(today)")
+    assert today[1:] == ["6,800", "", ""]
 
 
 def test_the_servers_are_those_of_erlang_c():

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from dcsim.report import capacity_sentences as sentences
 from dcsim.report.blocks import Block, Chart, Headline, Listing, Report, Section
 from dcsim.report.canvas import INK, ORANGE, Clock, label, number, panels
+from dcsim.report.capacity_bills import as_today, compares_energy, years
 from dcsim.report.capacity_tables import capacity_tables
 from dcsim.report.numbers import roughly, short
 from dcsim.report.provenance import assumed
@@ -60,8 +61,8 @@ def capacity_report(run: StoredRun, result: Capacity) -> Report:
 def _headline(result: Capacity) -> list[Headline]:
     if (best := result.best) is None or best.machines is None:
         return []
-    today, own = sentences.years(result, best)
-    compares = sentences.compares_energy(best.outcome, sentences.as_today(result, best))
+    today, own = years(result, best)
+    compares = compares_energy(best.outcome, as_today(result, best))
     headlines = [
         Headline(short(best.machines), "machines", _change(best.machines, result.configured, short))
     ]

@@ -3,21 +3,12 @@
 import json
 import re
 import shlex
-from typing import NamedTuple
 
 from dcsim.model.metrics import METRICS
+from dcsim.report.capacity_bills import Year, as_today, compares_energy, difference, years
 from dcsim.report.cluster_sentences import noun
-from dcsim.report.numbers import (
-    cluster_figure,
-    joined,
-    mass,
-    roughly,
-    short,
-    shortage,
-    yearly,
-)
-from dcsim.study.capacity.trials import MOST_WASTED
-from dcsim.study.results import Capacity, Inventory, Sized, Verdict
+from dcsim.report.numbers import cluster_figure, joined, short, shortage
+from dcsim.study.results import Capacity, Sized, Verdict
 from dcsim.text import counted, some
 from trace_tools.durations import format_duration, format_moment
 
@@ -35,67 +26,6 @@ ROUTES = {
     "overflow": "a job that doesn't fit at its own site goes to the one with the most room",
     "least-loaded": "every job goes to the site that is least loaded",
 }
-
-
-class Year(NamedTuple):
-    """What a fleet costs and emits in a year, where that is known."""
-
-    machines: float | None
-    energy: float | None
-    co2_kg: float | None
-
-    @classmethod
-    def of(cls, result: Capacity, fleet: Inventory, verdict: Verdict | None) -> "Year":
-        totals = verdict.totals if verdict and not falls_behind(verdict) else {}
-        energy = map(totals.get, ("energy_cost", "co2_kg"))
-        return cls(fleet.cost, *(yearly(result, value) if value else None for value in energy))
-
-    @property
-    def money(self) -> float | None:
-        known = [part for part in (self.machines, self.energy) if part is not None]
-        return sum(known) if known else None
-
-    @property
-    def paid_for(self) -> str:
-        parts = {"machines": self.machines, "energy": self.energy}
-        return " and ".join(name for name, part in parts.items() if part is not None)
-
-
-def years(result: Capacity, best: Sized) -> tuple[Year, Year]:
-    """Return today's fleet's and the recommended one's, under the recommended policy."""
-    today = Year.of(result, result.today, as_today(result, best))
-    return today, Year.of(result, best, best.outcome)
-
-
-def as_today(result: Capacity, row: Sized) -> Verdict:
-    """Return how today's fleet fares with today's demand."""
-    return result.before_growth or row.today
-
-
-def falls_behind(verdict: Verdict) -> bool:
-    """Such a fleet runs jobs over and over long after the span, which is no rate for a year."""
-    return verdict.totals.get("wasted", 0) > MOST_WASTED * verdict.totals["work_arrived"]
-
-
-def compares_energy(own: Verdict | None, other: Verdict | None) -> bool:
-    """Not where a lower bill could come from serving less, or a fleet has no yearly one."""
-    if not (own and other) or falls_behind(own) or falls_behind(other):
-        return False
-    return own.totals["served_share"] >= other.totals["served_share"] - 1e-3
-
-
-def _difference(own: Year, other: Year, with_energy: bool) -> list[str]:
-    """Write how one fleet's year differs from another's."""
-    if not with_energy:
-        own, other = (each._replace(energy=None, co2_kg=None) for each in (own, other))
-    said = []
-    if own.money is not None and other.money is not None and (more := own.money - other.money):
-        said.append(
-            f"costs {roughly(abs(more))} {'more' if more > 0 else 'less'} in {own.paid_for}"
-        )
-    if own.co2_kg and other.co2_kg and (more := own.co2_kg - other.co2_kg):
-        said.append(f"emits {mass(abs(more))} {'more' if more > 0 else 'less'} CO2")
-    return said
 
 
 def purchases(result: Capacity, row: Sized) -> list[tuple[str, str, int]]:
@@ -128,17 +58,38 @@ def _with_growth(result: Capacity) -> str:
     if not result.growth:
         return ""
     least, most = result.growth
-    return f" with {'up to ' if least < most else ''}{100 * most - 100:,.6g}% more demand"
+    change = f"{100 * most - 100:,.6g}% more" if most > 1 else f"{100 - 100 * least:.6g}% less"
+    return f" with {'up to ' if least < most else ''}{change} demand"
 
 
 def _bought(result: Capacity, best: Sized) -> str:
     by_site: dict[str, list[str]] = {}
     for site, kind, count in purchases(result, best):
-        by_site.setdefault(site, []).append(f"{count:,} {kind}".strip())
+        if count > 0:
+            by_site.setdefault(site, []).append(f"{count:,} {kind}".strip())
     sites = [f"{joined(own)} at {site}" for site, own in by_site.items()]
     if len(sites) >= 6:
         return some(sites)
     return "; ".join(sites) if any(own[1:] for own in by_site.values()) else joined(sites)
+
+
+def _removed(result: Capacity, best: Sized) -> str:
+    sites = zip(
+        result.site_names or (), best.by_site or (), result.configured_by_site, strict=False
+    )
+    fewer = [f"{old - new:,} at {site}" for site, new, old in sites if new < old]
+    return some(fewer) if len(fewer) >= 6 else joined(fewer)
+
+
+def _waits(own: Verdict, other: Verdict) -> str:
+    return ", ".join(
+        "{} {} against {}".format(
+            noun(METRICS[name]),
+            *(cluster_figure(METRICS[name], each.totals[name]) for each in (own, other)),
+        )
+        for name in WAITS
+        if name in own.totals
+    )
 
 
 def decision(result: Capacity) -> list[str]:
@@ -159,10 +110,17 @@ def decision(result: Capacity) -> list[str]:
         )
         what = f"run {counted(best.machines, 'machine')}, {against} today"
     said, (today, own) = [f"To {goal}{under}, {what}."], years(result, best)
-    if result.find == "additions":
-        said.append(f"Buy {_bought(result, best)}.")
-    if effects := _difference(own, today, compares_energy(best.outcome, as_today(result, best))):
+    changes = {"Buy": _bought(result, best), "Remove": _removed(result, best)}
+    said += [f"{verb} {machines}." for verb, machines in changes.items() if machines]
+    if effects := difference(own, today, compares_energy(best.outcome, as_today(result, best))):
         said.append(f"Against today, that {joined(effects)} a year.")
+    limits_waits = any(name.startswith(("wait", "late", "slowdown")) for name in result.limits)
+    if (
+        best.outcome
+        and not limits_waits
+        and (waits := _waits(best.outcome, as_today(result, best)))
+    ):
+        said.append(f"No target limits the waits. Against today: {waits}.")
     return said
 
 
@@ -206,6 +164,7 @@ def survival(result: Capacity) -> list[str]:
     if not (result.outage_s and (worst := result.worst_loss)):
         return []
     when = f"for {format_duration(result.outage_s)} from {format_moment(worst.start_s)}"
+    when += _with_growth(result)
     failed = [loss for loss in row.today.losses if not loss.met]
     if not failed:
         return [f"Yes: under {row.name}, today's fleet survives losing any one site {when}."]
@@ -235,17 +194,18 @@ def against_local(result: Capacity) -> list[str]:
     if (best.saved or 0) <= 0:
         said = [f"local needs {counted(local.machines, 'machine')}."]
     own, theirs = (Year.of(result, row, row.outcome) for row in (best, local))
-    if effects := _difference(own, theirs, compares_energy(best.outcome, local.outcome)):
+    if effects := difference(own, theirs, compares_energy(best.outcome, local.outcome)):
         said.append(f"Beside local's fleet, it {joined(effects)} a year.")
-    waits = [
-        "{} {} against {}".format(
-            noun(METRICS[name]),
-            *(cluster_figure(METRICS[name], v.totals[name]) for v in (best.outcome, local.outcome)),
-        )
-        for name in WAITS
-        if name in best.outcome.totals
-    ]
-    return said + ([f"Under {best.name}: {', '.join(waits)}."] if waits else [])
+    waits = _waits(best.outcome, local.outcome)
+    return said + ([f"Under {best.name}: {waits}."] if waits else [])
+
+
+def what_binds(result: Capacity, site: int) -> str:
+    peak = result.peaks[site]
+    if not peak.by_services:
+        return RESOURCES[peak.binds]
+    holds_own = result.find == "additions" and peak.services <= result.today.usable["cores"][site]
+    return f"cores for {'failover' if result.outage_s and holds_own else 'the services'}"
 
 
 def binding(result: Capacity) -> list[str]:
@@ -253,10 +213,9 @@ def binding(result: Capacity) -> list[str]:
     if (best := result.best) is None:
         return []
     changed, sites = {site for site, _, _ in purchases(result, best)}, dict[str, list[str]]()
-    for peak in result.peaks:
+    for site, peak in enumerate(result.peaks):
         if peak.site in changed:
-            what = "cores for the services" if peak.by_services else RESOURCES[peak.binds]
-            sites.setdefault(what, []).append(peak.site)
+            sites.setdefault(what_binds(result, site), []).append(peak.site)
     found = [f"{what} at {joined(names)}" for what, names in sites.items()]
     return [f"What binds: {'; '.join(found)}."] if found and best.usable else []
 
@@ -295,7 +254,7 @@ def terms(result: Capacity) -> list[str]:
 
 
 def capacity_shortage(result: Capacity) -> list[str]:
-    today = f" on today's {result.configured:,} machines"
+    today = f" on today's {result.configured:,} machines{_with_growth(result)}"
     return shortage(result.background_unserved, result.span_episodes, today)
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from dcsim.model.metrics import METRICS
-from dcsim.report.capacity_sentences import RESOURCES, Year, falls_behind, purchases
+from dcsim.report.capacity_bills import Year, falls_behind
+from dcsim.report.capacity_sentences import RESOURCES, purchases, what_binds
 from dcsim.report.cluster_sentences import noun
 from dcsim.report.numbers import cluster_figure, percent, short
 from dcsim.report.tables import Cells, Table
@@ -96,7 +97,7 @@ def _fleets(result: Capacity) -> list[tuple[str, Inventory, Verdict]]:
     row = result.best or result.policies[-1]
     today = {f"(today, {row.name})": row.today}
     if result.before_growth:
-        today = {"(today)": result.before_growth, "(today's, with the growth)": row.today}
+        today = {"(today)": result.before_growth, "(today's, new demand)": row.today}
     return [*sized, *((label, result.today, own) for label, own in today.items())]
 
 
@@ -184,7 +185,7 @@ def peaks_table(result: Capacity) -> Table:
         for name, sizes in has.items():
             title = "memory, GiB" if name == "memory_gib" else RESOURCES[name]
             row[title] = f"{short(round(peak.demand[name], 1))} of {short(round(sizes[site], 1))}"
-        row["binds"] = "cores for the services" if peak.by_services else RESOURCES[peak.binds]
+        row["binds"] = what_binds(result, site)
     caption = (
         "The peak of each site's demand, if every job started there on arrival, against what the "
         f"{'recommended' if result.best else 'present'} fleet has. Cores include the services'."

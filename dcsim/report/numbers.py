@@ -83,7 +83,7 @@ def mass(kilograms: float) -> str:
 
 
 def joined(parts: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
 def rows_of(result: Played | Comparison | Sweep) -> Sequence[Totals]:

@@ -117,6 +117,25 @@ def test_growth_is_named_and_set_against_the_bill_before_it(tmp_path):
     assert f"emits {mass(more * 365 * 86_400 / result['counted_s'])} more CO2" in result["verdict"]
 
 
+def test_less_demand_is_named_and_set_against_the_bill_before_it(tmp_path):
+    changes = {"energy": {"idle_w": 100, "peak_w": 300, "gpu_w": 50}, "sites.add": [30]}
+    result = api.capacity(mixed(tmp_path, 0, **changes, **{"arrivals.scale": 0.7}), "wait_p95=20m")
+    before = api.simulate(mixed(tmp_path, 0, **changes, **{"arrivals.scale": 1}), "local")
+    assert result["before_growth"]["totals"]["kwh"] == pytest.approx(before["kwh"])
+    assert "with 30% less demand" in result["verdict"]
+    assert f"Remove {33 - result['policies'][0]['machines']} at " in result["verdict"]
+    assert result["simulate_options"][-1] == "--set arrivals.scale=0.7"
+
+
+def test_utilisation_is_raised_by_removing_machines_and_the_waits_are_told(tmp_path):
+    made = mixed(tmp_path, 0, **{"arrivals.scale": 1, "sites.add": [30]})
+    doubled = 2 * api.simulate(made, "local")["utilisation"]
+    result = api.capacity(made, f"utilisation={doubled:.1%}")
+    (row,) = result["policies"]
+    assert row["machines"] < 33 / 2 + 1
+    assert "No target limits the waits. Against today: p95 wait" in result["verdict"]
+
+
 def test_a_limit_on_energy_can_be_met_by_removing_machines(tmp_path):
     energy = {
         "energy": {"idle_w": 100, "peak_w": 300, "gpu_w": 50},
@@ -187,6 +206,7 @@ def test_surviving_says_no_for_today_and_what_to_add(company, survived):
     start = pd.Timestamp(row["outcome"]["losses"][0]["start_s"], unit="s", tz="UTC")
     assert start <= total.idxmax() < start + pd.Timedelta("3h")
     assert result["verdict"].startswith("No: today's fleet does not survive losing dallas for 3h")
+    assert "What binds: cores for failover at" in result["verdict"]
 
     def survives(add):
         for site in result["site_names"]:

@@ -1,6 +1,7 @@
 """A capacity study, from what was asked to its result."""
 
 import math
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -97,10 +98,10 @@ class CapacityPlan:
 
     @cached_property
     def growth(self) -> tuple[float, float] | None:
-        """The least and the most by which any demand is scaled, if some grows."""
+        """The least and the most by which any demand is scaled, if some is."""
         config = self.scenario.config
         scales = [*config.job_scales, *(config.background.scale if self.has_services else ())]
-        return (min(scales), max(scales)) if max(scales) > 1 else None
+        return (min(scales), max(scales)) if set(scales) != {1} else None
 
     @property
     def has_services(self) -> bool:
@@ -131,6 +132,8 @@ class CapacityPlan:
         options = [] if scenario.record else [f"--episodes {trials.episodes}"]
         options += [] if scenario == self.given.judged(fitted) else ["--set trace.evaluate=whole"]
         today, config = sizing.inventory(scenario), scenario.config
+        scales = {"arrivals": config.job_scales, "background": config.background.scale}
+        options += [_scale_option(*pair) for pair in scales.items() if set(pair[1]) != {1}]
         return Capacity(
             target=" and ".join(map(str, self.targets)),
             limits={target.metric.name: target.limit for target in self.targets},
@@ -296,6 +299,11 @@ def _outage_s(scenario: Scenario, survive: str | None, outage: str | None) -> in
     if not 0 < (outage_s := parse_duration(str(outage or OUTAGE))) <= MAX_SPAN_DAYS * DAY_S:
         raise UserError(f"an outage lasts more than 0 s and at most {MAX_SPAN_DAYS:,} days")
     return outage_s
+
+
+def _scale_option(table: str, scales: Sequence[float]) -> str:
+    value = scales[0] if len(set(scales)) == 1 else f"[{','.join(map(str, scales))}]"
+    return shlex.join(["--set", f"{table}.scale={value}"])
 
 
 def _default_episodes(scenario: Scenario) -> int:

@@ -61,8 +61,8 @@ def verdict(trials: Trials, fleet: Fleet) -> Search[Verdict]:
 def smallest(trials: Trials, start: Fleet) -> Search[Fleet | None]:
     if (yield from _never_served(trials)):
         return None
-    # Fewer machines use less energy, so a limit on it can't lead a search that buys what lacks.
-    others = [target for target in trials.targets if target.metric.needs != "energy"]
+    # A target that fewer machines help can't lead a search that buys what lacks.
+    others = [target for target in trials.targets if not target.favours_fewer]
     if len(others) < len(trials.targets):
         fleet = yield from smallest(replace(trials, targets=others), start)
         if fleet is None or not (yield from trials.shortfall(fleet)):

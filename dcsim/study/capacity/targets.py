@@ -22,6 +22,11 @@ class Target:
     metric: Metric
     limit: float
 
+    @property
+    def favours_fewer(self) -> bool:
+        """Whether removing machines helps to meet it."""
+        return self.metric.needs == "energy" or self.metric.name.endswith("utilisation")
+
     def excess(self, value: float, tallies: np.ndarray | None = None) -> float:
         """Return by how much a value misses it, which is at most 0 if it is met.
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from dcsim.report.numbers import mass, roughly, yearly
-from dcsim.study.capacity.trials import MOST_WASTED
+from dcsim.report.savings import falls_behind
 from dcsim.study.results import Capacity, Inventory, Sized, Verdict
 
 
@@ -16,7 +16,7 @@ class Year(NamedTuple):
 
     @classmethod
     def of(cls, result: Capacity, fleet: Inventory, verdict: Verdict | None) -> "Year":
-        totals = verdict.totals if verdict and not falls_behind(verdict) else {}
+        totals = verdict.totals if verdict and not falls_behind(verdict.totals) else {}
         energy = map(totals.get, ("energy_cost", "co2_kg"))
         return cls(fleet.cost, *(yearly(result, value) if value else None for value in energy))
 
@@ -42,14 +42,9 @@ def as_today(result: Capacity, row: Sized) -> Verdict:
     return result.before_growth or row.today
 
 
-def falls_behind(verdict: Verdict) -> bool:
-    """Such a fleet runs jobs over and over long after the span, which is no rate for a year."""
-    return verdict.totals.get("wasted", 0) > MOST_WASTED * verdict.totals["work_arrived"]
-
-
 def compares_energy(own: Verdict | None, other: Verdict | None) -> bool:
     """Not where a lower bill could come from serving less, or a fleet has no yearly one."""
-    if not (own and other) or falls_behind(own) or falls_behind(other):
+    if not (own and other) or falls_behind(own.totals) or falls_behind(other.totals):
         return False
     return own.totals["served_share"] >= other.totals["served_share"] - 1e-3
 

@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 
 from dcsim.model.metrics import METRICS
-from dcsim.report.capacity_bills import Year, falls_behind
+from dcsim.report.capacity_bills import Year
 from dcsim.report.capacity_sentences import RESOURCES, purchases, what_binds
 from dcsim.report.cluster_sentences import noun
 from dcsim.report.numbers import cluster_figure, percent, short
+from dcsim.report.savings import falls_behind
 from dcsim.report.tables import Cells, Table
 from dcsim.study.results import Capacity, Inventory, Sized, Verdict
 from trace_tools.durations import format_duration, format_moment
@@ -134,7 +135,7 @@ def year_table(result: Capacity) -> Table:
     caption = "For a year." + (
         f" Energy goes on at the rate of the days that count, with a PUE of {pue}." if pue else ""
     )
-    if pue and any(falls_behind(own) for _, _, own in _fleets(result)):
+    if pue and any(falls_behind(own.totals) for _, _, own in _fleets(result)):
         caption += " A fleet that evicts too much to keep up has no such rate."
     records = [{"fleet": label} | year._asdict() for label, year in years.items()]
     return _table("year", rows if any(map(any, years.values())) else [], caption, records)

@@ -1,13 +1,21 @@
 """What a policy saves in energy, money or CO2, and when a lower figure is no saving."""
 
+from collections.abc import Mapping
+
 from dcsim.model.metrics import METRICS
 from dcsim.report.numbers import mass, percent, short, yearly
+from dcsim.study.capacity.trials import MOST_WASTED
 from dcsim.study.results import Comparison, Row
 from dcsim.text import some
 
 EXPLAINED = 0.01  # the share of a saving that work left undone may account for
 PUT_OFF = 0.1  # the share of the jobs' work that may move past the end of the span
 COSTS = {"kwh": "of energy", "energy_cost": "in energy cost", "co2_kg": "of CO2"}
+
+
+def falls_behind(totals: Mapping[str, float]) -> bool:
+    """Such a run repeats its jobs long after the span, so its energy is no rate for a year."""
+    return totals.get("wasted", 0) > MOST_WASTED * totals["work_arrived"]
 
 
 def less_work(result: Comparison, row: Row) -> str | None:
@@ -49,12 +57,18 @@ def _amount(metric: str, value: float) -> str:
 
 
 def applies(result: Comparison) -> bool:
-    return result.metric in COSTS and bool(result.counted_s)
+    is_cost = result.metric in COSTS and bool(result.counted_s)
+    return is_cost and not falls_behind(result.baseline_row.totals)
 
 
 def saving(result: Comparison, best: Row) -> list[str]:
     """Give the best policy's saving over the span and for a year, beside the bound."""
     metric, own = METRICS[result.metric], best.metrics[result.metric]
+    if metric.name in COSTS and falls_behind(result.baseline_row.totals):
+        return [
+            f"Under {result.baseline_row.name}, evictions waste over {MOST_WASTED:.0%} of the "
+            "work, so no saving for a year is counted against it."
+        ]
     if not (applies(result) and own.wins(metric)):
         return []
     times = result.span_episodes or 1

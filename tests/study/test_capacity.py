@@ -12,6 +12,7 @@ from dcsim.model.metrics import METRICS
 from dcsim.report.capacity_sentences import capacity_verdict
 from dcsim.report.capacity_tables import year_table
 from dcsim.report.numbers import mass, roughly
+from dcsim.report.savings import saving
 from dcsim.report.stored import StoredRun
 from dcsim.study.capacity.demand import Demand
 from dcsim.study.capacity.fleets import Fleets
@@ -171,6 +172,18 @@ def test_no_energy_is_saved_against_a_fleet_that_falls_behind(tmp_path):
     assert f"that costs {roughly(added)} more in machines a year." in capacity_verdict(result)
     today = next(row for row in year_table(result).rows if row[0] == "(today)")
     assert today[1:] == ["6,800", "", ""]
+
+
+def test_no_yearly_saving_is_given_against_a_baseline_that_falls_behind(tmp_path):
+    energy = {"carbon": 400, "idle_w": 100, "peak_w": 300, "gpu_w": 50}
+    made = mixed(tmp_path, 0, energy=energy, **{"sites.add": [30]})
+    api.compare(made, ["local", "sleep"], metric="co2_kg", out=tmp_path / "run")
+    result = StoredRun.open(tmp_path / "run").result
+    assert "a year at that rate" in saving(result, result.policies[1])[0]
+    totals = result.baseline_row.totals
+    totals["wasted"] = 0.3 * totals["work_arrived"]
+    (said,) = saving(result, result.policies[1])
+    assert "no saving for a year" in said
 
 
 def test_the_servers_are_those_of_erlang_c():

@@ -8,11 +8,17 @@ import pandas as pd
 import pytest
 
 import dcsim as api
-from dcsim.report.numbers import mass
+from dcsim.model.metrics import METRICS
+from dcsim.report.capacity_sentences import capacity_verdict
+from dcsim.report.capacity_tables import year_table
+from dcsim.report.numbers import mass, roughly
+from dcsim.report.savings import saving
+from dcsim.report.stored import StoredRun
 from dcsim.study.capacity.demand import Demand
 from dcsim.study.capacity.fleets import Fleets
 from dcsim.study.capacity.search import cheapest
 from dcsim.study.capacity.sizing import peaks
+from dcsim.study.capacity.targets import parse_targets
 from scripts.validate import erlang_c
 from tests.worlds import BRIEF_SEARCH, scenario
 from trace_tools.job_table import JobTable
@@ -112,6 +118,25 @@ def test_growth_is_named_and_set_against_the_bill_before_it(tmp_path):
     assert f"emits {mass(more * 365 * 86_400 / result['counted_s'])} more CO2" in result["verdict"]
 
 
+def test_less_demand_is_named_and_set_against_the_bill_before_it(tmp_path):
+    changes = {"energy": {"idle_w": 100, "peak_w": 300, "gpu_w": 50}, "sites.add": [30]}
+    result = api.capacity(mixed(tmp_path, 0, **changes, **{"arrivals.scale": 0.7}), "wait_p95=20m")
+    before = api.simulate(mixed(tmp_path, 0, **changes, **{"arrivals.scale": 1}), "local")
+    assert result["before_growth"]["totals"]["kwh"] == pytest.approx(before["kwh"])
+    assert "with 30% less demand" in result["verdict"]
+    assert f"Remove {33 - result['policies'][0]['machines']} at " in result["verdict"]
+    assert result["simulate_options"][-1] == "--set arrivals.scale=0.7"
+
+
+def test_utilisation_is_raised_by_removing_machines_and_the_waits_are_told(tmp_path):
+    made = mixed(tmp_path, 0, **{"arrivals.scale": 1, "sites.add": [30]})
+    doubled = 2 * api.simulate(made, "local")["utilisation"]
+    result = api.capacity(made, f"utilisation={doubled:.1%}")
+    (row,) = result["policies"]
+    assert row["machines"] < 33 / 2 + 1
+    assert "No target limits the waits. Against today: p95 wait" in result["verdict"]
+
+
 def test_a_limit_on_energy_can_be_met_by_removing_machines(tmp_path):
     energy = {
         "energy": {"idle_w": 100, "peak_w": 300, "gpu_w": 50},
@@ -134,6 +159,31 @@ def test_a_fleet_that_evicts_jobs_over_and_over_is_too_small():
         return totals["wasted"] / totals["work_arrived"]
 
     assert wasted() <= 0.25 < wasted("wasted=1000000000")
+
+
+def test_no_energy_is_saved_against_a_fleet_that_falls_behind(tmp_path):
+    energy = {"price": 0.2, "carbon": 400, "idle_w": 100, "peak_w": 300, "gpu_w": 50}
+    api.capacity(mixed(tmp_path, 0, energy=energy), "wait_p95=20m", out=tmp_path / "plan")
+    result = StoredRun.open(tmp_path / "plan").result
+    assert "in machines and energy and emits" in capacity_verdict(result)
+    totals = result.before_growth.totals
+    totals["wasted"] = 0.3 * totals["work_arrived"]
+    added = result.best.cost - result.today.cost
+    assert f"that costs {roughly(added)} more in machines a year." in capacity_verdict(result)
+    today = next(row for row in year_table(result).rows if row[0] == "(today)")
+    assert today[1:] == ["6,800", "", ""]
+
+
+def test_no_yearly_saving_is_given_against_a_baseline_that_falls_behind(tmp_path):
+    energy = {"carbon": 400, "idle_w": 100, "peak_w": 300, "gpu_w": 50}
+    made = mixed(tmp_path, 0, energy=energy, **{"sites.add": [30]})
+    api.compare(made, ["local", "sleep"], metric="co2_kg", out=tmp_path / "run")
+    result = StoredRun.open(tmp_path / "run").result
+    assert "a year at that rate" in saving(result, result.policies[1])[0]
+    totals = result.baseline_row.totals
+    totals["wasted"] = 0.3 * totals["work_arrived"]
+    (said,) = saving(result, result.policies[1])
+    assert "no saving for a year" in said
 
 
 def test_the_servers_are_those_of_erlang_c():
@@ -169,6 +219,7 @@ def test_surviving_says_no_for_today_and_what_to_add(company, survived):
     start = pd.Timestamp(row["outcome"]["losses"][0]["start_s"], unit="s", tz="UTC")
     assert start <= total.idxmax() < start + pd.Timedelta("3h")
     assert result["verdict"].startswith("No: today's fleet does not survive losing dallas for 3h")
+    assert "What binds: cores for failover at" in result["verdict"]
 
     def survives(add):
         for site in result["site_names"]:
@@ -251,6 +302,24 @@ def test_tuning_to_the_target_saves_machines():
 )
 def test_a_bad_option_is_refused(dcsim, options, message):
     assert message in dcsim.error("capacity", *options)
+
+
+@pytest.mark.parametrize(
+    ("text", "limit"),
+    [
+        ("wait_p95 ≤ 30 min", 1800),
+        ("wait_p95<1 hour", 3600),
+        ("wait_p95_s=90", 90),
+        ("wait_max=2days", 172_800),
+        ("served ≥ 99,125%", 0.99125),
+        ("served=0.99", 0.99),
+        ("late=0", 0),
+        ("wasted=1,5", 1.5),
+    ],
+)
+def test_a_target_as_people_type_it(text, limit):
+    (target,) = parse_targets([text], list(METRICS.values()))
+    assert target.limit == pytest.approx(limit)
 
 
 def test_services_that_stay_home_cannot_survive(company):

@@ -1,4 +1,4 @@
-"""The metrics. A line here gives totals, JSON and Parquet columns, intervals and `--metric`."""
+"""The metrics. A line here gives totals, columns, intervals, `--metric` and its documentation."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,6 +24,7 @@ class Metric:
 
     name: str
     title: str
+    meaning: str  # its line in docs/reference.md
     unit: str
     better: Better  # None describes a run, and ranks no policy
     part: Sum
@@ -95,21 +96,25 @@ def served(placed: Sum) -> Sum:
     return part
 
 
-def _amount(name: str, title: str, unit: str, better: Better, needs: Need | None = None) -> Metric:
-    return Metric(name, title, unit, better, summed(name), needs=needs)
+def _amount(
+    name: str, title: str, meaning: str, unit: str, better: Better, needs: Need | None = None
+) -> Metric:
+    return Metric(name, title, meaning, unit, better, summed(name), needs=needs)
 
 
-def _per_job(name: str, title: str, unit: str, field: str, target: str) -> Metric:
-    return Metric(name, title, unit, "lower", summed(field), summed("ended"), 0, target, "queues")
+def _per_job(name: str, title: str, meaning: str, unit: str, field: str, target: str) -> Metric:
+    return Metric(
+        name, title, meaning, unit, "lower", summed(field), summed("ended"), 0, target, "queues"
+    )
 
 
-def _wait(name: str, title: str, share: float) -> Metric:
+def _wait(name: str, title: str, meaning: str, share: float) -> Metric:
     part = summed("wait_s")
-    return Metric(f"{name}_s", title, "s", "lower", part, None, 0, name, "queues", share)
+    return Metric(f"{name}_s", title, meaning, "s", "lower", part, None, 0, name, "queues", share)
 
 
-def _use(name: str, title: str, part: str, whole: str, needs: Need) -> Metric:
-    return Metric(name, title, "", "higher", summed(part), summed(whole), 0, needs=needs)
+def _use(name: str, title: str, meaning: str, part: str, whole: str, needs: Need) -> Metric:
+    return Metric(name, title, meaning, "", "higher", summed(part), summed(whole), 0, needs=needs)
 
 
 _PLACED = slice(REJECTED)
@@ -117,19 +122,54 @@ _PLACED = slice(REJECTED)
 METRICS = {
     metric.name: metric
     for metric in (
-        _amount("reward", "reward", "", "higher"),
-        _amount("work_arrived", "jobs' demand", "core-hours", None),
-        _amount("work_served", "work placed", "core-hours", "higher"),
-        _amount("link_cost", "link cost", "", "lower"),
-        _amount("overload", "overload", "core-hours", "lower"),
-        _amount("background", "services' demand", "core-hours", None),
-        _amount("background_unserved", "services unserved", "core-hours", "lower"),
-        _amount("kwh", "kWh", "kWh", "lower", "energy"),
-        _amount("energy_cost", "energy cost", "", "lower", "energy"),
-        _amount("co2_kg", "kg CO2", "kg", "lower", "energy"),
+        _amount(
+            "reward",
+            "reward",
+            "What policies seek: see [the model](model.md#regions) and, for queued jobs, [what "
+            "counts](clusters.md#what-counts).",
+            "",
+            "higher",
+        ),
+        _amount("work_arrived", "jobs' demand", "The work of all jobs.", "core-hours", None),
+        _amount(
+            "work_served",
+            "work placed",
+            "The work of the jobs that were placed.",
+            "core-hours",
+            "higher",
+        ),
+        _amount(
+            "link_cost",
+            "link cost",
+            "What sending jobs to other sites took off the reward.",
+            "",
+            "lower",
+        ),
+        _amount(
+            "overload", "overload", "The jobs' work above a machine's limit.", "core-hours", "lower"
+        ),
+        _amount(
+            "background",
+            "services' demand",
+            "What the site's services asked for.",
+            "core-hours",
+            None,
+        ),
+        _amount(
+            "background_unserved",
+            "services unserved",
+            "The part of that which found no room anywhere.",
+            "core-hours",
+            "lower",
+        ),
+        _amount("kwh", "kWh", "The energy used, for services and jobs.", "kWh", "lower", "energy"),
+        _amount("energy_cost", "energy cost", "What that energy cost.", "", "lower", "energy"),
+        _amount("co2_kg", "kg CO2", "The CO2 that it emitted.", "kg", "lower", "energy"),
         Metric(
             "served_share",
             "served",
+            "(`work_served` − `overload`) / `work_arrived`. A site's overload is shared out among "
+            "the sites that send jobs there, in proportion.",
             "",
             "higher",
             served(summed("work_served")),
@@ -139,6 +179,7 @@ METRICS = {
         Metric(
             "jobs_served_share",
             "jobs served",
+            "The share of jobs that were placed, less their part of the overload.",
             "",
             "higher",
             served(jobs(outcome=_PLACED)),
@@ -148,6 +189,7 @@ METRICS = {
         Metric(
             "high_served_share",
             "high served",
+            "The same for the jobs with a priority above 1.",
             "",
             "higher",
             served(jobs(1, _PLACED)),
@@ -157,27 +199,94 @@ METRICS = {
         Metric(
             "offloaded_share",
             "offloaded",
+            "The share of jobs that were placed at another site.",
             "",
             "lower",
             jobs(outcome=OFFLOADED),
             jobs(),
             of_nothing=0,
         ),
-        Metric("utilisation", "utilisation", "", "higher", summed("busy"), summed("capacity")),
-        _use("memory_utilisation", "memory used", "memory_busy", "memory_capacity", "memory"),
-        _use("gpu_utilisation", "GPUs used", "gpu_busy", "gpu_capacity", "gpus"),
-        _use("gpu_allocated", "GPUs allocated", "gpus_held", "gpus", "gpus"),
-        _amount("gpu_work", "jobs' GPU demand", "GPU-hours", None, "gpus"),
-        _per_job("wait_mean_s", "mean wait", "s", "wait_s", "wait_mean"),
-        _wait("wait_p50", "median wait", 0.5),
-        _wait("wait_p95", "p95 wait", 0.95),
-        _wait("wait_p99", "p99 wait", 0.99),
-        _wait("wait_max", "longest wait", 1),
-        _per_job("slowdown", "slowdown", "×", "slowdown", "slowdown"),
-        _per_job("late_share", "late", "", "late", "late"),
-        _amount("evictions", "evictions", "", "lower", "queues"),
-        _amount("wasted", "work wasted", "core-hours", "lower", "queues"),
-        _amount("stranded", "jobs stranded", "", "lower", "queues"),
+        Metric(
+            "utilisation",
+            "utilisation",
+            "The share of cores that services and jobs use, counted up to each machine's limit.",
+            "",
+            "higher",
+            summed("busy"),
+            summed("capacity"),
+        ),
+        _use(
+            "memory_utilisation",
+            "memory used",
+            "The mean share of memory that jobs hold.",
+            "memory_busy",
+            "memory_capacity",
+            "memory",
+        ),
+        _use(
+            "gpu_utilisation",
+            "GPUs used",
+            "The mean share of GPUs that jobs hold.",
+            "gpu_busy",
+            "gpu_capacity",
+            "gpus",
+        ),
+        _use(
+            "gpu_allocated",
+            "GPUs allocated",
+            "The share of GPUs that jobs hold in the last tick that counts.",
+            "gpus_held",
+            "gpus",
+            "gpus",
+        ),
+        _amount(
+            "gpu_work", "jobs' GPU demand", "What all jobs asked for.", "GPU-hours", None, "gpus"
+        ),
+        _per_job(
+            "wait_mean_s",
+            "mean wait",
+            "The mean time from a job's submission to the start of the run that it finishes.",
+            "s",
+            "wait_s",
+            "wait_mean",
+        ),
+        _wait("wait_p50", "median wait", "Half of the jobs waited at most this long.", 0.5),
+        _wait("wait_p95", "p95 wait", "95% waited at most this long.", 0.95),
+        _wait("wait_p99", "p99 wait", "99% waited at most this long.", 0.99),
+        _wait("wait_max", "longest wait", "The longest wait of any job.", 1),
+        _per_job(
+            "slowdown",
+            "slowdown",
+            "The mean of (wait + run) / run. It is at least 1, and a run counts as at least 10 s.",
+            "×",
+            "slowdown",
+            "slowdown",
+        ),
+        _per_job(
+            "late_share",
+            "late",
+            "The share of the jobs that ran which were late.",
+            "",
+            "late",
+            "late",
+        ),
+        _amount("evictions", "evictions", "How often a job was evicted.", "", "lower", "queues"),
+        _amount(
+            "wasted",
+            "work wasted",
+            "The work that evicted jobs had done, and lost.",
+            "core-hours",
+            "lower",
+            "queues",
+        ),
+        _amount(
+            "stranded",
+            "jobs stranded",
+            "The jobs that ended only once the services were taken off.",
+            "",
+            "lower",
+            "queues",
+        ),
     )
 }
 REWARD = METRICS["reward"]

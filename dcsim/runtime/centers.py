@@ -26,9 +26,9 @@ from dcsim.runtime.events import BatchDone, Emit, Progressed, TrainingDone
 from dcsim.runtime.plan import Ask, Handle, Hub, Plan, SendAhead
 from dcsim.runtime.site import Site, is_users_learner, scores
 from dcsim.runtime.training import Trainer
+from dcsim.scenario.arrival_tables import TableJobs
 from dcsim.scenario.arrivals import Episode
 from dcsim.scenario.config_file import override
-from dcsim.scenario.config_tables import TableJobs
 from dcsim.scenario.loading import load_scenario
 from dcsim.scenario.scenario import Scenario
 from dcsim.scenario.streams import Purpose

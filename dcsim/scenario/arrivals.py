@@ -7,8 +7,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from dcsim.errors import UserError
+from dcsim.scenario.arrival_tables import JobMix, Poisson, Priorities, Switching
 from dcsim.scenario.config import Config
-from dcsim.scenario.config_tables import JobMix, Poisson, Priorities, Switching
 from dcsim.scenario.fields import DAY_S, cycle
 from dcsim.scenario.fleet import CORE_STEP, whole_steps
 from dcsim.scenario.streams import Purpose, stream

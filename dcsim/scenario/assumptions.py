@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from dcsim.scenario import cluster_notes
-from dcsim.scenario.config_tables import TableJobs
+from dcsim.scenario.arrival_tables import TableJobs
 from dcsim.scenario.fields import DAY_S, cycle
 from dcsim.scenario.made_up_tariffs import is_made_up
 from dcsim.scenario.scenario import Scenario, span_text

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
+from dcsim.scenario.arrival_tables import JobMix, TableJobs
 from dcsim.scenario.config import Config
-from dcsim.scenario.config_tables import JobMix, Queued, TableJobs
+from dcsim.scenario.config_tables import Queued
 from dcsim.scenario.fields import cycle
 from dcsim.scenario.made_up_tariffs import PREFIX, is_made_up
 from dcsim.scenario.needs import Hardware

@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from agents.settings import Settings
+from dcsim.scenario.arrival_tables import Poisson, Switching, TableJobs
 from dcsim.scenario.config_tables import (
     MAX_MACHINES,
     MAX_OUTAGES,
@@ -20,12 +21,8 @@ from dcsim.scenario.config_tables import (
     Links,
     Outage,
     OwnProblem,
-    Poisson,
     Queued,
     Search,
-    Sites,
-    Switching,
-    TableJobs,
     Trace,
 )
 from dcsim.scenario.fields import (
@@ -36,6 +33,7 @@ from dcsim.scenario.fields import (
     cycle,
     sparse,
 )
+from dcsim.scenario.site_tables import Sites
 from trace_tools.durations import format_duration
 from trace_tools.machine import site_key
 
@@ -44,14 +42,21 @@ class Config(ConfigTable):
     """Everything that, with a trace, fixes a result."""
 
     seed: int = Field(0, ge=0, lt=2**62)
+    """Fixes all that is random, so that the same config and trace give the same result."""
     tick_s: Length = 60
+    """The step in which time moves."""
     episode_s: Length = DAY_S
-    warmup_s: Annotated[Duration, Field(ge=0)] | None = None  # None goes by the jobs' durations
+    """The length of an episode, a whole number of ticks."""
+    warmup_s: Annotated[Duration, Field(ge=0)] | None = None
+    """Played before each episode, so that jobs are running when it starts. With a record, only the
+    episodes of training have one. Default: [by the jobs' durations](model.md#warming-up)"""
     trace: Trace = Trace()
     sites: Sites = Sites()
     background: Background = Background()
     arrivals: Switching | Poisson | TableJobs = Field(Poisson(), discriminator="kind")
+    """Which jobs come, and when. See [the model](model.md#arrivals)."""
     service: Instant | Held | Queued = Field(Held(), discriminator="kind")
+    """What a site does with a job."""
     links: Links = Links()
     energy: Energy | None = None
     outages: tuple[Outage, ...] = Field((), max_length=MAX_OUTAGES)

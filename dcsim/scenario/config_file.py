@@ -15,10 +15,11 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails, to_jsonable_python
 
 from dcsim.errors import UserError
+from dcsim.scenario.arrival_tables import JobClass
 from dcsim.scenario.config import Config
-from dcsim.scenario.config_tables import JobClass, MachineRow
 from dcsim.scenario.grid import Grid
 from dcsim.scenario.made_up_tariffs import is_made_up
+from dcsim.scenario.site_tables import MachineRow
 
 MAX_CONFIG_BYTES = 10_000_000
 MOST_PROBLEMS, MOST_LETTERS = 8, 300  # that an error names, and spends on each

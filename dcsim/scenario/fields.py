@@ -69,6 +69,12 @@ def sparse(default: Any, **limits: Any) -> Any:
 
 
 class ConfigTable(BaseModel):
+    """A field named `tick_s` is the key `tick`, written as a duration.
+
+    The docstrings of a table and of its fields are their text in docs/reference.md. Where None
+    stands for a default that is worked out later, the field's ends with "Default: " and the words.
+    """
+
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",

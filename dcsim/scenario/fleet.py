@@ -8,9 +8,10 @@ import numpy as np
 
 from dcsim.errors import UserError
 from dcsim.scenario.config import Config
-from dcsim.scenario.config_tables import MAX_SITES, MachineType, Purchase
+from dcsim.scenario.config_tables import MAX_SITES
 from dcsim.scenario.fields import cycle
 from dcsim.scenario.inventory import SiteStock, Stock
+from dcsim.scenario.site_tables import MachineType, Purchase
 from dcsim.text import some
 from trace_tools.machine import site_key
 

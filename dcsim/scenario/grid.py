@@ -11,20 +11,32 @@ from dcsim.scenario.fields import ConfigTable, Share, Word
 
 class GridLayout(ConfigTable):
     size: int = Field(ge=5, le=200)
-    split: Word[Literal["rooms", "auto"]] = "rooms"  # the hand-made split, or one from experience
-    discovery_steps: int = Field(200_000, ge=100, le=10**8)  # that "auto" takes
+    """The cells along each side."""
+    split: Word[Literal["rooms", "auto"]] = "rooms"
+    """The sub-spaces are the given `rooms` or, with `auto`, [found from experience](options.md)."""
+    discovery_steps: int = Field(200_000, ge=100, le=10**8)
+    """The steps of experience that `auto` takes."""
 
 
 class RoomMazeLayout(GridLayout):
+    """Two rooms with a gate between them."""
+
     kind: Literal["maze"] = "maze"
     reward: Word[Literal["sub-goal", "single-goal"]] = "sub-goal"
+    """`sub-goal` is the thesis's equation 5.1, and `single-goal` its 5.2."""
 
 
 class TwoGoalsLayout(GridLayout):
+    """An open grid, in which each episode is assigned one of two goals."""
+
     kind: Literal["two-goals"] = "two-goals"
     epsilon: Share = 0.1
+    """The chance that an episode is assigned the farther goal."""
     strips: int = Field(2, ge=2, le=64)
-    walkers: Word[Literal["one", "each"]] = "one"  # or one for each sub-space (section 10.2)
+    """The number of sub-spaces."""
+    walkers: Word[Literal["one", "each"]] = "one"
+    """`one` walker explores the whole grid, or `each` strip has its own (the thesis's section
+    10.2)."""
 
     @model_validator(mode="after")
     def _walkers_have_strips(self) -> Self:
@@ -36,6 +48,8 @@ class TwoGoalsLayout(GridLayout):
 
 
 class FourRoomsLayout(GridLayout):
+    """Four rooms with doors between them."""
+
     kind: Literal["four-rooms"] = "four-rooms"
 
 
@@ -47,9 +61,12 @@ class Grid(ConfigTable):
     data_digest: ClassVar[str] = ""
 
     seed: int = Field(0, ge=0, lt=2**62)
+    """Fixes all that is random."""
     grid: RoomMazeLayout | TwoGoalsLayout | FourRoomsLayout = Field(
         RoomMazeLayout(size=35), discriminator="kind"
     )
+    """A config with this table is a [gridworld](gridworlds.md). Its only other keys are `seed` and
+    `[learning]`."""
     learning: GymSettings = GymSettings()
 
     @property

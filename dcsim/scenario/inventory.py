@@ -11,7 +11,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from dcsim.errors import UserError
 from dcsim.scenario.config_file import TypedConfig, explained
-from dcsim.scenario.config_tables import MAX_MACHINES, MachineRow, MachineType, Sites
+from dcsim.scenario.config_tables import MAX_MACHINES
+from dcsim.scenario.site_tables import MachineRow, MachineType, Sites
 from trace_tools.machine import site_key
 from trace_tools.tables.options import split_source
 

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from dcsim.errors import UserError
+from dcsim.scenario.arrival_tables import TableJobs
 from dcsim.scenario.choosing import Taken, bounded, current, hosts_by_site, take
 from dcsim.scenario.config import Config
 from dcsim.scenario.config_file import TypedConfig, override, read_config
-from dcsim.scenario.config_tables import MAX_JOBS, TableJobs
+from dcsim.scenario.config_tables import MAX_JOBS
 from dcsim.scenario.defaults import configure, is_record, job_table, without_unfit_preset
 from dcsim.scenario.fields import DAY_S, Span, cycle
 from dcsim.scenario.fleet import Sizes

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from dcsim.errors import UserError
+from dcsim.scenario.arrival_tables import JobClass, Poisson
 from dcsim.scenario.arrivals import Episode, Extremes, Jobs, PoissonArrivals, draw_priorities
 from dcsim.scenario.config import Config
-from dcsim.scenario.config_tables import MAX_JOBS, JobClass, Poisson
+from dcsim.scenario.config_tables import MAX_JOBS
 from dcsim.scenario.fields import cycle
 from dcsim.scenario.fleet import Machines
 from dcsim.scenario.needs import Hardware, Tasks, scarcest, shape

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from dcsim.errors import UserError
+from dcsim.scenario.arrival_tables import TableJobs
 from dcsim.scenario.arrivals import (
     MAX_DURATION_TICKS,
     Episode,
@@ -16,7 +17,6 @@ from dcsim.scenario.arrivals import (
     ticks_left,
 )
 from dcsim.scenario.config import Config
-from dcsim.scenario.config_tables import TableJobs
 from dcsim.scenario.fields import DAY_S, Span, cycle
 from dcsim.scenario.fleet import CORE_STEP, Machines, whole_steps
 from dcsim.scenario.needs import Hardware, Tasks, shape

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dcsim.errors import UserError
+from dcsim.scenario.arrival_tables import TableJobs
 from dcsim.scenario.arrivals import (
     Episode,
     Extremes,
@@ -15,7 +16,7 @@ from dcsim.scenario.arrivals import (
     ticks_left,
 )
 from dcsim.scenario.config import Config
-from dcsim.scenario.config_tables import MAX_JOBS, TableJobs
+from dcsim.scenario.config_tables import MAX_JOBS
 from dcsim.scenario.fleet import CORE_STEP, Machines, whole_steps
 from dcsim.scenario.needs import Hardware, scarcest, shape
 from dcsim.scenario.recorded import PIECE_SHARE, tasks_in

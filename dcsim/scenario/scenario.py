@@ -15,10 +15,11 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from dcsim.errors import UserError
+from dcsim.scenario.arrival_tables import Poisson, Switching, TableJobs
 from dcsim.scenario.arrivals import Arrivals, PoissonArrivals, SwitchingArrivals
 from dcsim.scenario.config import Config
 from dcsim.scenario.config_file import TypedConfig
-from dcsim.scenario.config_tables import Outage, Poisson, Switching, TableJobs
+from dcsim.scenario.config_tables import Outage
 from dcsim.scenario.fields import DAY_S, Span, cycle, sparse
 from dcsim.scenario.fleet import Ids, Machines, Sizes, fleet_of
 from dcsim.scenario.inventory import Stock

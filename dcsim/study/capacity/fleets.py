@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dcsim.scenario.config_tables import MAX_MACHINES, MachineType
+from dcsim.scenario.config_tables import MAX_MACHINES
 from dcsim.scenario.fields import cycle
 from dcsim.scenario.fleet import Machines, usable_cores, whole_steps
 from dcsim.scenario.scenario import Scenario
+from dcsim.scenario.site_tables import MachineType
 from dcsim.study.capacity.demand import RESOURCES, Demand
 from trace_tools.machine import site_key
 

@@ -90,7 +90,7 @@ def simulate(
     from dcsim.storage.timeline import recorder  # a run that stores nothing needs no pyarrow
     from dcsim.study.saving import save_evaluation
 
-    with claim(Path(out)) as own, new_results(own, force, inputs=[spec.text]) as folder:
+    with claim(Path(out)) as own, new_results(own, force, inputs=[spec.route_text]) as folder:
         with recorder(folder, task.scenario, decisions) as record:
             run = evaluate(plan, runtime, progress, task.parts, record)
         result = runs.simulation_result(task, spec.text, run, notes)
@@ -181,7 +181,8 @@ def _study_folder(
         return
     arguments = study.arguments | {"workers": work.workers, "engine": work.engine}
     arguments["limits"] = work.limits.model_dump() if work.limits else None
-    study, inputs = study.model_copy(update={"arguments": arguments}), [p.text for p in policies]
+    study = study.model_copy(update={"arguments": arguments})
+    inputs = [policy.route_text for policy in policies]
     with open_study(Path(out), study, force, inputs, trains) as (work.cache, folder):
         yield folder
     _draw_report(out)

@@ -232,6 +232,10 @@ class Combined(PolicySpec):
     def fitted(self) -> bool:  # type: ignore[override]
         return self.route.fitted
 
+    @property
+    def route_text(self) -> str:
+        return self.route.text
+
     def build(self, context: Context) -> Scheduled:
         scheduler = Scheduler()
         for plug in self.plugs:

@@ -78,6 +78,11 @@ class PolicySpec(BaseModel):
     text: str  # as `-p` takes it
     file: Path | None = None  # that it reads when it is built
 
+    @property
+    def route_text(self) -> str:
+        """The text without any order or placement. A trained run's is its folder."""
+        return self.text
+
     def build(self, context: Context) -> Policy:
         raise NotImplementedError
 

@@ -75,6 +75,15 @@ def test_a_trained_seed_that_is_played_outlives_its_study(dcsim, tiny):
     assert contents("st/runs/search-0") == before
 
 
+def test_a_trained_run_that_is_played_with_a_placement_is_kept_too(dcsim, tiny):
+    dcsim("compare", tiny, *STUDY, "-o", "st")
+    run, before = "st/runs/search-0", contents("st/runs/search-0")
+    options = f"-p{run}+first-fit", "--episodes=4", "--force"
+    assert "both a policy" in dcsim.error("simulate", tiny, *options, "-o", run)
+    dcsim("compare", tiny, "-plocal", *options, "-o", "st")
+    assert contents(run) == before
+
+
 def test_a_forced_run_that_fails_leaves_the_earlier_results(dcsim, tiny):
     dcsim("compare", tiny, *STUDY, "-o", "st")
     before = contents("st")

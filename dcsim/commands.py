@@ -194,7 +194,8 @@ def _texts(rows: Sequence[Entrant]) -> list[JsonValue]:
 
 def _options(arguments: Mapping[str, JsonValue], rows: Sequence[Entrant]) -> list[str]:
     words = [word for text in _texts(rows) for word in ("-p", str(text))]
-    given = {key: value for key, value in arguments.items() if value not in (None, "reward")}
+    defaults = {"metric": "reward"}
+    given = {key: own for key, own in arguments.items() if own not in (None, defaults.get(key))}
     return words + [word for key, value in given.items() for word in (f"--{key}", str(value))]
 
 
@@ -279,7 +280,7 @@ def sweep(
         result = plan.run(work)
         if folder:
             save_sweep(folder, result)
-            options = [f"--vary={key}={','.join(map(str, own))}" for key, own in plan.vary.items()]
+            options = [f"--vary={sweeps.vary_text(key, own)}" for key, own in plan.vary.items()]
             options += _options(arguments, plan.rows)
             write_record(folder, "sweep", scenario, options, as_json(result))
     return result

@@ -1,6 +1,7 @@
 """Policies compared over a grid of settings."""
 
 import itertools
+import json
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -47,6 +48,22 @@ def parse_vary(text: str) -> tuple[str, list[Any]]:
     if not isinstance(items, list) or not items:
         raise UserError(f"--vary {text!r} has no values: write key=a,b,c or key=first:last:step")
     return key.strip(), [value for item in items for value in _expanded(item)]
+
+
+def vary_text(key: str, values: Sequence[JsonValue]) -> str:
+    """Return what `parse_vary` reads as this key and these values."""
+    return f"{key}={','.join(map(_as_typed, values))}"
+
+
+def _as_typed(value: JsonValue) -> str:
+    if isinstance(value, dict):
+        return f"{{{','.join(f'{_as_typed(k)}={_as_typed(v)}' for k, v in value.items())}}}"
+    if isinstance(value, list):
+        return f"[{','.join(map(_as_typed, value))}]"
+    if not isinstance(value, str):
+        return str(value).lower()
+    is_word = re.fullmatch(r"[\w-]+", value, re.ASCII) and parse_value(value) == value
+    return value if is_word else json.dumps(value, ensure_ascii=False)
 
 
 def _expanded(item: Any) -> list[Any]:

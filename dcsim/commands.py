@@ -48,6 +48,7 @@ from dcsim.study.tasks.task import Task
 from dcsim.study.work import Work
 
 SIMULATED_EPISODES = 20
+LONGEST_NAME = 255  # bytes, of a folder
 
 
 def _draw_report(out: str | Path) -> None:
@@ -231,6 +232,10 @@ def compare(
     trains = [run_name(label, first + seed) for label in learners for seed in range(seeds)]
     if len(set(trains)) < len(trains):
         raise UserError("two learners' runs would have the same folder: label them, as in -p a=dqn")
+    if out and any(len(Path(name).name.encode()) > LONGEST_NAME for name in trains):
+        raise UserError(
+            "a learner's text is too long for a folder's name: label it, as in -p a=dqn"
+        )
     with _study_folder(out, force, work, study, all_policies(plan.rows), trains) as folder:
         compared = plan.run(work)
         if folder:

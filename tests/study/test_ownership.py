@@ -84,6 +84,12 @@ def test_a_trained_run_that_is_played_with_a_placement_is_kept_too(dcsim, tiny):
     assert contents(run) == before
 
 
+def test_a_learner_whose_text_can_name_no_folder_is_refused_before_it_trains(dcsim, tiny):
+    learner = f"dqn:rate=0.001{'0' * 250}"
+    assert "label it" in dcsim.error("compare", tiny, "-p", learner, "-o", "st")
+    assert not Path("st").exists()
+
+
 def test_a_forced_run_that_fails_leaves_the_earlier_results(dcsim, tiny):
     dcsim("compare", tiny, *STUDY, "-o", "st")
     before = contents("st")

@@ -4,7 +4,7 @@ Walkers map the transition graph. Rare transitions are dropped, and the rest is 
 """
 
 from collections import Counter, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import count, islice
 from typing import Any, NamedTuple
 
@@ -16,27 +16,11 @@ from scipy.sparse.csgraph import laplacian
 from scipy.sparse.linalg import eigsh
 from scipy.spatial import KDTree
 
+from agents.spaces import Point, as_point, discrete_actions
+
 RARE = 0.05  # chapter 4's threshold, on the probability of a next state given state and action
 IDLE_RESETS = 30  # a walker is done after this many starts in a row that lead to nothing new
 SHIFT = -1e-6  # just below the Laplacian's spectrum, so that the shifted matrix has an inverse
-
-Point = tuple[float, ...]
-
-
-def as_point(observation: Any) -> Point:
-    if isinstance(observation, np.ndarray):
-        return tuple(observation.ravel().tolist())
-    if isinstance(observation, Mapping):
-        observation = [observation[name] for name in sorted(observation)]
-    if isinstance(observation, tuple | list):
-        return tuple(value for part in observation for value in as_point(part))
-    return (float(observation),)
-
-
-def discrete_actions(space: gymnasium.Space) -> range:
-    if not isinstance(space, gymnasium.spaces.Discrete):
-        raise ValueError(f"the environment's actions must be Discrete, not {space}")
-    return range(space.start, space.start + space.n)
 
 
 class Step(NamedTuple):

@@ -6,21 +6,15 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium import spaces
 
 from agents import frozen
 from agents.inputs import Inputs
 from agents.network import Weights
 from agents.settings import GymSettings
+from agents.spaces import discrete_actions
 from agents.transitions import Steps, Transitions, chain
 
 Subspace = Callable[[Any], int]  # from an observation
-
-
-def action_range(env: gymnasium.Env) -> range:
-    if not isinstance(space := env.action_space, spaces.Discrete):
-        raise ValueError(f"Q-learning needs discrete actions, and these are {space}")
-    return range(int(space.start), int(space.start + space.n))
 
 
 class Greedy:
@@ -35,7 +29,7 @@ class Greedy:
         settings: GymSettings,
     ) -> None:
         self.read = Inputs(env.observation_space, settings.input_bins)
-        self.actions, self.subspace = action_range(env), subspace
+        self.actions, self.subspace = discrete_actions(env.action_space), subspace
         inputs, actions = self.read.size, len(self.actions)
         combined = actions + inputs if settings.combiner_reads_state else actions
         ends = [(inputs, actions)] * len(networks) + [(combined, actions)]

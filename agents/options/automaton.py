@@ -1,7 +1,7 @@
 """The controller: a non-deterministic automaton over clusters."""
 
-from agents.decomposition import Point
 from agents.options.discovery import Discovery, Option
+from agents.spaces import Point
 
 
 class Automaton:

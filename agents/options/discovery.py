@@ -8,8 +8,9 @@ from itertools import islice, zip_longest
 import gymnasium
 import numpy as np
 
-from agents.decomposition import Graph, Point, cluster, explore
+from agents.decomposition import Graph, cluster, explore
 from agents.options.replay import StepReplay
+from agents.spaces import Point
 
 END = -1  # the end of an episode, as the cluster that its last step leads to
 OPTION_DISCOUNT = 0.95

@@ -10,9 +10,10 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from agents.decomposition import Graph, Point, as_point, discrete_actions
+from agents.decomposition import Graph
 from agents.options.discovery import Option
 from agents.options.replay import StepReplay
+from agents.spaces import Point, as_point, discrete_actions
 
 
 @dataclass(frozen=True)

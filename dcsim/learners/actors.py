@@ -11,10 +11,11 @@ from agents import ssd
 from agents.inputs import Inputs
 from agents.schedule import Round, plan_rounds
 from agents.settings import GymSettings
+from agents.spaces import discrete_actions
 from agents.state import Stateful
 from agents.transitions import Transitions
 from agents.unified import UnifiedLearner
-from agents.walking import Greedy, Subspace, Walk, action_range
+from agents.walking import Greedy, Subspace, Walk
 from dcsim.errors import UserError
 from dcsim.learners.acting import COMBINER
 from dcsim.learners.protocol import Update, gather, post, site_network
@@ -51,7 +52,7 @@ class GymTask:
         inputs = Inputs(self.env.observation_space, self.learning.input_bins)
         return ssd.Problem(
             inputs.size,
-            len(action_range(self.env)),
+            len(discrete_actions(self.env.action_space)),
             self.subspaces,
             scaled=inputs.size if inputs.bins else 0,
             combiner_reads_state=self.learning.combiner_reads_state,

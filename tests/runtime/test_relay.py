@@ -1,6 +1,7 @@
 """Skipping windows, joining them and overlapping two halves of a batch change no result."""
 
 from collections import deque
+from itertools import pairwise
 from typing import NamedTuple
 
 import pytest
@@ -82,7 +83,7 @@ def relayed(played, policy, overlaps):
 def lengths(posts):
     """Return the ticks from each window's end to the next one's, for the first episode."""
     ends = [post.until for post in posts if post.first == 0]
-    return [after - before for before, after in zip(ends, ends[1:-1], strict=False)]
+    return [after - before for before, after in pairwise(ends[:-1])]
 
 
 @pytest.mark.parametrize("report_every", ["1m", "3m"])

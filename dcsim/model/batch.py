@@ -2,64 +2,39 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from dcsim.errors import RunError, UserError
-from dcsim.model import accounting, driving
+from dcsim.errors import RunError
+from dcsim.model import accounting, driving, growth
 from dcsim.model.boundary import Setting, illegal_action, machine_counts, whole_actions
 from dcsim.model.cluster import sums
-from dcsim.model.cluster.records import KINDS
 from dcsim.model.cluster.setup import ClusterPlan, as_bytes
-from dcsim.model.cluster.value import value_weights
 from dcsim.model.compiled import DirectCalls
-from dcsim.model.mail import Outbox, as_records, record_outcomes
 from dcsim.model.observation import Observation
 from dcsim.model.policy import Policy, Rule, Scheduled
 from dcsim.model.records import (
     BUDGET,
-    DOT_PRODUCT,
-    FGD,
     JOBS,
     LANDS,
     LONGEST_HOLD,
-    MAX_ROWS,
     NONE,
-    OFFLOADS,
-    OWN_SCORE,
     POSTED,
-    VALUE_FIT,
     VIEWS,
     World,
 )
 from dcsim.model.reward import check_rewards, reward_address
-from dcsim.model.scheduler import Callbacks, Scheduler
-from dcsim.scenario.arrivals import Episode, Extremes
-from dcsim.scenario.config_tables import BACKFILLS, ORDERS, PLACEMENTS, Placing, parse_order
+from dcsim.model.scheduler import Callbacks, Scheduler, keeps_scores
+from dcsim.scenario.arrivals import Episode
+from dcsim.scenario.config_tables import Placing
 from dcsim.scenario.scenario import Scenario
 
 CALL_WORK = 50_000_000  # numbers that one compiled call may read, in about a tenth of a second
 SITE_WORK = 50  # those that a tick or a decision reads for each site
 KEPT_IN_A_CALL = 4096  # views of queued jobs, for which there must be room before it
-FEW_MACHINES = 256  # at a site, among which a search of the tree is quick whatever it looks for
 FIRST = np.zeros(1, np.intp)
 NO_PARAMETERS, NO_NETWORKS = np.zeros(0, np.float32), np.zeros((0, 0), np.float32)
-
-
-def _check_rows(rows: int) -> None:
-    if rows > MAX_ROWS:
-        raise UserError(
-            f"{rows:,} jobs would be played side by side, and the limit is {MAX_ROWS:,}: "
-            "play fewer or shorter episodes at a time"
-        )
-
-
-def _longer(array: np.ndarray, more: int) -> np.ndarray:
-    longer = np.zeros((len(array) + more, *array.shape[1:]), array.dtype)
-    as_bytes(longer[: len(array)])[...] = as_bytes(array)
-    return longer
 
 
 class Batch:
@@ -70,16 +45,14 @@ class Batch:
         world: World,
         plan: ClusterPlan | None,
         scenario: Scenario,
-        extremes: Extremes,
         episodes: Sequence[Episode],
     ) -> None:
-        _check_rows(len(world.jobs))
+        growth.check_rows(len(world.jobs))
         self.world, rules, sites = world, world.rules, world.sites
         self.config, self.plan = scenario.config, plan
         self.cluster = plan.arrays(len(episodes), len(world.jobs)) if plan else None
         self.own_count, self.episodes = len(world.jobs), list(episodes)
         self.numbers = np.array([episode.number for episode in episodes])
-        self._most = np.array(extremes, float)
         self.first_tick, self.end_tick = int(rules["first_tick"]), int(rules["end_tick"])
         machines = machine_counts(sites["cores"], sites["machine_cores"])
         self.setting = Setting(bool(rules["holds"]), machines, self.config.has_resources)
@@ -87,10 +60,7 @@ class Batch:
         self._keeps_views = bool(rules["keeps_views"])
         self._regions: dict[int, range] = {}  # rows of jobs set aside for a place
         self._reward = scenario.own("reward")
-        self._callbacks: Callbacks | None = None
-        self._call: Callable[..., Any] = DirectCalls() if len(world.posted) else operator.call
-        self._outgoing = np.empty_like(world.offloads), np.zeros(len(sites), np.int64)
-        self._mixes_ticks = not (self.config.queues or (world.links["delay"] == 1).any())
+        self.call: Callable[..., Any] = DirectCalls() if len(world.posted) else operator.call
         self._link_reward()
         self.schedule(Scheduler())
         self.restart()
@@ -111,40 +81,16 @@ class Batch:
 
     def schedule(self, scheduler: Scheduler) -> None:
         """Order and place jobs this way, from the first tick."""
-        self.scheduler, self._callbacks, service = scheduler, None, self.config.service
+        self.scheduler, service = scheduler, self.config.service
         self._router: tuple[Policy, int] | None = None  # with its callback's address
+        self._callbacks = Callbacks(self._arrays) if scheduler.has_own_code else None
         if not isinstance(service, Placing):
             return
-        order, backfill = parse_order(getattr(service, "order", "fcfs"))
-        own, placement = scheduler.order or order, scheduler.placement or service.placement
-        if callable(own) or callable(placement):
-            self._callbacks = Callbacks(self._arrays)
-        asks, sleep = self._callbacks, scheduler.sleep
-        self._set_rules(
-            order=ORDERS.index(own) if isinstance(own, str) else 0,
-            backfill=BACKFILLS.index(scheduler.backfill or backfill),
-            placement=PLACEMENTS.index(placement) if isinstance(placement, str) else OWN_SCORE,
-            own_key=asks.sorting(own) if asks and callable(own) else 0,
-            own_score=asks.picking(placement) if asks and callable(placement) else 0,
-            looks_ahead=True,
-            sleeps=sleep is not None,
-            spare=sleep.spare if sleep else 0,
-            idle=-(-60 * sleep.idle_minutes // self.config.tick_s) if sleep else 0,
-        )
-        rules, rule = self.world.rules, self.world.rules["placement"]
-        packs = rules["keeps_background"] and rules["most_gpus"] and rule != OWN_SCORE
-        many = max(self.setting.machines) > FEW_MACHINES
-        rules["keeps_scores"] = rule in (DOT_PRODUCT, FGD, VALUE_FIT) or (packs and many)
+        self._set_rules(**scheduler.rules(service, self.config.tick_s, self._callbacks))
+        rules = self.world.rules
+        rules["keeps_scores"] = keeps_scores(rules, max(self.setting.machines))
         if self.cluster and self.plan and rules["keeps_scores"]:
-            episodes, machines = self.cluster.machines.shape
-            if not self.cluster.scores.size:
-                scores = np.empty((episodes, 2 * KINDS * machines), np.int64)
-                self.cluster = self.cluster._replace(scores=scores)
-            if rule in (FGD, VALUE_FIT):
-                weights = value_weights({}) if scheduler.weights is None else scheduler.weights
-                self.cluster = self.cluster._replace(
-                    worth=self.plan.worth._replace(weights=weights)
-                )
+            self.cluster = scheduler.with_scores(self.cluster, self.plan, rules["placement"])
 
     def check_rewards(self) -> None:
         """Raise if a user's reward has failed, which compiled code can't."""
@@ -217,7 +163,7 @@ class Batch:
         if until == self.end_tick and self.config.queues and world.states["waiting"][places].any():
             raise RunError("some jobs never found room, though an empty site seemed to have it")
 
-    def _budget(self, more_work: int = 0) -> int:
+    def budget(self, more_work: int = 0) -> int:
         """Return the ticks and decisions of a compiled call that leaves Ctrl-C a quick answer."""
         budget = max(1, CALL_WORK // (self._step_work + more_work))
         asks_often = self._callbacks or (self._keeps_views and self.config.queues)
@@ -233,12 +179,13 @@ class Batch:
         networks: np.ndarray = NO_NETWORKS,
         episode: int = 0,
     ) -> None:
-        budget = self._budget(networks.size)
+        budget = self.budget(networks.size)
         while episode < len(rows):
-            if self._keeps_views and self.config.queues:
-                self._make_room_for_views(budget + len(self.world.jobs))
+            if self._keeps_views and self.config.queues and self.cluster:
+                count = budget + len(self.world.jobs)
+                self.world, self.cluster = growth.with_views(self.world, self.cluster, count)
             self.world.counts[BUDGET] = budget
-            episode = self._call(
+            episode = self.call(
                 driving.play,
                 self.world,
                 self.cluster,
@@ -311,60 +258,9 @@ class Batch:
         places = world.jobs["episode"][self.rows_of(slots)] if self._keeps_views else slots
         return Observation(jobs, sites, cpu_pct, self.numbers[places])
 
-    def take_mail(self, places: slice = slice(None)) -> Outbox:
-        """Empty the outbox of a world of one site, whose `places` have just run."""
-        world, (jobs, ends) = self.world, self._outgoing
-        first, end, _ = places.indices(len(self.episodes))
-        ticks = self._call(driving.close_window, world, self.cluster, first, end, jobs, ends)
-        counts, size, edges = world.counts, jobs.itemsize, [0, *ends.tolist()]
-        content = jobs[: edges[-1]].tobytes()
-        offloads = [content[start * size : stop * size] for start, stop in pairwise(edges)]
-        reports = world.posted[: counts.item(POSTED)].tobytes()
-        counts[OFFLOADS] = counts[POSTED] = 0
-        return Outbox(offloads, reports, *ticks)
-
-    def deliver(self, offloads: bytes, reports: bytes) -> None:
-        """Take in what the peers have sent, joined in the order of the sites."""
-        jobs, budget = as_records(offloads, self.world.jobs.dtype), self._budget()
-        heard = as_records(reports, self.world.reports.dtype)
-        if self._mixes_ticks:  # jobs land in the order in which they were sent
-            jobs = jobs.take(np.argsort(jobs["tick"], kind="stable"))
-            jobs.flags.writeable = False  # like the others, so that one compiled function serves
-        self.make_room(self.world.counts.item(JOBS) + len(jobs))
-        for first in range(0, max(len(jobs), len(heard)), budget):
-            parts = jobs[first : first + budget], heard[first : first + budget]
-            if not self._call(driving.deliver, self.world, self.cluster, *parts, self._most):
-                raise RunError("a peer sent a job or a report that is not part of this batch")
-        self.check_rewards()
-
     def make_room(self, rows: int) -> None:
-        """Rows take no memory until a job is written there."""
-        if rows <= len(self.world.jobs):
-            return
-        _check_rows(rows)
-        rows = min(rows + len(self.world.jobs) // 2, MAX_ROWS)
-        more = rows - len(self.world.jobs)
-        self.world = self.world._replace(jobs=_longer(self.world.jobs, more))
-        if cluster := self.cluster:
-            self.cluster = cluster._replace(
-                nodes=_longer(cluster.nodes, 2 * more),
-                pieces=_longer(cluster.pieces, more),
-                listed=_longer(cluster.listed, more),
-            )
-        if self._keeps_views and not self.config.queues:
-            self._add_views(more)
-
-    def _make_room_for_views(self, count: int) -> None:
-        assert self.cluster
-        if (rows := self.world.counts[VIEWS] + count) > len(self.cluster.asked):
-            self._add_views(max(0, rows + rows // 2 - len(self.world.job_views)))
-            more = len(self.world.job_views) - len(self.cluster.asked)
-            self.cluster = self.cluster._replace(asked=_longer(self.cluster.asked, more))
-
-    def _add_views(self, more: int) -> None:
-        names = ("job_views", "site_views", "cpu_views")
-        longer = {name: _longer(getattr(self.world, name), more) for name in names}
-        self.world = self.world._replace(**longer)
+        if rows > len(self.world.jobs):
+            self.world, self.cluster = growth.with_jobs(self.world, self.cluster, rows)
 
     @property
     def log(self) -> np.ndarray:
@@ -379,12 +275,6 @@ class Batch:
     def landed_jobs(self) -> np.ndarray:
         """The jobs that came from other worlds."""
         return self.world.jobs[self.own_count : self.world.counts[JOBS]]
-
-    def record_outcomes(self, settled: np.ndarray) -> None:
-        """Take in what became of this world's offloads."""
-        if (self.world.clocks["tick"] < self.end_tick).any():
-            raise RunError("a peer sent outcomes before the episodes had ended")
-        record_outcomes(self.world, self.own_jobs, settled)
 
     def tally(self, places: slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
         """Return [episodes, sites run] TALLY, and the jobs sent, [sites run, K]."""

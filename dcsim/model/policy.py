@@ -74,8 +74,7 @@ def is_compiled(policy: Policy) -> bool:
     """Say whether a policy keeps nothing between jobs, so that one instance serves all sites."""
     if not isinstance(policy, Scheduled):
         return isinstance(policy, Rule)
-    own_code = callable(policy.scheduler.order) or callable(policy.scheduler.placement)
-    return isinstance(policy.route, Rule) and not own_code
+    return isinstance(policy.route, Rule) and not policy.scheduler.has_own_code
 
 
 def needs_cluster(policy: object) -> bool:

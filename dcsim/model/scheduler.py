@@ -3,15 +3,19 @@
 import ctypes
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
-from dcsim.model.cluster.records import Cluster
-from dcsim.model.records import World
+from dcsim.model.cluster.records import KINDS, Cluster
+from dcsim.model.cluster.setup import ClusterPlan
+from dcsim.model.cluster.value import value_weights
+from dcsim.model.records import DOT_PRODUCT, FGD, OWN_SCORE, VALUE_FIT, World
+from dcsim.scenario.config_tables import BACKFILLS, ORDERS, PLACEMENTS, Placing, parse_order
 from dcsim.scenario.needs import CARD
 
 CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 4)
+FEW_MACHINES = 256  # at a site, among which a search of the tree is quick whatever it looks for
 
 
 @dataclass(frozen=True)
@@ -101,6 +105,43 @@ class Scheduler:
     placement: str | Score | None = None
     weights: np.ndarray | None = None  # of `value-fit`
     sleep: Sleep | None = None
+
+    @property
+    def has_own_code(self) -> bool:
+        return callable(self.order) or callable(self.placement)
+
+    def rules(self, service: Placing, tick_s: int, asks: "Callbacks | None") -> dict[str, object]:
+        """Return the fields of RULES that it sets. A user's code is called through `asks`."""
+        order, backfill = parse_order(getattr(service, "order", "fcfs"))
+        own, placement, sleep = self.order or order, self.placement or service.placement, self.sleep
+        return {
+            "order": ORDERS.index(own) if isinstance(own, str) else 0,
+            "backfill": BACKFILLS.index(self.backfill or backfill),
+            "placement": PLACEMENTS.index(placement) if isinstance(placement, str) else OWN_SCORE,
+            "own_key": asks.sorting(own) if asks and callable(own) else 0,
+            "own_score": asks.picking(placement) if asks and callable(placement) else 0,
+            "looks_ahead": True,
+            "sleeps": sleep is not None,
+            "spare": sleep.spare if sleep else 0,
+            "idle": -(-60 * sleep.idle_minutes // tick_s) if sleep else 0,
+        }
+
+    def with_scores(self, cluster: Cluster, plan: ClusterPlan, placement: int) -> Cluster:
+        """Give a cluster room for a placement's scores, and the weights that it scores by."""
+        episodes, machines = cluster.machines.shape
+        if not cluster.scores.size:
+            cluster = cluster._replace(scores=np.empty((episodes, 2 * KINDS * machines), np.int64))
+        if placement in (FGD, VALUE_FIT):
+            weights = value_weights({}) if self.weights is None else self.weights
+            cluster = cluster._replace(worth=plan.worth._replace(weights=weights))
+        return cluster
+
+
+def keeps_scores(rules: Any, most_machines: int) -> bool:
+    """Say whether a placement keeps the machines' scores, in place of searching their tree."""
+    placement = rules["placement"]
+    packs = rules["keeps_background"] and rules["most_gpus"] and placement != OWN_SCORE
+    return placement in (DOT_PRODUCT, FGD, VALUE_FIT) or (packs and most_machines > FEW_MACHINES)
 
 
 @dataclass

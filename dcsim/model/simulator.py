@@ -156,7 +156,7 @@ class Simulator:
             site_views=np.zeros((views, sites), kinds.site_view),
             cpu_views=np.zeros((views, 0 if rules["holds"] else machines), np.float32),
         )
-        return Batch(world, self.cluster_plan, self.scenario, self.arrivals.extremes, episodes)
+        return Batch(world, self.cluster_plan, self.scenario, episodes)
 
     def replace(self, batch: Batch, place: int, episode: Episode) -> None:
         """Start another episode in one place of a batch, and leave the others as they are."""

@@ -15,6 +15,7 @@ from dcsim.learners.protocol import Learner
 from dcsim.learners.table import Untrained
 from dcsim.model import layout
 from dcsim.model.cluster.records import CLUSTER_SITE_VIEW
+from dcsim.model.mailbox import Mailbox
 from dcsim.model.policy import Policy, Rule, is_compiled
 from dcsim.model.records import SITE_VIEW
 from dcsim.model.simulator import Simulator
@@ -83,13 +84,13 @@ class CenterPlan(Plan):
     def compile(self) -> None:
         """Processes start with the model of small sites, and would each compile a cluster's."""
         if layout.is_cluster(self.scenario.config):
-            batch = Simulator(load_scenario("packing", overrides=TINY), 0).start(
-                [Episode(0, Purpose.TEST, 0)]
-            )
+            tiny = load_scenario("packing", overrides=TINY)
+            batch = Simulator(tiny, 0).start([Episode(0, Purpose.TEST, 0)])
+            mailbox = Mailbox(batch, tiny.arrivals.extremes)
             batch.run(Rule(local), 1)
-            report = np.frombuffer(bytearray(batch.take_mail().reports), batch.world.posted.dtype)
+            report = np.frombuffer(bytearray(mailbox.take().reports), batch.world.posted.dtype)
             report["site"] = 1
-            batch.deliver(b"", report.tobytes())
+            mailbox.deliver(b"", report.tobytes())
             batch.tally()
 
     def run_alone(self, emit: Emit) -> bool:

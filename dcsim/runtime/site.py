@@ -6,6 +6,7 @@ from dcsim.errors import RunError
 from dcsim.learners.protocol import Experience, Update
 from dcsim.learners.table import AnyPolicy, Untrained
 from dcsim.model.batch import Batch
+from dcsim.model.mailbox import Mailbox
 from dcsim.model.policy import Policy, is_compiled
 from dcsim.model.simulator import Simulator
 from dcsim.policies.spec import Context
@@ -71,6 +72,7 @@ class Site:
     """Answers each of the combiner's messages with one of its own."""
 
     batch: Batch
+    mailbox: Mailbox
     policy: Policy
 
     def __init__(
@@ -95,7 +97,7 @@ class Site:
                 case Post():
                     return self._run_window(message)
                 case Settle(offloads, reports):
-                    self.batch.deliver(offloads, reports)
+                    self.mailbox.deliver(offloads, reports)
                     return Outcomes(self.batch.landed_jobs)
                 case AskBackground(purpose):
                     return self._share_background(Purpose(purpose))
@@ -126,6 +128,7 @@ class Site:
             keep_views=bool(self.round),
             keep_log=bool(self.round) or self.keeps_log,
         )
+        self.mailbox = Mailbox(self.batch, self.simulator.arrivals.extremes)
         self.reports = bytearray()  # that it sends in a round of held jobs
         if self.round:  # the validation episodes that follow a round's never explore
             jobs = self.batch.own_jobs
@@ -136,16 +139,16 @@ class Site:
         return Begun(is_compiled(self.policy))
 
     def _run_window(self, post: Post) -> Posted:
-        batch, places = self.batch, slice(post.first, post.end)
-        batch.deliver(post.offloads, post.reports)
-        batch.run(self.policy, post.until, places)
-        outbox = batch.take_mail(places)
+        places = slice(post.first, post.end)
+        self.mailbox.deliver(post.offloads, post.reports)
+        self.batch.run(self.policy, post.until, places)
+        outbox = self.mailbox.take(places)
         if self.round and not self.scenario.config.queues:
             self.reports += outbox.reports
         return Posted(*outbox)
 
     def _finish(self, outcomes: np.ndarray) -> Results:
-        self.batch.record_outcomes(outcomes)
+        self.mailbox.record_outcomes(outcomes)
         if self.round:
             played = Scores(self.batch.tally()[0])
             with self.stopwatch("learning"):

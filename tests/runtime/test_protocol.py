@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from dcsim.errors import RunError
 from dcsim.model.accounting import TALLY
+from dcsim.model.mailbox import Mailbox
 from dcsim.model.records import JOB, REPORT
 from dcsim.model.simulator import Simulator
 from dcsim.runtime.messages import Message, Post
@@ -117,18 +118,22 @@ def test_a_field_out_of_its_range_or_shape_is_refused(kind, field):
             decode(encode(sound | {field: value}), Message)
 
 
+def mailbox():
+    simulator = Simulator(scenario("regions"), site=0)
+    return Mailbox(simulator.start(held_out(1)), simulator.arrivals.extremes)
+
+
 @given(st.sampled_from(["episode", "origin", "destination", "tick"]), st.sampled_from([-1, 5000]))
 def test_a_job_that_points_outside_the_batch_is_refused(field, value):
-    batch, jobs = Simulator(scenario("regions"), site=0).start(held_out(1)), np.zeros(1, JOB)
+    jobs = np.zeros(1, JOB)
     jobs[field] = value
     with pytest.raises(RunError, match="not part of this batch"):
-        batch.deliver(jobs.tobytes(), b"")
+        mailbox().deliver(jobs.tobytes(), b"")
 
 
 def test_mail_that_is_cut_short_is_refused():
-    batch = Simulator(scenario("regions"), site=0).start(held_out(1))
     with pytest.raises(RunError, match="cut short"):
-        batch.deliver(b"", np.zeros(1, REPORT).tobytes()[:-1])
+        mailbox().deliver(b"", np.zeros(1, REPORT).tobytes()[:-1])
 
 
 @settings(max_examples=4)

@@ -110,6 +110,14 @@ def test_the_relay_gives_the_digest_of_one_world(kind, policy, report_every):
         assert {(post.first, post.end) for post in run.posts} == places
 
 
+def test_a_landing_is_reported_though_no_site_was_due():
+    """With no services and few jobs, the next that any site knows of is a much later arrival."""
+    quiet = {"background": {"source": "none"}, "episode": "2d", "arrivals__load": 0.03}
+    played = sparse("queued", **quiet)
+    together = simulate(played, "power-of-two", episodes=EPISODES, runtime="inline")["digest"]
+    assert relayed(played, "power-of-two", overlaps=True).digest == together
+
+
 @pytest.mark.parametrize(
     ("kind", "learner"), [("held", "ssd"), ("queued", "ssd"), ("queued", "dqn")]
 )

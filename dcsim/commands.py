@@ -48,6 +48,7 @@ from dcsim.study.tasks.task import Task
 from dcsim.study.work import Work
 
 SIMULATED_EPISODES = 20
+LONGEST_NAME = 255  # bytes, of a folder
 
 
 def _draw_report(out: str | Path) -> None:
@@ -90,7 +91,7 @@ def simulate(
     from dcsim.storage.timeline import recorder  # a run that stores nothing needs no pyarrow
     from dcsim.study.saving import save_evaluation
 
-    with claim(Path(out)) as own, new_results(own, force, inputs=[spec.text]) as folder:
+    with claim(Path(out)) as own, new_results(own, force, inputs=[spec.route_text]) as folder:
         with recorder(folder, task.scenario, decisions) as record:
             run = evaluate(plan, runtime, progress, task.parts, record)
         result = runs.simulation_result(task, spec.text, run, notes)
@@ -181,7 +182,8 @@ def _study_folder(
         return
     arguments = study.arguments | {"workers": work.workers, "engine": work.engine}
     arguments["limits"] = work.limits.model_dump() if work.limits else None
-    study, inputs = study.model_copy(update={"arguments": arguments}), [p.text for p in policies]
+    study = study.model_copy(update={"arguments": arguments})
+    inputs = [policy.route_text for policy in policies]
     with open_study(Path(out), study, force, inputs, trains) as (work.cache, folder):
         yield folder
     _draw_report(out)
@@ -193,7 +195,8 @@ def _texts(rows: Sequence[Entrant]) -> list[JsonValue]:
 
 def _options(arguments: Mapping[str, JsonValue], rows: Sequence[Entrant]) -> list[str]:
     words = [word for text in _texts(rows) for word in ("-p", str(text))]
-    given = {key: value for key, value in arguments.items() if value not in (None, "reward")}
+    defaults = {"metric": "reward"}
+    given = {key: own for key, own in arguments.items() if own not in (None, defaults.get(key))}
     return words + [word for key, value in given.items() for word in (f"--{key}", str(value))]
 
 
@@ -229,6 +232,10 @@ def compare(
     trains = [run_name(label, first + seed) for label in learners for seed in range(seeds)]
     if len(set(trains)) < len(trains):
         raise UserError("two learners' runs would have the same folder: label them, as in -p a=dqn")
+    if out and any(len(Path(name).name.encode()) > LONGEST_NAME for name in trains):
+        raise UserError(
+            "a learner's text is too long for a folder's name: label it, as in -p a=dqn"
+        )
     with _study_folder(out, force, work, study, all_policies(plan.rows), trains) as folder:
         compared = plan.run(work)
         if folder:
@@ -278,7 +285,7 @@ def sweep(
         result = plan.run(work)
         if folder:
             save_sweep(folder, result)
-            options = [f"--vary={key}={','.join(map(str, own))}" for key, own in plan.vary.items()]
+            options = [f"--vary={sweeps.vary_text(key, own)}" for key, own in plan.vary.items()]
             options += _options(arguments, plan.rows)
             write_record(folder, "sweep", scenario, options, as_json(result))
     return result

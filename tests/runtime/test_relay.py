@@ -137,3 +137,25 @@ def test_a_learner_learns_what_it_would_from_every_window(kind, learner, monkeyp
     assert len(lengths(quick.posts)) < len(lengths(plain.posts))
     assert quick.weights
     assert quick[:4] == plain[:4]
+
+
+FUSSY = """
+def route(job, sites):
+    if job.slack > 0 and (job.tick * 7 + job.index) % 5:
+        return job.reject + 7
+    return int((sites[1].load + sites[2].load) * 9973) % 3
+"""
+
+
+@pytest.mark.parametrize(("seed", "delay"), [(290, "30m"), (292, "10m"), (295, "20m")])
+def test_a_job_on_its_way_changes_no_report_after_the_last_tick(seed, delay, tmp_path):
+    """The route holds jobs past the end, and any change in a peer's load changes its choice."""
+    (tmp_path / "fussy.py").write_text(FUSSY)
+    jobs = {
+        "arrivals__load": 0.05,
+        "arrivals__classes": [{"cores": 12, "duration": "10m", "spread": 0.5}],
+    }
+    played = sparse("queued", seed=seed, links__delay=delay, episode="1h", outages=[], **jobs)
+    policy = f"{tmp_path}/fussy.py:route"
+    together = simulate(played, policy, episodes=EPISODES, runtime="inline")["digest"]
+    assert relayed(played, policy, overlaps=False).digest == together

@@ -31,6 +31,7 @@ def _stop(world: World, site: SiteArrays, row: int, tick: int) -> None:
     if rules.backfill == EASY:
         calendar.drop(site.nodes, site.heads + ESTIMATES, at + 1)
     vacate(site, row)
+    state.running -= 1
     state.ending -= np.float64(job.each_cores) * job.pieces * (job.start + job.estimate)
     sums = world.meters[
         site.episode,
@@ -135,16 +136,20 @@ def first_hold(site: SiteArrays) -> int:
 
 @called
 def plan_next(world: World, site: SiteArrays, tick: int) -> None:
-    """Work out when the site is next due."""
+    """Work out when the site is next due.
+
+    After the last tick it follows its background only while it has work. A job on its way there is
+    none, since a site on its own hears of that later than one world does.
+    """
     rules, state = site.rules, site.state
-    timer = _due(site, TIMERS)[0]
-    due = min(timer, first_hold(site), state.report_due, state.next_wake)
+    due = min(first_hold(site), state.report_due, state.next_wake)
     if rules.sleeps and tick < rules.ticks:
         due = min(due, tick + rules.switch_step - tick % rules.switch_step)
     if state.next_job < state.end_job:
         due = min(due, int64(site.jobs[state.next_job].tick))
-    if tick < rules.ticks or due != NEVER or state.waiting:
+    if tick < rules.ticks or due != NEVER or state.waiting or state.running:
         due = min(due, next_change(world, site.episode, tick, not state.stranded))
+    due = min(due, _due(site, TIMERS)[0])
     state.due = min(due, rules.ticks) if tick < rules.ticks else due
 
 

@@ -94,6 +94,7 @@ def begin(site: SiteArrays, row: int, machine: int, tick: int) -> None:
     tree.remove(nodes, site.heads + QUEUE, at, True)
     _count_waiting(site.state, job, -1)
     job.machine, job.start = machine, tick
+    site.state.running += 1
     site.state.ending += np.float64(job.each_cores) * job.pieces * (tick + job.estimate)
     calendar.add(nodes, site.heads + TIMERS, at, tick + job.duration, ENDING)
     if site.rules.backfill == EASY:

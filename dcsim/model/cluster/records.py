@@ -81,6 +81,7 @@ CLUSTER_STATE = extended(
     measured="i8",  # that count when they last changed all at once
     newest="i8",  # the machine that changed last
     picked="i8",  # the machine for the next job, where the placement is PICKED
+    running="i8",
     waiting="i8",
     waiting_gpus="f8",  # that those jobs ask for
     turns="i8",

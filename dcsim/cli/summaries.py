@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from dcsim.cli.output import note, print_json, print_table, say
-from dcsim.report.capacity_sentences import capacity_advice, capacity_shortage, paragraphs
+from dcsim.report.capacity_sentences import capacity_advice, capacity_warnings, paragraphs
 from dcsim.report.capacity_tables import capacity_tables
 from dcsim.report.numbers import is_cluster
 from dcsim.report.planning import sweep_shortage, sweep_table, sweep_verdict
@@ -105,7 +105,7 @@ def _sweep(result: Sweep) -> None:
 def _capacity(result: Capacity) -> None:
     _note_filling(result)
     tables, verdict = [*capacity_tables(result).values()], list(map(" ".join, paragraphs(result)))
-    _print_study(capacity_shortage(result), tables, verdict)
+    _print_study(capacity_warnings(result), tables, verdict)
     for advice in capacity_advice(result):
         note(advice)
 

@@ -172,6 +172,7 @@ def _lines(overview: "Survey") -> dict[str, str]:
     hours = (overview.end_s - overview.start_s) / 3600
     length = f"{hours / 24:,.1f} days" if hours >= 48 else f"{hours:.1f} hours"
     holes = _listed([format_span(*hole) for hole in overview.holes])
+    own = f"{count(overview.machines_with_holes, 'machine')} with holes"
     busiest = "none: no busy machine has an hour without a long hole"
     if overview.busiest_hour_s is not None:
         start = format_moment(overview.busiest_hour_s)
@@ -182,7 +183,7 @@ def _lines(overview: "Survey") -> dict[str, str]:
         "Span": f"{format_span(overview.start_s, overview.end_s)} ({length})",
         "Step": format_duration(overview.step_s),
         "Coverage": f"{overview.coverage:.1%} of the 5-minute bins have a sample",
-        "Long holes": f"{holes} in all machines; {overview.machines_with_holes:,} have others",
+        "Long holes": f"{holes} shared by all machines, and {own} of their own",
         "Idle": _listed(overview.idle_machines),
         "Busiest hour": busiest,
     }

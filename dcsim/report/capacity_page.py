@@ -27,7 +27,7 @@ UNITS = {"cores": "cores", "memory_gib": "GiB of memory", "gpus": "GPUs"}
 
 def capacity_report(run: StoredRun, result: Capacity) -> Report:
     tables, (title, *effects) = capacity_tables(result), sentences.decision(result)
-    survival, shortage = sentences.survival(result), sentences.capacity_shortage(result)
+    survival, warnings = sentences.survival(result), sentences.capacity_warnings(result)
 
     def shown(*names: str) -> list[Block]:
         return [tables[name] for name in names if name in tables]
@@ -48,7 +48,7 @@ def capacity_report(run: StoredRun, result: Capacity) -> Report:
     ]
     lead = [
         effects,
-        [*survival, *shortage],
+        [*survival, *warnings],
         sentences.against_local(result),
         sentences.method(result),
         sentences.terms(result),

@@ -19,6 +19,10 @@ CAUSES = {
     "evictions": "evictions waste too much work, which more service.headroom may help",
     "overload": "too much work runs above the machines' limit",
 }
+MADE_UP = (
+    "This is not yet an answer for your fleet, as the services' load is made up: give yours with "
+    "--trace, or set background.source = none."
+)
 RESOURCES = {"cores": "cores", "memory_gib": "memory", "gpus": "GPUs"}
 WAITS = ("wait_p95_s", "wait_mean_s", "late_share")
 ROUTES = {
@@ -253,9 +257,10 @@ def terms(result: Capacity) -> list[str]:
     return said
 
 
-def capacity_shortage(result: Capacity) -> list[str]:
+def capacity_warnings(result: Capacity) -> list[str]:
     today = f" on today's {result.configured:,} machines{_with_growth(result)}"
-    return shortage(result.background_unserved, result.span_episodes, today)
+    made_up = [MADE_UP] if result.lacks_trace else []
+    return made_up + shortage(result.background_unserved, result.span_episodes, today)
 
 
 def paragraphs(result: Capacity) -> list[list[str]]:
@@ -265,7 +270,7 @@ def paragraphs(result: Capacity) -> list[list[str]]:
 
 def capacity_verdict(result: Capacity) -> str:
     return " ".join(
-        [*capacity_shortage(result), *(each for own in paragraphs(result) for each in own)]
+        [*capacity_warnings(result), *(each for own in paragraphs(result) for each in own)]
     )
 
 

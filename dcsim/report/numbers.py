@@ -9,6 +9,8 @@ from dcsim.study.results import Capacity, Comparison, Paired, Played, Sweep, Tot
 
 YEAR_S = 365 * 86_400
 
+SIGNED = ("reward", "energy_cost")  # the metrics that can be below 0
+
 
 def relative(differences: Sequence[float], whole: float) -> list[str]:
     """Write differences as shares of the baseline's value, if that is positive."""
@@ -136,4 +138,7 @@ class Scale:
 
 def gain(study: Comparison | Sweep, own: Paired, baseline: Paired) -> list[str]:
     """Write a difference from the baseline, and the ends of its interval."""
-    return Scale.of(study, baseline).written(own.vs_baseline, own.vs_baseline_ci)
+    low, high = own.vs_baseline_ci
+    if study.metric not in SIGNED:  # nothing falls by more than all of it
+        low = max(low, -baseline.mean)
+    return Scale.of(study, baseline).written(own.vs_baseline, (low, high))

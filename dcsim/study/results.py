@@ -334,6 +334,7 @@ class Capacity(Basis):
     background_unserved: float  # on that fleet
     growth: tuple[float, float] | None = None  # the least and the most that demand is scaled by
     before_growth: Verdict | None = None  # today's fleet with no scale, under the best policy
+    lacks_trace: bool = False  # whether a user's own machines or jobs meet made-up services
     priced: bool  # whether the search went by cost, and not by the number of machines
     least_added: float | None = None  # a lower bound on that, for the additions
     peaks: list[Peak] = []

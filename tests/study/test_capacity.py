@@ -351,3 +351,13 @@ def test_the_search_leaves_a_site_where_machines_hardly_help():
     least = -(scales * np.log(0.7 * scales / scales.sum())).sum()
     assert lack(end.value.value) == 0
     assert least <= sum(end.value.value) <= 1.03 * least
+
+
+def test_a_users_fleet_without_its_trace_gets_no_answer_to_send(tmp_path):
+    (tmp_path / "hosts.csv").write_text("site,count,cores\na,3,64\n")
+    changes = {"sites.inventory": tmp_path / "hosts.csv", "episode": "1h"}
+    verdicts = [
+        api.capacity(api.load_scenario("regions", None, changes | more), "served=50%")["verdict"]
+        for more in ({}, {"background.source": "none"})
+    ]
+    assert ["made up" in verdict.split(". ")[0] for verdict in verdicts] == [True, False]

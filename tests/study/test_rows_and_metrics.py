@@ -122,3 +122,10 @@ def test_no_row_is_dropped_merged_or_padded(policies, baseline, why, tmp_path, m
     (tmp_path / "mine.py").write_text("class Mine:\n    def act(self, obs):\n        return 0")
     with pytest.raises(api.UserError, match=why):
         api.compare(scenario("regions", episode="2h"), policies, episodes=2, baseline=baseline)
+
+
+def test_nothing_falls_by_more_than_all_of_it():
+    result = api.compare(scenario("batch"), ["fcfs", "sjf"], episodes=6, metric="slowdown")
+    baseline, own = (row["metrics"]["slowdown"] for row in result["policies"])
+    assert own["vs_baseline_ci"][0] < -baseline["mean"]
+    assert "interval -100.00% to" in result["verdict"]

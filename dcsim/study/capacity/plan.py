@@ -134,6 +134,7 @@ class CapacityPlan:
         today, config = sizing.inventory(scenario), scenario.config
         scales = {"arrivals": config.job_scales, "background": config.background.scale}
         options += [_scale_option(*pair) for pair in scales.items() if set(pair[1]) != {1}]
+        is_users = scenario.record or isinstance(config.sites.inventory, str)
         return Capacity(
             target=" and ".join(map(str, self.targets)),
             limits={target.metric.name: target.limit for target in self.targets},
@@ -144,6 +145,7 @@ class CapacityPlan:
             today=today,
             background_unserved=answer["policies"][0].today.totals["background_unserved"],
             growth=self.growth,
+            lacks_trace=self.has_services and is_users and not scenario.trace,
             outage_s=self.outage_s,
             site_names=config.site_names,
             placement=getattr(config.service, "placement", None),

@@ -6,7 +6,16 @@ python -m scripts.benchmark [SECTION]...
 import argparse
 from importlib import import_module
 
-SECTIONS = ("simulation", "commands", "scaling", "clusters", "processes", "training", "imports")
+SECTIONS = (
+    "simulation",
+    "commands",
+    "scaling",
+    "clusters",
+    "planning",
+    "runtimes",
+    "training",
+    "imports",
+)
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

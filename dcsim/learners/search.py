@@ -60,21 +60,23 @@ def generations(
 ) -> Iterator[Generation]:
     """Yield the defaults and then each generation, or only the last, which saves validating.
 
-    All of a generation meet the same new jobs.
+    All of a generation meet the same new jobs or, on a queued record, all its training days. Those
+    count as the episodes that they would fill.
     """
     from cmaes import CMA  # slow to import
 
     defaults = {name: parameter.default for name, parameter in parameters.items()}
-    if replays := scenario.record and scenario.config.queues:  # a queue remembers for weeks
-        scenario = scenario.on_training_days()
     config, simulator = scenario.config, Simulator(scenario, policy=make(defaults))
     budget, seed = config.search, int(stream(config.seed, Purpose.SEARCH, None, 0).integers(2**32))
     start = np.array([parameter.start for parameter in parameters.values()])
     optimiser = CMA(start, FIRST_SPREAD, population_size=budget.population, seed=seed)
-    if replays:
-        validation = simulator.start([Episode(config.seed, Purpose.TEST, 0)])
-    else:
-        validation = validation_batch(simulator, config.learning.validation_episodes)
+    validation = validation_batch(simulator, config.learning.validation_episodes)
+    replay, each_plays = None, budget.episodes
+    if scenario.record and config.queues:  # a queue remembers for weeks
+        days = Simulator(scenario.on_training_days(), policy=make(defaults))
+        replay = days.start([Episode(config.seed, Purpose.TEST, 0)])
+        each_plays = scenario.parts(Purpose.TRAIN)
+        validation = replay if only_ends else validation  # a curve is on every learner's episodes
 
     def values(point: np.ndarray) -> dict[str, float]:
         positions = zip(parameters.items(), point.tolist(), strict=True)
@@ -91,11 +93,11 @@ def generations(
         if generation:
             numbers = range((generation - 1) * budget.episodes, generation * budget.episodes)
             episodes = [Episode(config.seed, Purpose.TRAIN, n) for n in numbers]
-            batch = validation if replays else simulator.start(episodes)
+            batch = replay or simulator.start(episodes)
             with threadpool_limits(1):  # the last bits of the covariance depend on the threads
                 points = [optimiser.ask() for _ in range(budget.population)]
                 optimiser.tell([(point, cost(batch, point)) for point in points])
-            played += budget.population * len(batch.episodes)
+            played += budget.population * each_plays
             decisions += budget.population * batch.own_count
         if not only_ends or generation in (0, budget.generations):
             centre = values(optimiser.mean)

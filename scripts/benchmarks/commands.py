@@ -7,7 +7,7 @@ from scripts.benchmarks.measuring import DCSIM, best_of, header, row, run
 COMMANDS = {
     "--help": 5,
     "simulate regions -p local": 3,
-    "simulate regions -p local --runtime inline": 3,
+    "simulate batch": 3,
     "train thesis -o {folder}/thesis --force": 1,
     "tune regions": 1,
     "sweep regions --vary links.cost=0:1:0.2 -p local -p overflow": 1,
@@ -21,7 +21,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for command, times in COMMANDS.items():
             words, cold = command.format(folder=folder).split(), ""
-            if command in ("demo", "simulate regions -p local"):
+            if command in ("demo", "simulate batch", "simulate regions -p local"):
                 empty = f"NUMBA_CACHE_DIR={tempfile.mkdtemp(dir=folder)}"
                 cold = f"{run('env', empty, DCSIM, *words).wall_s:.1f} s"
             cost = best_of(times, DCSIM, *words)

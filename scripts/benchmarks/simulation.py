@@ -1,5 +1,6 @@
 """Decisions a second on one core, through Python and Gymnasium, beside the same model in SimPy."""
 
+import sys
 import tempfile
 from pathlib import Path
 from time import perf_counter
@@ -12,7 +13,7 @@ import dcsim
 from dcsim.model.simulator import Simulator
 from dcsim.scenario.streams import Purpose
 from scripts.benchmarks import simpy_model
-from scripts.benchmarks.measuring import header, row
+from scripts.benchmarks.measuring import header, row, run
 from trace_tools.job_table import JobTable
 
 USERS_POLICY = """
@@ -26,6 +27,14 @@ def route(job, sites):
         if sites[number].room > sites[best].room:
             best = number
     return 0 if job.cores <= sites[0].room else best
+"""
+LARGE_COPIES = """
+import sys, dcsim, gymnasium, numpy as np
+copies = int(sys.argv[1])
+env = gymnasium.make_vec("Regions-v0", copies, overrides={"sites.machines": [1000] * 4})
+env.reset(seed=0)
+for _ in range(1000):
+    env.step(np.zeros(copies, int))
 """
 
 
@@ -102,6 +111,7 @@ def main() -> None:
             "`reserve`, replaying 2 M tasks on 160 machines": ("reserve", 2, table),
             "A user's Python policy, 256 episodes": (f"{folder}/mine.py:Mine", 256, {}),
             "A user's Python policy, one episode": (f"{folder}/mine.py:Mine", 1, {}),
+            "`overflow`, 1,000 episodes": ("overflow", 1000, {}),
             "A user's compiled function, 1,000 episodes": (f"{folder}/mine.py:route", 1000, {}),
             "The same, one episode of 100 days": (
                 f"{folder}/mine.py:route",
@@ -116,3 +126,8 @@ def main() -> None:
             f"`{name}`, resets included", f"{max(stepped(name, 0, 100_000) for _ in range(2)):,.0f}"
         )
         row(f"`{name}`, 64 vectorised", f"{stepped(name, 64, 10_000):,.0f}")
+
+    header("`Regions-v0` with 4,000 machines", "Peak memory")
+    for copies in (2, 64):
+        cost = run(sys.executable, "-c", LARGE_COPIES, copies)
+        row(f"{copies} vectorised", f"{cost.peak_mb:,.0f} MB")

@@ -12,7 +12,7 @@ from scripts.benchmarks.peer_dqn import TEST_EPISODES
 
 PEERS = {"sbx": "SBX", "stable_baselines3": "Stable-Baselines3"}
 OURS = {"dqn": "inline", "ssd": "processes"}
-EQUAL_EPISODES, LONG_EPISODES = 600, 20_000
+EQUAL_EPISODES = 600
 BUDGETS, RATES, GOAL = (300, 600, 900, 1200), (5e-3, 1.5e-2), 0.8
 
 
@@ -21,9 +21,7 @@ def held_out_reward(policy: str) -> float:
 
 
 @cache
-def trained(
-    learner: str, episodes: int, rate: float, runtime: str = ""
-) -> tuple[Cost, float, float]:
+def trained(learner: str, episodes: int, rate: float) -> tuple[Cost, float, float]:
     """Return a whole process's cost, the seconds of training alone, and the gap closed."""
     with tempfile.TemporaryDirectory() as folder:
         if learner in PEERS:
@@ -31,7 +29,7 @@ def trained(
             cost = run(sys.executable, "-m", script, learner, episodes, rate, 0, result)
             seconds, reward = json.loads(result.read_text()).values()
         else:
-            runtime = runtime or OURS[learner]
+            runtime = OURS[learner]
             options = f"--agent {learner} --episodes {episodes} --set learning.rate={rate}".split()
             cost = run(DCSIM, "train", "thesis", *options, "--runtime", runtime, "-o", folder)
             split = json.loads(Path(folder, "run.json").read_text())["result"]["process_seconds"]
@@ -66,8 +64,3 @@ def main() -> None:
             if gap >= GOAL:
                 break
         row(name(learner), f"{cost.wall_s:.1f} s", episodes, rate, f"{gap:.0%}")
-
-    header(f"`ssd`, {LONG_EPISODES:,} episodes", "Training", "Whole process")
-    for runtime in ("inline", "processes"):
-        cost, seconds, _ = trained("ssd", LONG_EPISODES, RATES[0], runtime)
-        row(runtime, f"{seconds:.1f} s", f"{cost.wall_s:.1f} s")

@@ -144,3 +144,13 @@ def test_the_last_output_of_a_risk_learns_a_logit_and_the_others_a_mean():
     learner.learn(plan_rounds(settings, False)[0], rng)
     mean, logit = network.values(state)[0]
     assert (mean, 1 / (1 + np.exp(-logit))) == pytest.approx((0.1, 0.1), abs=0.03)
+
+
+def test_search_on_a_record_shares_the_learners_curve_and_counts_the_days_that_it_plays(log):
+    table = log(np.arange(0, 6 * 86_400, 1800), 3600, cores=8)
+    budget = {"generations": 1, "population": 4}
+    made = scenario("fleet", arrivals__table=table, arrivals__record=True, search=budget)
+    result = dcsim.compare(made, ["local", "threshold", "search"], seeds=1)
+    learning = result["policies"][2]["learning"]
+    assert learning["episodes"] == 4 * 4  # candidates, and training days
+    assert 0 < learning["untrained_quality"] < 2

@@ -6,6 +6,7 @@ first gets the questions, and all are replayed.
 
 import os
 import tempfile
+from pathlib import Path
 
 from scripts.benchmarks.measuring import DCSIM, header, row, run
 
@@ -25,7 +26,7 @@ def timed(command: str, folder: str) -> None:
         verb, *options = command.replace("-o plan", f"-o {scratch}").split()
         inputs = f"{folder}/queued.toml", "--trace", f"{folder}/series.parquet"
         cost = run(DCSIM, verb, *inputs, *options)
-    row(os.path.basename(folder), f"`{command}`", f"{cost.wall_s:.0f} s", f"{cost.peak_mb:,.0f} MB")
+    row(Path(folder).name, f"`{command}`", f"{cost.wall_s:.0f} s", f"{cost.peak_mb:,.0f} MB")
 
 
 def main() -> None:

@@ -19,6 +19,7 @@ from dcsim.learners.costing import CROSSING, FORECAST, HOLD, SITE, cost_rule
 from dcsim.policies.spec import Context
 from dcsim.policies.weights import WEIGHTS_FILE, StoredWeights
 from dcsim.report.numbers import relative
+from dcsim.resources import usable_cores
 from dcsim.scenario.scenario import Scenario
 
 ALL_SHARED = 'averaged=["site","forecast","hold"]'
@@ -43,7 +44,7 @@ LEFT_OUT = {
     "all": (SITE, FORECAST, HOLD, CROSSING),
 }
 GRIDS = ("germany", "texas", "ontario", "germany")
-SMALLEST, EPISODES, PPO_STEPS = 4, 20, 200_000
+SMALLEST, SITE_DAYS, PPO_STEPS = 4, 640, 200_000
 
 
 def small_sites(count: int, folder: Path) -> Path:
@@ -83,7 +84,7 @@ def print_row(*cells: object) -> None:
 def print_rows(result: Mapping[str, Any], *keys: object) -> None:
     base = next(row for row in result["policies"] if row["name"] == result["baseline"])
     for row in result["policies"]:
-        gains = relative([row["vs_baseline"], *row["vs_baseline_ci"]], base["reward"])
+        gains = relative([row["vs_baseline"], *row["vs_baseline_ci"]], abs(base["reward"]))
         cost = row.get("learning") or {"episodes": "", "learning_bytes": 0}
         sent = cost["learning_bytes"]
         shown = f"{row['co2_kg']:,.0f}", f"{row['late_share']:.2%}", cost["episodes"]
@@ -92,13 +93,15 @@ def print_rows(result: Mapping[str, Any], *keys: object) -> None:
 
 def parts(folder: Path, arguments: argparse.Namespace) -> None:
     """Play the study's runs of `ssd` with some of their networks left out."""
-    scenario = dcsim.load_scenario(folder / "config.toml").judged(fitted=True)
+    scenario = dcsim.load_scenario(folder / "config.toml", overrides={"trace.evaluate": "test"})
     files = sorted(folder.glob(f"runs/ssd-[0-9]*/{WEIGHTS_FILE}"))
     runs = [StoredWeights.read(file.read_bytes(), file.parent).weights for file in files]
+    episodes = None if scenario.record else 20
     print_row("Left out", "kg CO2", "Late", "Reward")
     for label, kinds in LEFT_OUT.items():
         kept = [{name: run[name] for name in run if not name.startswith(kinds)} for run in runs]
-        played = [dcsim.simulate(scenario, cost_rule(each, Context(scenario))) for each in kept]
+        rules = (cost_rule(each, Context(scenario)) for each in kept)
+        played = [dcsim.simulate(scenario, rule, episodes=episodes) for rule in rules]
         co2, late, reward = (
             np.mean([each[key] for each in played]) for key in ("co2_kg", "late_share", "reward")
         )
@@ -108,7 +111,10 @@ def parts(folder: Path, arguments: argparse.Namespace) -> None:
 def compared(
     scenario: Scenario, policies: Mapping[str, object], out: Path, seeds: int
 ) -> dict[str, Any]:
-    return dcsim.compare(scenario, policies, episodes=EPISODES, seeds=seeds, out=out, force=True)
+    episodes, workers = SITE_DAYS // scenario.config.site_count, usable_cores()
+    return dcsim.compare(
+        scenario, policies, episodes=episodes, seeds=seeds, workers=workers, out=out, force=True
+    )
 
 
 def sizes(folder: Path, arguments: argparse.Namespace) -> None:

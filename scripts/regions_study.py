@@ -11,22 +11,17 @@ from typing import Any
 
 import dcsim
 from dcsim.report.numbers import relative
-from dcsim.study.results import SIMULATION_KINDS
 from dcsim.study.saving import run_name
 from dcsim.study.tasks.centers import DataCenters
 
-SEEDS, EPISODES = 5, 200
-LARGE_FLEET_SEEDS, LARGE_FLEET_EPISODES = 3, 20
+SEEDS, EPISODES, LARGE_FLEET_EPISODES = 5, 200, 20
 VARIANTS = [
     "search-1728=search:generations=9",
     "search-144=search:generations=12,population=12,episodes=1",
     "combiner-alone=ssd:rate=1e-12",
 ]
 LOADS = {"0.7 × load": 0.42, "1.5 × load": 0.9, "no jobs at the last site": [0.8, 0.8, 0.8, 0]}
-FLEETS = {  # with the learners that are also trained there
-    "4 × machines": ("sites.machines", [16, 12, 12, 8], []),
-    "16 sites": ("sites.count", 16, ["ssd", "dqn"]),
-}
+FLEETS = {"16 sites": ("sites.count", 16), "4 × machines": ("sites.machines", [16, 12, 12, 8])}
 
 
 def print_rows(title: str, rows: Sequence[dict[str, Any]]) -> None:
@@ -61,34 +56,22 @@ def loads(scenario: Any, folder: Path, workers: int) -> None:
 
 
 def fleets(scenario: Any, folder: Path, workers: int) -> None:
-    """The runs of `preset` play on larger fleets, on each of which `reserve` is tuned once."""
-    moved = {
-        f"{name} from the preset": [folder / "preset" / run_name(name, n) for n in range(SEEDS)]
+    """The learners play as they were trained on the preset. `reserve` is tuned there, once."""
+    trained = {
+        name: [folder / "preset" / run_name(name, seed) for seed in range(SEEDS)]
         for name in ("ssd", "search")
     }
-    for number, (title, (key, value, learners)) in enumerate(FLEETS.items()):
-        out = folder / f"fleet-{number}"
-        trained = {name: train(scenario.trace, {key: value}, name, out) for name in learners}
+    for number, (title, (key, value)) in enumerate(FLEETS.items()):
         result = dcsim.sweep(
             scenario,
             {key: [value]},
-            {"reserve": "reserve", "overflow": "overflow", **moved, **trained},
+            {"reserve": "reserve", "overflow": "overflow", **trained},
             episodes=LARGE_FLEET_EPISODES,
             seeds=1,
             workers=workers,
-            out=out / "study",
+            out=folder / f"fleet-{number}",
         )
         print_rows(title, result["points"])
-
-
-def train(trace: str, changes: dict[str, Any], learner: str, folder: Path) -> list[Path]:
-    runs = [folder / run_name(learner, seed) for seed in range(LARGE_FLEET_SEEDS)]
-    for seed, run in enumerate(runs):
-        scenario = dcsim.load_scenario("regions", trace, changes | {"seed": seed})
-        sent = dcsim.train(scenario, learner, run, report=False, force=True)["bytes_sent"]
-        learning = sum(size for kind, size in sent.items() if kind not in SIMULATION_KINDS)
-        print(f"{learner}, seed {seed}: {learning / 1e6:,.1f} MB to learn", flush=True)
-    return runs
 
 
 if __name__ == "__main__":

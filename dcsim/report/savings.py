@@ -10,6 +10,7 @@ from dcsim.text import some
 
 EXPLAINED = 0.01  # the share of a saving that work left undone may account for
 PUT_OFF = 0.1  # the share of the jobs' work that may move past the end of the span
+MANY_LATE, PUT_OFF_THEN = 0.01, 0.02  # and that share, where so many more of the jobs are late
 COSTS = {"kwh": "of energy", "energy_cost": "in energy cost", "co2_kg": "of CO2"}
 
 
@@ -31,12 +32,14 @@ def less_work(result: Comparison, row: Row) -> str | None:
     unserved = own.get("background_unserved", 0) - theirs.get("background_unserved", 0)
     if unserved / whole > EXPLAINED * saved:
         return f"leaves {short(unserved)} more core-hours of the services unserved"
-    if metric.name in COSTS and own.get("late_share", 0) > theirs.get("late_share", 0):
+    more_late = own.get("late_share", 0) - theirs.get("late_share", 0)
+    if metric.name in COSTS and more_late > 0:
+        most = PUT_OFF_THEN if more_late > MANY_LATE else PUT_OFF
         for key, jobs in {
             "gpu_utilisation": 1,
             "utilisation": theirs["work_arrived"] / whole,
         }.items():
-            if theirs.get(key, 0) - own.get(key, 0) > PUT_OFF * jobs * theirs.get(key, 0) > 0:
+            if theirs.get(key, 0) - own.get(key, 0) > most * jobs * theirs.get(key, 0) > 0:
                 return "falls behind, and leaves work until after the span"
     return None
 

@@ -42,6 +42,7 @@ LEARNERS: dict[str, type[Learner]] = {
 ACTOR_LEARNERS = ("dqn", "ssd", "independent", "unified")  # for Gymnasium tasks, in actors.py
 COMPARED_ON_INSTANT_JOBS = ("ssd", "independent", "dqn")
 COMPARED_ON_GRIDS = ACTOR_LEARNERS[:3]
+SWITCHES = {"averaged": ("ssd",), "untrained": ("ssd", "independent")}  # and who reads each
 
 PLUS = re.compile(r"\+(?!\d+(?:[,+]|$))")  # but not that of 1e+3
 
@@ -101,14 +102,32 @@ class Untrained(PolicySpec):
 
     def configured(self, config: AnyConfig) -> AnyConfig:
         """Take in the config's table for this learner, and then the settings after its name."""
+        own: Mapping[str, JsonValue] = {}
         if isinstance(config, Config):
             own = {} if self.file else dict(config.learners).get(self.name, {})
             plain = config.model_copy(update={"learners": Learners()})
             config = _with_settings(plain, "learning", own, f"[learners.{self.name}]")
         table = self.kind_of_learner.settings_table
         config = _with_settings(config, table, self.settings, self.text)
+        self._check_switches(config, {**own, **self.settings})
         plugs = {f"service.{plug.kind}": plug.text for plug in self.plugs}
         return override(config, plugs, self.text) if plugs else config
+
+    def _check_switches(self, config: Config | Grid, own: Mapping[str, JsonValue]) -> None:
+        """An ablation that was ignored would pass for one that made no difference.
+
+        On queued jobs `[learning]` may hold both keys, for the learners that read them.
+        """
+        queues = isinstance(config, Config) and config.queues
+        asked = {key for key in SWITCHES if own.get(key)}
+        if config.learning.untrained and not queues:
+            asked.add("untrained")
+        for key in sorted(asked) if self.file is None else ():
+            if not (queues and self.name in SWITCHES[key]):
+                raise UserError(
+                    f"{key} would change nothing for {self.name} here: it is for "
+                    f"{' and '.join(SWITCHES[key])} on queued jobs, so leave it out"
+                )
 
     def build(self, context: Context) -> Policy:
         raise self.not_yet()

@@ -278,6 +278,8 @@ def _explain(problem: ErrorDetails) -> str:
             reason = str(problem["ctx"]["error"])
         case "too_long":
             reason = f"has more entries than the limit of {problem['ctx']['max_length']:,}"
+        case "tuple_type":
+            reason = f"must be a list in square brackets, not {reprlib.repr(problem['input'])}"
         case "missing":
             reason = "this is required"
         case "union_tag_invalid":

@@ -45,6 +45,33 @@ def test_a_mistake_in_a_learners_table_is_named(table, why, tmp_path):
         dcsim.train(scenario("thesis", learners=table), "dqn", tmp_path / "run")
 
 
+@pytest.mark.parametrize(
+    ("preset", "policy", "changes"),
+    [
+        ("regions", 'ssd:untrained=["site"]', {}),
+        ("regions", "ssd", {"learning__untrained": ["combiner"]}),
+        ("thesis", "ssd", {"learners": {"ssd": {"averaged": ["site"]}}}),
+        ("fleet", 'independent:averaged=["site"]', {}),
+        ("fleet", 'dqn:untrained=["hold"]', {}),
+    ],
+)
+def test_an_ablation_that_would_be_ignored_is_refused(preset, policy, changes, tmp_path):
+    with pytest.raises(dcsim.UserError, match="would change nothing"):
+        dcsim.train(scenario(preset, **changes), policy, tmp_path / "run")
+
+
+def test_an_ablation_for_all_learners_leaves_the_others_usable():
+    config = scenario("fleet", learning__untrained=["hold"]).config
+    for name in ("ssd", "independent", "dqn"):
+        settings = parse_policy(name).configured(config).learning
+        assert (settings.untrained, settings.averaged) == (("hold",), ("hold",))
+
+
+def test_a_name_in_place_of_a_list_is_told_its_brackets():
+    with pytest.raises(dcsim.UserError, match="untrained: must be a list in square brackets"):
+        learning("ssd:untrained=hold")
+
+
 def test_a_study_gives_each_learners_untrained_score_and_whole_cost():
     brief = {"learning": BRIEF_LEARNING, "search": BRIEF_SEARCH | {"episodes": 3}}
     made = scenario("regions", episode="1h", sites__count=2, **brief)

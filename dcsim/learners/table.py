@@ -103,11 +103,11 @@ class Untrained(PolicySpec):
     def configured(self, config: AnyConfig) -> AnyConfig:
         """Take in the config's table for this learner, and then the settings after its name."""
         own: Mapping[str, JsonValue] = {}
-        if isinstance(config, Config):
+        table = self.kind_of_learner.settings_table
+        if isinstance(config, Config) and table == "learning":
             own = {} if self.file else dict(config.learners).get(self.name, {})
             plain = config.model_copy(update={"learners": Learners()})
             config = _with_settings(plain, "learning", own, f"[learners.{self.name}]")
-        table = self.kind_of_learner.settings_table
         config = _with_settings(config, table, self.settings, self.text)
         self._check_switches(config, {**own, **self.settings})
         plugs = {f"service.{plug.kind}": plug.text for plug in self.plugs}

@@ -63,17 +63,17 @@ def feature_ranges(scenario: Scenario) -> np.ndarray:
     site: list[Any] = [(most, 0, most * 1.01) for most in (cores, total, total)]
     site += [(1, 0, 2), (lag, 0, most_lag), (cost, -cost * bool(most_charge), cost), (1, 0, 1)]
     if config.has_resources:
-        return _cluster_ranges(scenario, tariffs, job, site)
+        return _cluster_ranges(scenario, job, site)
     return np.array(job + site * config.site_count, np.float32).T.copy()
 
 
-def _cluster_ranges(
-    scenario: Scenario, tariffs: np.ndarray, job: list[Any], site: list[Any]
-) -> np.ndarray:
+def _cluster_ranges(scenario: Scenario, job: list[Any], site: list[Any]) -> np.ndarray:
     """Add to the ranges of a held job and a site. A queue has no most, and a price no least."""
     config, fleet = scenario.config, scenario.fleet
     memory, cards = (max(own.column(key).max() for own in fleet) for key in ("memory_gib", "gpus"))
     gpus = max(machines.column("gpus").sum() for machines in fleet)
+    days_s = scenario.whole_s if scenario.counts_whole else scenario.train_s
+    tariffs = tariff_table(scenario, days_s)
     price, carbon = (float(np.abs(tariffs[name][:-1]).mean()) for name in ("price", "carbon"))
     day = np.log1p(DAY_S / config.tick_s)
     job[WORK], job[DURATION] = (np.log1p(job[WORK][0]), 0), (day, 0)

@@ -151,7 +151,7 @@ def test_a_dated_trace_with_cores_is_told_in_dates_and_cores():
     assert "2 machines with 96 cores" in trace("import in.csv -o s.parquet --step 1h").stdout
     said = trace("info s.parquet --plot plot.svg").stdout
     assert "2 with 96 cores" in said
-    assert "2023-06-08 15:00 UTC to 2023-06-08 17:00 UTC in all machines" in said
+    assert "2023-06-08 15:00 UTC to 2023-06-08 17:00 UTC shared by all machines" in said
     assert "from 2023-06-08 17:00 UTC, at 17.0%" in said
     assert "2023-Jun-08" in Path("plot.svg").read_text()
 

@@ -13,6 +13,7 @@ from agents.settings import Settings
 from agents.transitions import Transitions
 from dcsim.learners.costing import PRICE, SITE_INPUTS, SLACK, appraise, slack_input
 from dcsim.learners.hindsight import lateness, mean_between
+from dcsim.model.features import feature_ranges
 from dcsim.policies.weights import WEIGHTS_FILE, StoredWeights
 from tests.cluster.pools import play, pool
 from tests.worlds import scenario
@@ -154,3 +155,14 @@ def test_search_on_a_record_shares_the_learners_curve_and_counts_the_days_that_i
     learning = result["policies"][2]["learning"]
     assert learning["episodes"] == 4 * 4  # candidates, and training days
     assert 0 < learning["untrained_quality"] < 2
+
+
+def test_the_features_scale_knows_no_carbon_of_the_test_days(tmp_path):
+    def scale(last):
+        days = pd.date_range("1970-01-01", periods=24 * 20, freq="h")
+        carbon = np.where(np.arange(len(days)) < 24 * 6, 300, last)
+        pd.DataFrame({"time": days, "carbon": carbon}).to_csv(tmp_path / f"{last}.csv", index=False)
+        made = scenario("fleet", energy__carbon=str(tmp_path / f"{last}.csv"))
+        return feature_ranges(made)[0]
+
+    assert np.array_equal(scale(300), scale(900))

@@ -6,7 +6,6 @@ python -m scripts.queued_study ppo FOLDER     # needs sb3-contrib
 """
 
 import argparse
-import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -16,11 +15,14 @@ import tomli_w
 
 import dcsim
 from dcsim.learners.costing import CROSSING, FORECAST, HOLD, SITE, cost_rule
+from dcsim.learners.search import mean_reward, validation_batch
+from dcsim.model.simulator import Simulator
 from dcsim.policies.spec import Context
 from dcsim.policies.weights import WEIGHTS_FILE, StoredWeights
 from dcsim.report.numbers import relative
 from dcsim.resources import usable_cores
 from dcsim.scenario.scenario import Scenario
+from scripts.tune_learners import JUDGING_SEED, SEED
 
 ALL_SHARED = 'averaged=["site","forecast","hold"]'
 POLICIES = {
@@ -45,6 +47,12 @@ LEFT_OUT = {
 }
 GRIDS = ("germany", "texas", "ontario", "germany")
 SMALLEST, SITE_DAYS, PPO_STEPS = 4, 640, 200_000
+PPO_TRIES = [
+    {"gamma": gamma, "gae_lambda": gamma, "learning_rate": rate, "n_steps": steps}
+    for gamma in (0.9, 0.99, 0.999)
+    for rate in (3e-4, 2e-3)
+    for steps in (128, 1024)
+]
 
 
 def small_sites(count: int, folder: Path) -> Path:
@@ -128,7 +136,7 @@ def sizes(folder: Path, arguments: argparse.Namespace) -> None:
         print_rows(compared(scenario, policies, folder / str(count), arguments.seeds), count)
 
 
-def ppo(folder: Path, arguments: argparse.Namespace) -> None:
+def trained_ppo(config: Path, seed: int, settings: Mapping[str, Any]) -> str:
     """Its reward comes when a job ends, as `Fleet-v0` gives it."""
     import torch
     from sb3_contrib import MaskablePPO
@@ -137,16 +145,26 @@ def ppo(folder: Path, arguments: argparse.Namespace) -> None:
     from dcsim.envs.sb3 import DataCenterVecEnv
 
     torch.set_num_threads(1)
-    config, models = small_sites(SMALLEST, folder), []
-    for seed in range(arguments.seeds):
-        env, started = VecNormalize(DataCenterVecEnv(32, config), norm_obs=False), time.time()
-        model = MaskablePPO("MlpPolicy", env, n_steps=128, batch_size=512, n_epochs=4, seed=seed)
-        model.learn(PPO_STEPS).save(file := folder / f"ppo-{seed}.zip")
-        models.append(f"sb3:{file}")
-        print(f"{PPO_STEPS:,} steps in {time.time() - started:.0f} s")
+    env = VecNormalize(DataCenterVecEnv(16, config), norm_obs=False)
+    model = MaskablePPO("MlpPolicy", env, batch_size=512, n_epochs=4, seed=seed, **settings)
+    model.learn(PPO_STEPS).save(file := config.with_name(f"ppo-{seed}.zip"))
+    return f"sb3:{file}"
+
+
+def ppo(folder: Path, arguments: argparse.Namespace) -> None:
+    """Tune it on the training days, with a seed that is not among the study's."""
+    scenario = dcsim.load_scenario(config := small_sites(SMALLEST, folder))
+    judging = validation_batch(Simulator(scenario.with_config(seed=JUDGING_SEED)), 20)
+
+    def score(settings: Mapping[str, Any]) -> float:
+        policy = dcsim.load_policy(trained_ppo(config, SEED, settings), scenario)
+        print_row(settings, f"{(reward := mean_reward(judging, policy)):,.0f}")
+        return reward
+
+    best = max(PPO_TRIES, key=score)
+    models = [trained_ppo(config, seed, best) for seed in range(arguments.seeds)]
     policies = {"threshold": "threshold", "ppo": models}
-    result = compared(dcsim.load_scenario(config), policies, folder / "ppo", arguments.seeds)
-    print_rows(result, SMALLEST)
+    print_rows(compared(scenario, policies, folder / "ppo", arguments.seeds), SMALLEST)
 
 
 if __name__ == "__main__":

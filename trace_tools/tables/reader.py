@@ -19,6 +19,7 @@ from trace_tools.tables.shape import Shape
 from trace_tools.threads import map_ahead
 
 MALFORMED = "wrong number of fields or an open quote"
+PART_BYTES = 1 << 20
 SAMPLE_CHARS = 200
 
 T = TypeVar("T")
@@ -150,21 +151,25 @@ def _read_block(
 
 def _parse(shape: Shape, data: bytes | pa.Buffer, types: Mapping[int, pa.DataType]) -> Cells:
     """Parse a row from every line, the empty ones too, so that rows keep their line numbers."""
-    with suppress(pa.ArrowInvalid):  # Arrow is faster with a single spelling of null
-        return _parse_as(shape, data, types, [""])
+    with suppress(pa.ArrowInvalid):  # Arrow is faster with one spelling of null, and in small parts
+        return _parse_as(shape, data, types, [""], PART_BYTES)
     types = {c: pa.float64() if kind == pa.int32() else kind for c, kind in types.items()}
-    return _parse_as(shape, data, types, None)
+    return _parse_as(shape, data, types, None, len(data) + 1)
 
 
 def _parse_as(
-    shape: Shape, data: bytes | pa.Buffer, types: Mapping[int, pa.DataType], nulls: list[str] | None
+    shape: Shape,
+    data: bytes | pa.Buffer,
+    types: Mapping[int, pa.DataType],
+    nulls: list[str] | None,
+    part_bytes: int,
 ) -> Cells:
     table = csv.read_csv(
         pa.BufferReader(data),
         csv.ReadOptions(
             column_names=list(map(str, range(shape.width))),
             use_threads=False,
-            block_size=len(data) + 1,
+            block_size=part_bytes,
         ),
         csv.ParseOptions(delimiter=shape.separator, ignore_empty_lines=False),
         csv.ConvertOptions(

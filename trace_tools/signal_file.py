@@ -154,7 +154,7 @@ def _rate(plan: Plan, options: SignalOptions, title: str) -> Rate | None:
             problem = f"{plan.shape.label(column)} has several units"
             raise plan.doubt(problem, [f"--where {where} to keep one"])
         stated += cells
-    for name_kept, kept in options.where.items():
+    for name_kept, kept in options.where:
         stated += [kept] if re.search("(?i)[km]wh$", kept) and name_kept[-1] != "!" else []
     stated = stated or re.findall(r"(?i)[^\s,;(\[]+ ?(?:/|per) ?[km]wh", title)[:1]
     text = options.unit or " ".join([name, *([] if "wh" in name.lower() else stated)])

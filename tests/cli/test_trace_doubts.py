@@ -417,3 +417,24 @@ def test_a_column_that_picks_rows_keeps_its_role(dcsim, tmp_path):
     (tmp_path / "in.csv").write_text(jobs("submit,runtime,cpus,gpus", "0,3600,4,{0}"))
     answer = dcsim.json("trace", "info", tmp_path / "in.csv", "--where", "gpus!=1")
     assert answer["work_gpu_h"] == 5
+
+
+@pytest.mark.parametrize(
+    ("conditions", "cores"),
+    [
+        (["queue!=q1", "queue!=q2"], 3),
+        (["queue=q1", "Queue=q3"], 1 + 3),
+        (["queue=q1", "queue=q2", "queue!=q2"], 1),
+    ],
+)
+def test_every_where_on_one_column_counts(dcsim, tmp_path, conditions, cores):
+    (tmp_path / "in.csv").write_text(jobs("submit,runtime,cpus,queue", "0,3600,{0},q{0}"))
+    options = [word for each in conditions for word in ("--where", each)]
+    assert dcsim.json("trace", "info", tmp_path / "in.csv", *options)["work_core_h"] == cores
+
+
+def test_a_where_on_the_ids_holds_beside_the_skipping_of_steps(dcsim, tmp_path):
+    lines = "1,0,3600,1", "1.batch,0,3600,1", "2,0,3600,4", "2.batch,0,3600,4"
+    (tmp_path / "in.csv").write_text(rows("job_id,submit,runtime,cpus", *lines))
+    answer = dcsim.json("trace", "info", tmp_path / "in.csv", "--where", "job_id!=1")
+    assert answer["work_core_h"] == 4

@@ -104,14 +104,14 @@ def _keep_jobs(plan: Plan) -> None:
     if not plan.layout and any(
         own.rpartition(".")[2] in STEPS or own.rpartition(".")[0] in ids for own in ids
     ):
-        plan.filters[plan.at["id"][0]] = Filter("^[^.]*$", "a step of a job")
+        plan.add_filter(plan.at["id"][0], Filter("^[^.]*$", "a step of a job"))
     elif not plan.layout and any(re.match(TOTALS, own) for own in ids):
-        plan.filters[plan.at["id"][0]] = Filter(TOTALS, "a row of totals", keeps=False)
+        plan.add_filter(plan.at["id"][0], Filter(TOTALS, "a row of totals", keeps=False))
     elif not plan.options.where:
         for column, name in enumerate(shape.names):
             cells = set(shape.cells(column))
             if "step" in words(name) and cells & STEPS:
-                plan.filters[column] = Filter("^$", "a step of a job")
+                plan.add_filter(column, Filter("^$", "a step of a job"))
             elif plan.layout and words(name) == ("job", "name") and cells & STEPS:
                 raise TraceError(
                     f"{shape.name} holds steps, and no JobID to tell them from jobs: add that "

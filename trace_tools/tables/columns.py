@@ -45,11 +45,10 @@ class Filter:
     keeps: bool = True
 
     @staticmethod
-    def typed(name: str, value: str) -> "Filter":
-        """Take the two sides of `--where NAME=VALUE` or `NAME!=VALUE`."""
-        keeps = not name.endswith("!")
-        reason = f"{name} is not {value!r}" if keeps else f"{name[:-1]} is {value!r}"
-        return Filter(f"(?i)^{re.escape(value)}$", reason, keeps)
+    def of_values(name: str, values: Sequence[str], keeps: bool) -> "Filter":
+        """Keep, or leave out, the rows that have any of these values in the column `name`."""
+        reason = f"{name} is {'not ' if keeps else ''}{either(map(repr, values))}"
+        return Filter(f"(?i)^(?:{'|'.join(map(re.escape, values))})$", reason, keeps)
 
     def drops(self, cells: Text) -> np.ndarray:
         return np.not_equal(cells.matching(self.pattern), self.keeps)
@@ -63,10 +62,8 @@ class Columns:
         self.shape, self.layout = table.shape, table.layout
         self.at: dict[str, tuple[int, ...]] = {}
         self.operators: dict[str, list[str]] = {}
-        self.filters = {
-            self.shape.find(name.removesuffix("!")): Filter.typed(name, value)
-            for name, value in options.where.items()
-        }
+        self.filters: dict[int, list[Filter]] = {}
+        self._add_where()
         self._chosen = set(self.filters)
         for role, name in options.columns.items():
             if not name.startswith("@"):
@@ -76,6 +73,17 @@ class Columns:
             columns = self.layout.find(self.shape, role) if self.layout else ()
             if columns and role not in options.columns and not given.intersection(columns):
                 self.at[role] = columns
+
+    def _add_where(self) -> None:
+        typed: dict[tuple[int, bool], tuple[str, list[str]]] = {}
+        for left, value in self.options.where:
+            name = left.removesuffix("!")
+            typed.setdefault((self.shape.find(name), name == left), (name, []))[1].append(value)
+        for (column, keeps), (name, values) in typed.items():
+            self.add_filter(column, Filter.of_values(name, values, keeps))
+
+    def add_filter(self, column: int, wanted: Filter) -> None:
+        self.filters.setdefault(column, []).append(wanted)
 
     def give(self, role: str, name: str) -> None:
         """Give the role the columns in `name`, as `--columns` spells them."""

@@ -23,14 +23,14 @@ DECIMAL_MARKS = {"point": ".", "comma": ","}
 class TableOptions:
     """`columns` maps a role to a column's name or its number from 1. None means: find out.
 
-    `where` keeps the rows that have a value in a column. `fields` stands in for a header.
+    `where` has the two sides of each `--where`. `fields` stands in for a header.
     """
 
     roles: ClassVar[Collection[str]]
     cpu_units: ClassVar[Collection[str]] = tuple(units.CORES.known)
 
     columns: Mapping[str, str] = field(default_factory=dict)
-    where: Mapping[str, str] = field(default_factory=dict)
+    where: Sequence[tuple[str, str]] = ()
     fields: Sequence[str] = ()
     format: str | None = None
     time_unit: str | None = None
@@ -60,9 +60,10 @@ class TableOptions:
                     f"{flag(name)} is no option for this kind of table: leave it out, or use "
                     f"{', '.join(map(flag, known))}"
                 )
-            if name in ("columns", "where"):
-                parse = parse_columns if name == "columns" else _parse_where
-                value = {key: own for text in value for key, own in parse(text).items()}
+            if name == "columns":
+                value = {key: own for text in value for key, own in parse_columns(text).items()}
+            elif name == "where":
+                value = tuple(map(_parse_where, value))
             elif known[name].default == ():
                 value = tuple(part.strip() for part in value.split(","))
             values[name] = value
@@ -112,11 +113,11 @@ def parse_columns(text: str) -> dict[str, str]:
     return columns
 
 
-def _parse_where(text: str) -> dict[str, str]:
+def _parse_where(text: str) -> tuple[str, str]:
     column, equals, value = text.partition("=")
     if not (column and equals):
         raise TraceError(f"can't read --where {text!r}: write COLUMN=VALUE or COLUMN!=VALUE")
-    return {column.strip(): value.strip()}
+    return column.strip(), value.strip()
 
 
 def split_source(source: str) -> tuple[Path, str | None, dict[str, Any]]:

@@ -293,8 +293,9 @@ class Plan(Columns):
         if self.series is not None and any(getattr(t, "zone", None) for t in self.times.values()):
             series = TextField(self.series).read(cells).codes
             series = series if count == len(lines) else np.arange(count) // len(lines)
-        for column, wanted in self.filters.items():
-            rows.leave_out(wanted.reason, wanted.drops(Text.of(cells[column])))
+        for column, filters in self.filters.items():
+            for wanted in filters:
+                rows.leave_out(wanted.reason, wanted.drops(Text.of(cells[column])))
         if series is not None and rows.faults:
             series = np.where(np.logical_or.reduce(list(rows.faults.values())), -1, series)
         rows.texts |= {role: own.read(cells) for role, own in self.texts.items()}

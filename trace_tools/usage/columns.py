@@ -127,8 +127,8 @@ def _keep_totals(plan: Plan) -> int | None:
             if not from_zero and not (name[0] == "cpu" and _counts_within_a_time(plan, column)):
                 continue
         if len(single) < len(cells):
-            plan.filters[column] = Filter(
-                ALL_PROCESSORS, "one processor, beside its machine's total"
+            plan.add_filter(
+                column, Filter(ALL_PROCESSORS, "one processor, beside its machine's total")
             )
         return column
     return None
@@ -213,7 +213,7 @@ def _check_percent_of_all_cores(plan: Plan) -> None:
 
 def _says_idle(plan: Plan) -> bool:
     """Tell whether the CPU column is the idle share, by its name or by what every row says."""
-    said = [value for name, value in plan.options.where.items() if not name.endswith("!")]
+    said = [value for name, value in plan.options.where if not name.endswith("!")]
     said += [own.pop() for c in plan.free if len(own := set(plan.shape.cells(c))) == 1]
     name = "".join(plan.words("cpu"))
     return bool(re.search("(?<!non)(?<!not)idle", name)) or any(map(ROLES["idle"].fits, said))

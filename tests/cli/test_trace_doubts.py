@@ -438,3 +438,18 @@ def test_a_where_on_the_ids_holds_beside_the_skipping_of_steps(dcsim, tmp_path):
     (tmp_path / "in.csv").write_text(rows("job_id,submit,runtime,cpus", *lines))
     answer = dcsim.json("trace", "info", tmp_path / "in.csv", "--where", "job_id!=1")
     assert answer["work_core_h"] == 4
+
+
+def test_a_where_on_another_column_does_not_make_jobs_of_steps(dcsim, tmp_path):
+    lines = "1,,0,3600,4,ok", "1,batch,5,3600,4,ok", "2,,9,3600,1,failed"
+    (tmp_path / "in.csv").write_text(rows("job_id,step,submit,runtime,cpus,result", *lines))
+    answer = dcsim.json("trace", "info", tmp_path / "in.csv", "--where", "result=ok")
+    assert answer["work_core_h"] == 4
+
+
+def test_steps_without_ids_are_refused_unless_a_where_leaves_them_out(dcsim, tmp_path):
+    lines = "train|ann|lab|0|01:00:00|4", "batch||lab|0|01:00:00|4"
+    (tmp_path / "in.csv").write_text(rows("JobName|User|Account|Submit|Elapsed|AllocCPUS", *lines))
+    command = "trace", "info", tmp_path / "in.csv", "--where"
+    assert "no JobID" in dcsim.error(*command, "Account=lab")
+    assert dcsim.json(*command, "User=ann")["work_core_h"] == 4

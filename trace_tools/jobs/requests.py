@@ -107,16 +107,27 @@ def _keep_jobs(plan: Plan) -> None:
         plan.add_filter(plan.at["id"][0], Filter("^[^.]*$", "a step of a job"))
     elif not plan.layout and any(re.match(TOTALS, own) for own in ids):
         plan.add_filter(plan.at["id"][0], Filter(TOTALS, "a row of totals", keeps=False))
-    elif not plan.options.where:
+    else:
         for column, name in enumerate(shape.names):
-            cells = set(shape.cells(column))
-            if "step" in words(name) and cells & STEPS:
+            if column in plan.filters:
+                continue
+            if "step" in words(name) and STEPS.intersection(shape.cells(column)):
                 plan.add_filter(column, Filter("^$", "a step of a job"))
-            elif plan.layout and words(name) == ("job", "name") and cells & STEPS:
+            elif plan.layout and words(name) == ("job", "name") and _keeps_steps(plan, column):
                 raise TraceError(
                     f"{shape.name} holds steps, and no JobID to tell them from jobs: add that "
                     "field, or run sacct with -X"
                 )
+
+
+def _keeps_steps(plan: Plan, column: int) -> bool:
+    """Tell whether a row that no `--where` leaves out has a step's name in this column."""
+    filters = [(at, each) for at, own in plan.filters.items() for each in own]
+    return any(
+        all(bool(re.search(each.pattern, row[at])) == each.keeps for at, each in filters)
+        for row in plan.shape.rows
+        if row[column] in STEPS
+    )
 
 
 def per(plan: Plan, role: str) -> str | None:

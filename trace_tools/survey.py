@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from trace_tools.errors import TraceError
+from trace_tools.excerpt import measure
 from trace_tools.machine import COVERAGE_BIN_S, MAX_GAP_S
-from trace_tools.resample import tick_means
 from trace_tools.selection import IDLE_BELOW_PCT, choose
 from trace_tools.series import Series
 
@@ -66,7 +66,4 @@ def _busiest_hour(series: Series) -> tuple[int | None, float | None]:
         choice = choose(series, machines=None, length_s=HOUR_S)
     except TraceError:
         return None, None
-    edges_s = np.append(np.arange(choice.start_s, choice.end_s, COVERAGE_BIN_S), choice.end_s)
-    machines = series.load(choice.machine_ids)
-    means = [tick_means(machine, series.step_s, edges_s)[0].mean() for machine in machines]
-    return choice.start_s, float(np.mean(means))
+    return choice.start_s, measure(series, choice)[0]

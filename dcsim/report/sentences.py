@@ -199,7 +199,7 @@ def break_even(sweep: Sweep, crossing: BreakEven) -> str:
         interval = " to ".join(map(written, crossing.ci))
         where = f"{key} = {written(crossing.value)} (95% interval {interval})"
     changes = sum(before != after for before, after in pairwise(wins))
-    again = " That changes again further on: see the table." * (changes > 1)
+    again = " That changes again further on: see the table." if changes > 1 else ""
     return f"{subject} beats {baseline} {'below' if wins[0] else 'above'} {where}.{again}"
 
 

@@ -328,7 +328,7 @@ class Scenario(BaseModel):
         for own in filter(None, map(self.own, self.problem_digests)):
             own.check_unchanged()
         _arrivals.cache_clear()
-        assert self.arrivals
+        _ = self.arrivals  # which checks the job table
 
 
 @cache

@@ -142,3 +142,13 @@ def test_a_users_reward_takes_the_place_of_the_waiting(tmp_path):
         dcsim.simulate(env.scenario, "fcfs", episodes=1)["reward"]
     )
     assert rewards.sum() < -((totals["wait_max_s"] / 3600) ** 2)
+
+
+def test_jobs_that_end_in_one_tick_all_count_among_the_cores_given_back(tmp_path):
+    ones = np.ones(4, int)
+    JobTable(0 * ones, 600.0 * ones, 2.0 * ones, ones).write(tmp_path / "jobs.parquet")
+    env = make({"arrivals.table": tmp_path / "jobs.parquet", "sites.cores": 10})
+    env.reset(seed=0)
+    for _ in range(3):
+        features, *_ = env.step(0)
+    assert features[10] == pytest.approx(0.6)

@@ -113,14 +113,16 @@ def _write_site(world: World, site: SiteArrays, tick: int, out: np.ndarray) -> N
     out[3] = np.log10(1 + state.waiting) / 3
     out[4] = _in_log_days(state.queued_work / layout.usable * rules.tick_s)
     out[5], out[6] = np.sin(angle), np.cos(angle)
-    at = tree.first(site.nodes, timers)
+    at = chained = tree.first(site.nodes, timers)
     while at != NIL:
-        job = site.jobs[row_of(site, at)]
+        job = site.jobs[row_of(site, chained)]
         left_s = (job.start + job.estimate - tick) * rules.tick_s
         share = np.float64(job.each_cores) * job.pieces / layout.usable
         for horizon in range(len(HORIZONS_S)):
             out[7 + horizon] += share if left_s <= HORIZONS_S[horizon] else 0
-        at = tree.after(site.nodes, timers, at)
+        chained = int64(site.nodes[chained].models)  # the next job that ends in that tick
+        if chained == NIL:
+            at = chained = tree.after(site.nodes, timers, at)
 
 
 @compiled

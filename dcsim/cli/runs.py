@@ -38,7 +38,11 @@ def init(preset: str) -> None:
 @click.command()
 @takes_scenario
 @click.option(
-    "-p", "--policy", required=True, help="A heuristic, a trained run's folder or file.py:Name."
+    "-p",
+    "--policy",
+    default="local",
+    show_default=True,
+    help="A heuristic, a trained run's folder or file.py:Name.",
 )
 @click.option("-o", "--out", type=FOLDER, help="Store the metrics in this folder.")
 @click.option("--episodes", type=EPISODE_COUNT, help="How many to play.  [default: 20]")
